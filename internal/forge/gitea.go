@@ -1,0 +1,157 @@
+package forge
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"code.gitea.io/sdk/gitea"
+)
+
+const giteaPageSize = 50
+
+type giteaDriver struct {
+	url         string
+	httpClient  *http.Client
+	owner, name string
+}
+
+func newGiteaDriver(server server, repository string, httpClient *http.Client) *giteaDriver {
+	owner, name, _ := strings.Cut(repository, "/")
+	return &giteaDriver{url: server.web.String(), httpClient: httpClient, owner: owner, name: name}
+}
+
+// api returns a client for one call, because the SDK keeps the context in the client.
+func (d *giteaDriver) api(ctx context.Context) *gitea.Client {
+	// With the version check off, NewClient makes no request and cannot fail.
+	api, _ := gitea.NewClient(d.url, gitea.SetHTTPClient(d.httpClient), gitea.SetContext(ctx), gitea.SetGiteaVersion(""))
+	return api
+}
+
+// Gitea sets no limits. These keep a request under the 1 MiB that proxies commonly allow, and a
+// status readable.
+func (*giteaDriver) traits() traits {
+	return traits{
+		commentLength:     250_000,
+		contextLength:     255,
+		descriptionLength: 255,
+		urlLength:         2048,
+		permissions:       "the scopes write:repository, write:issue and read:user, and a user who may write to the repository",
+	}
+}
+
+func (d *giteaDriver) pullRequest(ctx context.Context, number int) (PullRequest, error) {
+	pull, _, err := d.api(ctx).GetPullRequest(d.owner, d.name, int64(number))
+	if err != nil {
+		return PullRequest{}, err
+	}
+	return giteaPullRequest(pull), nil
+}
+
+func (d *giteaDriver) openPullRequests(ctx context.Context, _ string) ([]PullRequest, error) {
+	return allPages(func(page int) ([]PullRequest, int, error) {
+		options := gitea.ListPullRequestsOptions{State: gitea.StateOpen, ListOptions: giteaPage(page)}
+		pulls, response, err := d.api(ctx).ListRepoPullRequests(d.owner, d.name, options)
+		if err != nil {
+			return nil, 0, err
+		}
+		// Some versions list a pull request that they failed to load as null.
+		pulls = slices.DeleteFunc(pulls, func(pull *gitea.PullRequest) bool { return pull == nil })
+		return convertEach(pulls, giteaPullRequest), response.NextPage, nil
+	})
+}
+
+func (d *giteaDriver) self(ctx context.Context) (int64, error) {
+	user, _, err := d.api(ctx).GetMyUserInfo()
+	if err != nil {
+		return unknownUser, err
+	}
+	return user.ID, nil
+}
+
+func (d *giteaDriver) comments(ctx context.Context, number int) ([]comment, error) {
+	return allPages(func(page int) ([]comment, int, error) {
+		options := gitea.ListIssueCommentOptions{ListOptions: giteaPage(page)}
+		comments, response, err := d.api(ctx).ListIssueComments(d.owner, d.name, int64(number), options)
+		if err != nil {
+			return nil, 0, err
+		}
+		return convertEach(comments, giteaComment), response.NextPage, nil
+	})
+}
+
+func (d *giteaDriver) createComment(ctx context.Context, number int, body string) (comment, error) {
+	created, _, err := d.api(ctx).CreateIssueComment(d.owner, d.name, int64(number), gitea.CreateIssueCommentOption{Body: body})
+	if err != nil {
+		return comment{}, err
+	}
+	return giteaComment(created), nil
+}
+
+func (d *giteaDriver) editComment(ctx context.Context, _ int, id int64, body string) error {
+	_, _, err := d.api(ctx).EditIssueComment(d.owner, d.name, id, gitea.EditIssueCommentOption{Body: body})
+	return err
+}
+
+func (d *giteaDriver) deleteComment(ctx context.Context, _ int, id int64) error {
+	_, err := d.api(ctx).DeleteIssueComment(d.owner, d.name, id)
+	return err
+}
+
+func (d *giteaDriver) status(ctx context.Context, commit, name string) (Status, error) {
+	// The SDK cannot page through the combined status, so this reads the whole history.
+	statuses, err := allPages(func(page int) ([]*gitea.Status, int, error) {
+		statuses, response, err := d.api(ctx).ListStatuses(d.owner, d.name, commit, gitea.ListStatusesOption{ListOptions: giteaPage(page)})
+		if err != nil {
+			return nil, 0, err
+		}
+		return statuses, response.NextPage, nil
+	})
+	if err != nil {
+		return Status{}, err
+	}
+	// The list is ordered by whole seconds; only the ID tells which is newest.
+	newest := &gitea.Status{}
+	for _, status := range statuses {
+		if status.Context == name && status.ID > newest.ID {
+			newest = status
+		}
+	}
+	return Status{Context: newest.Context, State: State(newest.State), Description: newest.Description, URL: newest.TargetURL}, nil
+}
+
+func (d *giteaDriver) createStatus(ctx context.Context, commit string, status Status) error {
+	_, _, err := d.api(ctx).CreateStatus(d.owner, d.name, commit, gitea.CreateStatusOption{
+		Context:     status.Context,
+		State:       gitea.StatusState(status.State),
+		Description: status.Description,
+		TargetURL:   status.URL,
+	})
+	return err
+}
+
+func giteaPage(page int) gitea.ListOptions {
+	return gitea.ListOptions{Page: page, PageSize: giteaPageSize}
+}
+
+func giteaPullRequest(pull *gitea.PullRequest) PullRequest {
+	converted := PullRequest{
+		Number:  int(pull.Index),
+		HeadRef: fmt.Sprintf("refs/pull/%d/head", pull.Index),
+		Open:    pull.State == gitea.StateOpen,
+	}
+	if pull.Head != nil && pull.Base != nil {
+		converted.Head, converted.Base = pull.Head.Sha, pull.Base.Ref
+	}
+	return converted
+}
+
+func giteaComment(c *gitea.Comment) comment {
+	converted := comment{id: c.ID, body: c.Body}
+	if c.Poster != nil {
+		converted.author = c.Poster.ID
+	}
+	return converted
+}

@@ -1,0 +1,167 @@
+package forge
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+
+	gitlab "gitlab.com/gitlab-org/api/client-go/v3"
+)
+
+const gitlabPageSize = 100
+
+type gitlabDriver struct {
+	api     *gitlab.Client
+	project string
+}
+
+func newGitLabDriver(server server, project string, httpClient *http.Client) (*gitlabDriver, error) {
+	// The transport authenticates, retries and paces.
+	api, err := gitlab.NewAuthSourceClient(gitlab.Unauthenticated{},
+		gitlab.WithBaseURL(server.api.String()),
+		gitlab.WithHTTPClient(httpClient),
+		gitlab.WithoutRetries(),
+		gitlab.WithCustomLimiter(unlimited{}),
+	)
+	if err != nil {
+		return nil, err
+	}
+	return &gitlabDriver{api: api, project: project}, nil
+}
+
+type unlimited struct{}
+
+func (unlimited) Wait(context.Context) error { return nil }
+
+func (*gitlabDriver) traits() traits {
+	return traits{
+		commentLength:     1_000_000,
+		contextLength:     255,
+		descriptionLength: 255,
+		urlLength:         255,
+		hasRunning:        true,
+		forwardOnly:       true,
+		permissions:       "the api scope and the Developer role (for a status on a protected branch, the right to merge into it)",
+	}
+}
+
+func (d *gitlabDriver) pullRequest(ctx context.Context, number int) (PullRequest, error) {
+	request, _, err := d.api.MergeRequests.GetMergeRequest(d.project, int64(number), nil, gitlab.WithContext(ctx))
+	if err != nil {
+		return PullRequest{}, err
+	}
+	return gitlabPullRequest(&request.BasicMergeRequest), nil
+}
+
+func (d *gitlabDriver) openPullRequests(ctx context.Context, base string) ([]PullRequest, error) {
+	return allPages(func(page int) ([]PullRequest, int, error) {
+		options := &gitlab.ListProjectMergeRequestsOptions{State: new("opened"), ListOptions: gitlabPage(page)}
+		if base != "" {
+			options.TargetBranch = &base
+		}
+		requests, response, err := d.api.MergeRequests.ListProjectMergeRequests(d.project, options, gitlab.WithContext(ctx))
+		if err != nil {
+			return nil, 0, err
+		}
+		return convertEach(requests, gitlabPullRequest), int(response.NextPage), nil
+	})
+}
+
+func (d *gitlabDriver) self(ctx context.Context) (int64, error) {
+	user, _, err := d.api.Users.CurrentUser(gitlab.WithContext(ctx))
+	if err != nil {
+		return unknownUser, err
+	}
+	return user.ID, nil
+}
+
+func (d *gitlabDriver) comments(ctx context.Context, number int) ([]comment, error) {
+	return allPages(func(page int) ([]comment, int, error) {
+		options := &gitlab.ListMergeRequestNotesOptions{OrderBy: new("created_at"), Sort: new("asc"), ListOptions: gitlabPage(page)}
+		notes, response, err := d.api.Notes.ListMergeRequestNotes(d.project, int64(number), options, gitlab.WithContext(ctx))
+		if err != nil {
+			return nil, 0, err
+		}
+		return convertEach(notes, gitlabComment), int(response.NextPage), nil
+	})
+}
+
+func (d *gitlabDriver) createComment(ctx context.Context, number int, body string) (comment, error) {
+	options := &gitlab.CreateMergeRequestNoteOptions{Body: &body}
+	note, _, err := d.api.Notes.CreateMergeRequestNote(d.project, int64(number), options, gitlab.WithContext(ctx))
+	if err != nil {
+		return comment{}, err
+	}
+	return gitlabComment(note), nil
+}
+
+func (d *gitlabDriver) editComment(ctx context.Context, number int, id int64, body string) error {
+	options := &gitlab.UpdateMergeRequestNoteOptions{Body: &body}
+	_, _, err := d.api.Notes.UpdateMergeRequestNote(d.project, int64(number), id, options, gitlab.WithContext(ctx))
+	return err
+}
+
+func (d *gitlabDriver) deleteComment(ctx context.Context, number int, id int64) error {
+	_, err := d.api.Notes.DeleteMergeRequestNote(d.project, int64(number), id, gitlab.WithContext(ctx))
+	return err
+}
+
+func (d *gitlabDriver) status(ctx context.Context, commit, name string) (Status, error) {
+	statuses, err := allPages(func(page int) ([]*gitlab.CommitStatus, int, error) {
+		options := &gitlab.GetCommitStatusesOptions{Name: &name, ListOptions: gitlabPage(page)}
+		statuses, response, err := d.api.Commits.GetCommitStatuses(d.project, commit, options, gitlab.WithContext(ctx))
+		if err != nil {
+			return nil, 0, err
+		}
+		return statuses, int(response.NextPage), nil
+	})
+	if err != nil {
+		return Status{}, err
+	}
+	// Each of the commit's pipelines may have one.
+	newest := &gitlab.CommitStatus{}
+	for _, status := range statuses {
+		if status.ID > newest.ID {
+			newest = status
+		}
+	}
+	state := State(newest.Status)
+	if newest.Status == string(gitlab.Failed) {
+		state = Failure
+	}
+	return Status{Context: newest.Name, State: state, Description: newest.Description, URL: newest.TargetURL}, nil
+}
+
+func (d *gitlabDriver) createStatus(ctx context.Context, commit string, status Status) error {
+	options := &gitlab.SetCommitStatusOptions{Name: &status.Context, State: gitlab.BuildStateValue(status.State), Description: &status.Description}
+	if status.State == Failure {
+		options.State = gitlab.Failed
+	}
+	if status.URL != "" {
+		options.TargetURL = &status.URL
+	}
+	_, _, err := d.api.Commits.SetCommitStatus(d.project, commit, options, gitlab.WithContext(ctx))
+	if refusedWith(err, http.StatusBadRequest) && strings.Contains(err.Error(), "Cannot transition status") {
+		return nil // Another writer got there since the read.
+	}
+	return err
+}
+
+func gitlabPage(page int) gitlab.ListOptions {
+	return gitlab.ListOptions{Page: int64(page), PerPage: gitlabPageSize}
+}
+
+func gitlabPullRequest(request *gitlab.BasicMergeRequest) PullRequest {
+	return PullRequest{
+		Number:  int(request.IID),
+		Head:    request.SHA,
+		HeadRef: fmt.Sprintf("refs/merge-requests/%d/head", request.IID),
+		Base:    request.TargetBranch,
+		Open:    request.State == "opened",
+	}
+}
+
+func gitlabComment(note *gitlab.Note) comment {
+	return comment{id: note.ID, author: note.Author.ID, body: note.Body}
+}
