@@ -1,0 +1,110 @@
+package staging
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/gitsync-hcp/gitsync/internal/agent/protocol"
+)
+
+// tally sorts the nodes that are not done by what keeps them.
+type tally struct {
+	silent, failed, awaitingPullSecret []string
+	// firstError is that of failed[0].
+	firstError string
+}
+
+// progress describes the pool after this step. withPullSecret has the revisions whose pull secret
+// equals the payload's.
+func (r *rollout) progress(payload protocol.Payload, withPullSecret sets.Set[string]) Progress {
+	p := Progress{Pool: r.pool, Total: len(r.nodes), Halted: r.Halt != nil || r.invalid != nil}
+	wanted := cmp.Or(r.Candidate, r.Stable)
+	var t tally
+	for _, n := range r.nodes {
+		verified := withPullSecret.Has(n.report.PullSecretOf)
+		if verified {
+			p.PullSecretVerified++
+		}
+		switch {
+		case r.Halt != nil && r.Halt.Node == n.Name:
+			p.Failed++
+		case n.report.Error != "" && n.report.Failed == n.assignment.Target:
+			p.Failed++
+			t.failed = append(t.failed, n.Name)
+			t.firstError = cmp.Or(t.firstError, n.report.Error)
+		// A node that is down keeps its files, and its silence is no news.
+		case r.silent(n) && (n.Ready || n.report.Holds != wanted):
+			p.Failed++
+			t.silent = append(t.silent, n.Name)
+		case p.Halted || n.report.Holds != wanted || r.isAdmitted(n):
+			p.Pending++
+		case payload.PullSecret != nil && !verified:
+			p.Pending++
+			t.awaitingPullSecret = append(t.awaitingPullSecret, n.Name)
+		default:
+			p.Done++
+		}
+	}
+	p.Message = strings.Join(append(r.troubles(t), r.waits(t, p, payload)...), "; ")
+	return p
+}
+
+func (r *rollout) troubles(t tally) []string {
+	var parts []string
+	retry := fmt.Sprintf("run in the hosted cluster: kubectl -n %s annotate configmap %s %s=true",
+		protocol.Namespace, recordPrefix+r.pool, RetryAnnotation)
+	if r.invalid != nil {
+		parts = append(parts, fmt.Sprintf("nothing new is delivered until this is corrected: %v", r.invalid))
+	} else if r.Halt != nil {
+		parts = append(parts, fmt.Sprintf("halted and reverted, because node %s failed: %s; correct the change, or to try it again %s",
+			r.Halt.Node, r.Halt.Reason, retry))
+	}
+	if len(t.failed) > 0 {
+		parts = append(parts, fmt.Sprintf("%s failed: %s; to try again %s", nodeList(t.failed), t.firstError, retry))
+	}
+	if len(t.silent) > 0 {
+		parts = append(parts, fmt.Sprintf("the agent does not report from %s; check that its pod in namespace %s is running and can pull %s",
+			nodeList(t.silent), protocol.Namespace, r.image))
+	}
+	return parts
+}
+
+func (r *rollout) waits(t tally, p Progress, payload protocol.Payload) []string {
+	if p.Halted || p.Pending == 0 {
+		return nil
+	}
+	admitted := nodeList(slices.Sorted(maps.Keys(r.Admitted)))
+	var what string
+	switch {
+	case !r.SoakingSince.IsZero():
+		what = fmt.Sprintf("the canary, %s, to soak until %s", admitted, r.SoakingSince.Add(r.opts.Soak).Format(time.RFC3339))
+	case len(r.Admitted) > 0:
+		what = admitted + " to take the change"
+	case r.waitingFor != "":
+		what = r.waitingFor
+	case len(t.awaitingPullSecret) > 0 && payload.ObservePullSecret:
+		what = "HyperShift's DaemonSet kube-system/global-pull-secret-syncer to write the pull secret on " + nodeList(t.awaitingPullSecret)
+	case len(t.awaitingPullSecret) > 0:
+		what = "HyperShift's own update to write the pull secret on " + nodeList(t.awaitingPullSecret)
+	default:
+		what = "agents to report"
+	}
+	return []string{"waiting for " + what}
+}
+
+func nodeList(names []string) string {
+	const shown = 3
+	switch {
+	case len(names) == 1:
+		return "node " + names[0]
+	case len(names) > shown:
+		return fmt.Sprintf("nodes %s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	}
+	return "nodes " + strings.Join(names, ", ")
+}
