@@ -1,11 +1,15 @@
 package forge
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"code.gitea.io/sdk/gitea"
 )
@@ -20,7 +24,33 @@ type giteaDriver struct {
 
 func newGiteaDriver(server server, repository string, httpClient *http.Client) *giteaDriver {
 	owner, name, _ := strings.Cut(repository, "/")
-	return &giteaDriver{url: server.web.String(), httpClient: httpClient, owner: owner, name: name}
+	escaping := *httpClient
+	escaping.Transport = asciiJSON{next: httpClient.Transport}
+	return &giteaDriver{url: server.web.String(), httpClient: &escaping, owner: owner, name: name}
+}
+
+// asciiJSON escapes all but ASCII in JSON requests. Gitea 1.25 garbles some multi-byte characters
+// of a long request, and a garbled comment would be edited again on every call.
+type asciiJSON struct{ next http.RoundTripper }
+
+func (a asciiJSON) RoundTrip(request *http.Request) (*http.Response, error) {
+	body, err := takeBody(request)
+	if err != nil {
+		return nil, err
+	}
+	var escaped bytes.Buffer
+	for _, unit := range utf16.Encode(bytes.Runes(body)) {
+		if unit < utf8.RuneSelf {
+			escaped.WriteByte(byte(unit))
+		} else {
+			fmt.Fprintf(&escaped, `\u%04x`, unit)
+		}
+	}
+	if len(body) > 0 {
+		request = request.Clone(request.Context())
+		request.Body, request.GetBody, request.ContentLength = io.NopCloser(&escaped), nil, int64(escaped.Len())
+	}
+	return a.next.RoundTrip(request)
 }
 
 // api returns a client for one call, because the SDK keeps the context in the client.
@@ -34,7 +64,7 @@ func (d *giteaDriver) api(ctx context.Context) *gitea.Client {
 // status readable.
 func (*giteaDriver) traits() traits {
 	return traits{
-		commentLength:     250_000,
+		commentLength:     150_000,
 		contextLength:     255,
 		descriptionLength: 255,
 		urlLength:         2048,
