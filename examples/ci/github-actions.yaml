@@ -1,0 +1,31 @@
+# Copy to .github/workflows/gitsync.yaml, and set the image to the one you built from gitsync's
+# Containerfile. gitsync fetches the pull request itself, so there is no checkout.
+name: gitsync
+
+on:
+  # A fork's token cannot write: its preview goes to the log and the job summary instead.
+  pull_request:
+    types: [opened, reopened, synchronize, edited] # "edited" includes a change of base branch
+
+permissions:
+  contents: read
+  pull-requests: write # the comment
+  statuses: write # the commit status
+
+concurrency:
+  group: gitsync-${{ github.event.pull_request.number }}
+  cancel-in-progress: true
+
+jobs:
+  preview:
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    container:
+      image: registry.example.com/platform/gitsync:v0.1.0
+      # The runner mounts a home and a summary file that the image's own user may not write.
+      options: --user root
+    steps:
+      # Add --fail-on rollout to fail when nodes would be replaced or rebooted.
+      - run: gitsync preview
+        env:
+          GITSYNC_FORGE_TOKEN: ${{ github.token }}
