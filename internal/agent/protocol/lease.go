@@ -32,7 +32,7 @@ type Assignment struct {
 	Candidate string `json:"candidate,omitzero"`
 	// Revert says that the node's last target was given up: it must put its old files back.
 	Revert bool `json:"revert,omitzero"`
-	// Since is when the assignment last changed, by gitsync's clock.
+	// Since is when gitsync began to wait for an answer, by its own clock.
 	Since time.Time `json:"since"`
 }
 

@@ -15,7 +15,7 @@ import (
 
 // tally sorts the nodes that are not done by what keeps them.
 type tally struct {
-	silent, failed, awaitingPullSecret []string
+	silent, failed, reverting, awaitingPullSecret []string
 	// firstError is that of failed[0].
 	firstError string
 }
@@ -30,6 +30,9 @@ func (r *rollout) progress(payload protocol.Payload, withPullSecret sets.Set[str
 		verified := withPullSecret.Has(n.report.PullSecretOf)
 		if verified {
 			p.PullSecretVerified++
+		}
+		if r.Halt != nil && n.assignment.Revert && (n.report.Holds != r.Stable || n.report.Awaits != "") {
+			t.reverting = append(t.reverting, n.Name)
 		}
 		switch {
 		case r.Halt != nil && r.Halt.Node == n.Name:
@@ -62,7 +65,7 @@ func (r *rollout) troubles(t tally) []string {
 	if r.invalid != nil {
 		parts = append(parts, fmt.Sprintf("nothing new is delivered until this is corrected: %v", r.invalid))
 	} else if r.Halt != nil {
-		parts = append(parts, fmt.Sprintf("halted and reverted, because node %s failed: %s; correct the change, or to try it again %s",
+		parts = append(parts, fmt.Sprintf("halted, because node %s failed: %s; correct the change, or to try it again %s",
 			r.Halt.Node, r.Halt.Reason, retry))
 	}
 	if len(t.failed) > 0 {
@@ -76,6 +79,9 @@ func (r *rollout) troubles(t tally) []string {
 }
 
 func (r *rollout) waits(t tally, p Progress, payload protocol.Payload) []string {
+	if len(t.reverting) > 0 {
+		return []string{"waiting for " + nodeList(t.reverting) + " to put the old files back"}
+	}
 	if p.Halted || p.Pending == 0 {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package staging
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -17,6 +18,12 @@ type member struct {
 	assignment protocol.Assignment
 	report     protocol.Report
 	heartbeat  time.Time
+}
+
+// answered reports whether the agent has said anything of the newest revision in its assignment.
+func (n member) answered() bool {
+	asked := cmp.Or(n.assignment.Candidate, n.assignment.Target)
+	return n.report.NodeUID != "" && slices.Contains([]string{n.report.Holds, n.report.Awaits, n.report.Failed}, asked)
 }
 
 // rollout holds the staging rules. It decides one step for one pool and does no I/O.
@@ -186,7 +193,7 @@ func (r *rollout) assignment(n member) protocol.Assignment {
 	} else {
 		next.Revert = onTrial && next.Target == r.Stable
 	}
-	if next != last {
+	if last.Since.IsZero() || next != last && n.answered() {
 		next.Since = r.now
 	}
 	return next
@@ -211,10 +218,5 @@ func (r *rollout) silent(n member) bool {
 	if n.report.NodeUID != "" && r.now.Sub(n.heartbeat) > maxHeartbeatAge {
 		return true
 	}
-	asked := n.assignment.Candidate
-	if asked == "" {
-		asked = n.assignment.Target
-	}
-	answered := n.report.NodeUID != "" && slices.Contains([]string{n.report.Holds, n.report.Awaits, n.report.Failed}, asked)
-	return !answered && !n.assignment.Since.IsZero() && r.now.Sub(n.assignment.Since) > r.opts.Timeout
+	return !n.answered() && !n.assignment.Since.IsZero() && r.now.Sub(n.assignment.Since) > r.opts.Timeout
 }
