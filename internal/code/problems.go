@@ -1,0 +1,95 @@
+// Package code names every problem and every rollout reason that gitsync reports.
+//
+// Scripts and waivers depend on these names: add new ones, never rename one.
+// A test keeps the tables in docs/ equal to this package.
+package code
+
+// Problems in reading a repository.
+const (
+	InvalidProfile      = "InvalidProfile"
+	RootNotFound        = "RootNotFound"
+	NestedKustomization = "NestedKustomization"
+	KustomizeFailed     = "KustomizeFailed"
+	InvalidYAML         = "InvalidYAML"
+	UnrenderedTemplate  = "UnrenderedTemplate"
+	LimitExceeded       = "LimitExceeded"
+	UnreadableFile      = "UnreadableFile"
+	NotAManifest        = "NotAManifest"
+	InvalidObject       = "InvalidObject"
+	KindNotManaged      = "KindNotManaged"
+	DuplicateObject     = "DuplicateObject"
+	SecretEncrypted     = "SecretEncrypted"
+	DecryptionFailed    = "DecryptionFailed"
+	PlaintextSecret     = "PlaintextSecret"
+)
+
+// Problems that the API server would reject.
+const (
+	ValidationSkipped = "ValidationSkipped"
+	UnknownField      = "UnknownField"
+	InvalidField      = "InvalidField"
+	ImmutableField    = "ImmutableField"
+	UnservedVersion   = "UnservedVersion"
+)
+
+// Problems that the API server accepts and HyperShift then stalls on or suffers from.
+const (
+	ReferenceNotInGit    = "ReferenceNotInGit"
+	ReferenceMissing     = "ReferenceMissing"
+	MissingKey           = "MissingKey"
+	InvalidContent       = "InvalidContent"
+	DoubtfulContent      = "DoubtfulContent"
+	CertificateExpiring  = "CertificateExpiring"
+	InvalidNodeConfig    = "InvalidNodeConfig"
+	InvalidPoolSpec      = "InvalidPoolSpec"
+	MinorDowngrade       = "MinorDowngrade"
+	PoolAheadOfCluster   = "PoolAheadOfCluster"
+	VersionSkew          = "VersionSkew"
+	EncryptionKeyChanged = "EncryptionKeyChanged"
+	RegionChanged        = "RegionChanged"
+	FIPSChanged          = "FIPSChanged"
+	NamespaceCollision   = "NamespaceCollision"
+	NamespaceTooLong     = "NamespaceTooLong"
+	CopyHazard           = "CopyHazard"
+	PlatformNotDeclared  = "PlatformNotDeclared"
+)
+
+// Problems in delivering a change.
+const (
+	NotDeliveredToNodes = "NotDeliveredToNodes"
+	PartlyDelivered     = "PartlyDelivered"
+	BootPayloadStale    = "BootPayloadStale"
+	AliasConflict       = "AliasConflict"
+	NoExecuteTaint      = "NoExecuteTaint"
+	PullSecretRefused   = "PullSecretRefused"
+	RegistryUnreachable = "RegistryUnreachable"
+	PropagationFailed   = "PropagationFailed"
+)
+
+// Problems in applying and deleting.
+const (
+	ApplyFailed          = "ApplyFailed"
+	OwnedByOtherInstance = "OwnedByOtherInstance"
+	ClusterSuspended     = "ClusterSuspended"
+	ClusterDeleted       = "ClusterDeleted"
+	RolloutStuck         = "RolloutStuck"
+	DeletionNotAllowed   = "DeletionNotAllowed"
+	DeletionDeferred     = "DeletionDeferred"
+	DeletionCascades     = "DeletionCascades"
+	TooManyDeletions     = "TooManyDeletions"
+	EmptyRevision        = "EmptyRevision"
+	CRDSourceInvalid     = "CRDSourceInvalid"
+	CRDUnclassified      = "CRDUnclassified"
+	CRDIncomplete        = "CRDIncomplete"
+	CRDNotSelected       = "CRDNotSelected"
+	OperatorNeedsCRD     = "OperatorNeedsCRD"
+)
+
+// Waivable lists the problems that a profile may accept: those that rest on gitsync's judgement.
+// What cannot be read, or what the API server would reject, cannot be waived.
+var Waivable = []string{
+	KindNotManaged, PlaintextSecret, ReferenceNotInGit, ReferenceMissing, MissingKey, InvalidContent, DoubtfulContent,
+	CertificateExpiring, InvalidNodeConfig, InvalidPoolSpec, MinorDowngrade, PoolAheadOfCluster, VersionSkew,
+	EncryptionKeyChanged, RegionChanged, FIPSChanged, NamespaceCollision, NamespaceTooLong, CopyHazard,
+	NotDeliveredToNodes, PartlyDelivered, BootPayloadStale, PullSecretRefused, UnrenderedTemplate,
+}

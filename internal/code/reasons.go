@@ -1,0 +1,36 @@
+package code
+
+// Reasons for which a plain apply rolls a pool.
+const (
+	ReleaseChanged         = "ReleaseChanged"
+	NodeConfigChanged      = "NodeConfigChanged"
+	TuningChanged          = "TuningChanged"
+	PullSecretRenamed      = "PullSecretRenamed"
+	TrustBundleRenamed     = "TrustBundleRenamed"
+	ProxyCARenamed         = "ProxyCARenamed"
+	RegistryCARenamed      = "RegistryCARenamed"
+	SSHKeyChanged          = "SSHKeyChanged"
+	ProxyChanged           = "ProxyChanged"
+	ImageConfigChanged     = "ImageConfigChanged"
+	MirrorsChanged         = "MirrorsChanged"
+	TLSProfileChanged      = "TLSProfileChanged"
+	FIPSModeChanged        = "FIPSModeChanged"
+	NodeAPIProxyChanged    = "NodeAPIProxyChanged"
+	ProxyModeImageChanged  = "ProxyModeImageChanged"
+	OSStreamChanged        = "OSStreamChanged"
+	MachineTemplateChanged = "MachineTemplateChanged"
+	BootImageChanged       = "BootImageChanged"
+	FailureDomainChanged   = "FailureDomainChanged"
+	UnknownPlatformField   = "UnknownPlatformField"
+	EarlierChangesReleased = "EarlierChangesReleased"
+)
+
+// Reasons for which a pool is patched in place.
+const (
+	PoolScaled         = "PoolScaled"
+	NodeLabelsChanged  = "NodeLabelsChanged"
+	PoolSettingChanged = "PoolSettingChanged"
+	NewMachinesOnly    = "NewMachinesOnly"
+	PullSecretRotated  = "PullSecretRotated"
+	CARotated          = "CARotated"
+)

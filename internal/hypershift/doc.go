@@ -1,0 +1,67 @@
+// Package hypershift holds all that gitsync knows about HyperShift: what a cluster references,
+// what rolls a pool, which fields the operator writes, how status reads, and which CRD belongs to which platform.
+//
+// It works on decoded JSON, so fields newer than any Go types pass through untouched.
+// It does no I/O and never edits its arguments. Values of type Input may hold secrets and must not be printed.
+package hypershift
+
+import (
+	"encoding/base64"
+	"strings"
+
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+)
+
+// MeasuredOn is the HyperShift commit whose behaviour the tables here describe.
+const MeasuredOn = "3ee9615567"
+
+// The API that gitsync understands, and the kinds that take part in a rollout.
+const (
+	Group      = "hypershift.openshift.io"
+	APIVersion = Group + "/v1beta1"
+
+	HostedCluster = "HostedCluster"
+	NodePool      = "NodePool"
+	Secret        = "Secret"
+	ConfigMap     = "ConfigMap"
+)
+
+const prefix = Group + "/"
+
+// ControlPlaneNamespace returns where HyperShift runs a cluster's control plane.
+func ControlPlaneNamespace(namespace, name string) string {
+	return namespace + "-" + strings.ReplaceAll(name, ".", "-")
+}
+
+// Platform returns the platform type of a HostedCluster or NodePool.
+func Platform(object tree.Map) string {
+	return tree.String(object, "spec", "platform", "type")
+}
+
+// Value returns the decoded value of one key of a Secret or ConfigMap.
+func Value(source tree.Map, key string) (string, bool) {
+	text, present := tree.Get(source, "data", key).(string)
+	if present && tree.String(source, "kind") == Secret {
+		if decoded, err := base64.StdEncoding.DecodeString(text); err == nil {
+			return string(decoded), true
+		}
+	}
+	return text, present
+}
+
+// IsCiphertext reports whether a value is, or holds, one that SOPS encrypted.
+func IsCiphertext(value string) bool {
+	return strings.Contains(value, "ENC[AES256_GCM,")
+}
+
+func nameOf(object tree.Map) string {
+	return tree.String(object, "metadata", "name")
+}
+
+func annotationPath(name string) tree.Path {
+	return tree.Path{"metadata", "annotations", prefix + name}
+}
+
+func annotation(object tree.Map, name string) string {
+	return tree.String(object, annotationPath(name)...)
+}

@@ -1,0 +1,235 @@
+package hypershift
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/utils/lru"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+)
+
+// Document is one manifest in a ConfigMap that spec.config or spec.tuningConfig names.
+type Document struct {
+	Kind    string
+	Content tree.Map
+	// Err is why HyperShift would refuse the document and stall the pool.
+	Err error
+	// hashed is the form in which the document enters the pool's hash.
+	hashed string
+}
+
+const machineConfigAPI = "machineconfiguration.openshift.io/v1"
+
+// configKinds gives each accepted kind its spec fields and their JSON types. HyperShift decodes
+// those kinds and so drops other fields; a kind without fields here is hashed as raw text.
+var configKinds = map[string]map[string]string{
+	machineConfigAPI + " MachineConfig": {
+		"osImageURL": "string", "baseOSExtensionsContainerImage": "string", "config": "object",
+		"kernelArguments": "list", "extensions": "list", "fips": "boolean", "kernelType": "string",
+	},
+	machineConfigAPI + " KubeletConfig": {
+		"autoSizingReserved": "boolean", "logLevel": "number", "kubeletConfig": "object", "tlsSecurityProfile": "object",
+	},
+	machineConfigAPI + " ContainerRuntimeConfig":              {"containerRuntimeConfig": "object"},
+	"config.openshift.io/v1 ImageDigestMirrorSet":             nil,
+	"config.openshift.io/v1 ClusterImagePolicy":               nil,
+	"config.openshift.io/v1alpha1 ClusterImagePolicy":         nil,
+	"operator.openshift.io/v1alpha1 ImageContentSourcePolicy": nil,
+}
+
+// parsedConfigs spares a plan from parsing a shared ConfigMap once per pool and per edit.
+var parsedConfigs = lru.New(1024)
+
+// ParseConfig splits the config key of a ConfigMap as HyperShift does. Callers must not edit the result.
+func ParseConfig(text string) []Document {
+	if cached, ok := parsedConfigs.Get(text); ok {
+		return cached.([]Document)
+	}
+	var documents []Document
+	reader := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(text)))
+	for {
+		raw, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			documents = append(documents, Document{Err: errors.New("has text after a --- separator; put the separator on a line of its own"), hashed: text})
+			break
+		}
+		if strings.TrimSpace(string(raw)) != "" {
+			documents = append(documents, parseConfigDocument(string(raw)))
+		}
+	}
+	parsedConfigs.Add(text, documents)
+	return documents
+}
+
+func decodeDocument(raw string) Document {
+	document := Document{hashed: raw}
+	if err := utilyaml.Unmarshal([]byte(raw), &document.Content); err != nil {
+		document.Err = fmt.Errorf("is not a YAML object (%w); correct it", err)
+	} else if len(document.Content) == 0 {
+		document.Err = errors.New("holds only comments, which HyperShift cannot decode; move them below the --- line")
+	}
+	document.Kind = tree.String(document.Content, "kind")
+	return document
+}
+
+func parseConfigDocument(raw string) Document {
+	document := decodeDocument(raw)
+	apiVersion := tree.String(document.Content, "apiVersion")
+	fields, accepted := configKinds[apiVersion+" "+document.Kind]
+	switch {
+	case document.Err != nil:
+	case !accepted:
+		document.Err = fmt.Errorf("is kind %q of %q, which HyperShift does not accept; use MachineConfig, KubeletConfig, "+
+			"ContainerRuntimeConfig, ImageDigestMirrorSet, ImageContentSourcePolicy or ClusterImagePolicy", document.Kind, apiVersion)
+	case fields != nil:
+		document.hashed, document.Err = reencode(document, fields)
+	case document.Kind == "ClusterImagePolicy" && strings.HasSuffix(apiVersion, "v1alpha1"):
+		document.hashed = strings.Replace(raw, apiVersion, "config.openshift.io/v1", 1)
+	}
+	return document
+}
+
+// reencode mimics decoding into HyperShift's Go types and encoding again.
+func reencode(document Document, fields map[string]string) (string, error) {
+	spec := tree.Map{}
+	for _, name := range tree.Keys(tree.Object(document.Content, "spec")) {
+		value, want := tree.Get(document.Content, "spec", name), fields[name]
+		if want == "" || value == nil {
+			continue
+		}
+		if jsonType(value) != want {
+			return document.hashed, fmt.Errorf("has a %s in spec.%s; make it a %s", jsonType(value), name, want)
+		}
+		if value != "" && (value != false || name != "fips") {
+			spec[name] = value
+		}
+	}
+	if runtime := tree.Object(spec, "containerRuntimeConfig"); runtime != nil {
+		known := tree.Map{}
+		for _, name := range []string{"pidsLimit", "logLevel", "logSizeMax", "overlaySize", "defaultRuntime",
+			"additionalLayerStores", "additionalImageStores", "additionalArtifactStores"} {
+			known = tree.With(known, tree.Compact(runtime[name]), name)
+		}
+		spec["containerRuntimeConfig"] = canonicalQuantity(canonicalQuantity(known, "logSizeMax"), "overlaySize")
+	}
+	metadata := tree.Object(document.Content, "metadata")
+	if document.Kind == "MachineConfig" {
+		metadata = tree.Without(metadata, "labels", "machineconfiguration.openshift.io/role")
+	}
+	kept := tree.Map{}
+	for key, value := range metadata {
+		// An empty label value counts, so only the top level is compacted.
+		if members, isMap := value.(tree.Map); tree.Compact(value) != nil || isMap && len(members) > 0 {
+			kept[key] = value
+		}
+	}
+	return tree.JSON([]any{document.Kind, kept, spec}), nil
+}
+
+func jsonType(value any) string {
+	switch value.(type) {
+	case tree.Map:
+		return "object"
+	case []any:
+		return "list"
+	case string:
+		return "string"
+	case bool:
+		return "boolean"
+	}
+	return "number"
+}
+
+// canonicalQuantity respells the quantity at path as Kubernetes would: 16384Mi becomes 16Gi, but bytes stay bytes.
+func canonicalQuantity(object tree.Map, path ...string) tree.Map {
+	if quantity, err := resource.ParseQuantity(fmt.Sprint(tree.Get(object, path...))); err == nil {
+		return tree.With(object, quantity.String(), path...)
+	}
+	return object
+}
+
+// ConfigNames returns the ConfigMap names in a pool's spec.config or spec.tuningConfig.
+func ConfigNames(pool tree.Map, list string) []string {
+	var names []string
+	for _, entry := range tree.List(pool, "spec", list) {
+		if name := tree.String(entry, "name"); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (m *inputModel) addNodeConfig() {
+	usesRunc := false
+	m.addDocuments(code.NodeConfigChanged, "config", ConfigKey, func(text string) (hashed []string) {
+		for _, document := range ParseConfig(text) {
+			hashed = append(hashed, document.hashed)
+			usesRunc = usesRunc || tree.String(document.Content, "spec", "containerRuntimeConfig", "defaultRuntime") == "runc"
+		}
+		return hashed
+	})
+	if !slices.Contains(tree.Strings(m.Cluster, "spec", "capabilities", "disabled"), "NodeTuning") {
+		m.addDocuments(code.TuningChanged, "tuningConfig", TuningKey, tuningMachineConfigs).Doubt =
+			"the node tuning operator decides whether this changes a MachineConfig"
+	}
+
+	defaultStream := "rhel-9"
+	if m.release.Version != nil && m.release.Version.Major >= 5 && !usesRunc {
+		defaultStream = "rhel-10"
+	}
+	if m.release.Version == nil {
+		m.addField(code.OSStreamChanged, Config, m.NodePool, "spec.osImageStream.name").Doubt =
+			"it may be the release's default stream, and the image name gives no version"
+	} else if tree.String(m.NodePool, "spec", "osImageStream", "name") != defaultStream {
+		m.addField(code.OSStreamChanged, Config, m.NodePool, "spec.osImageStream.name")
+	}
+}
+
+// addDocuments records the documents of a list of ConfigMaps. HyperShift sorts them, so names, order and grouping do not count.
+func (m *inputModel) addDocuments(reason, list, key string, hash func(text string) []string) *Input {
+	origins := []Origin{field(m.NodePool, "spec."+list)}
+	var all []string
+	var doubts string
+	for _, name := range ConfigNames(m.NodePool, list) {
+		text, doubt := m.content(ConfigMap, name, key)
+		hashed := []string{text}
+		if doubt == "" {
+			hashed = hash(text)
+		}
+		slices.Sort(hashed)
+		all, doubts = append(all, hashed...), max(doubts, doubt)
+		origins = append(origins, Origin{ConfigMap, name, tree.Path{"data", key}.String(), strings.Join(hashed, "\x00")})
+	}
+	slices.Sort(all)
+	input := m.add(reason, Config, list, strings.Join(all, "\x00"), origins...)
+	input.Doubt = doubts
+	return input
+}
+
+// MeansTheSame reports whether two config texts decode to the same documents, however they are written.
+func MeansTheSame(before, after string) bool {
+	meaning := func(text string) []string {
+		var decoded []string
+		for _, document := range ParseConfig(text) {
+			if document.Err != nil || tree.String(document.Content, "apiVersion") == machineConfigAPI {
+				decoded = append(decoded, document.hashed)
+			} else {
+				decoded = append(decoded, tree.JSON(document.Content))
+			}
+		}
+		slices.Sort(decoded)
+		return decoded
+	}
+	return slices.Equal(meaning(before), meaning(after))
+}

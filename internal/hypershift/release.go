@@ -1,0 +1,57 @@
+package hypershift
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/blang/semver/v4"
+
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+)
+
+// Release is a release image, with what its name tells.
+type Release struct {
+	Image string
+	// Version is nil where the name does not give it, as with a bare digest.
+	Version *semver.Version
+	// payload is equal for two names that surely mean the same content.
+	payload string
+}
+
+var architectureSuffix = regexp.MustCompile(`-(multi|x86_64|amd64|aarch64|arm64|ppc64le|s390x)$`)
+
+// ParseRelease reads the version from an image's tag.
+func ParseRelease(image string) Release {
+	release := Release{Image: image, payload: image}
+	name, digest, pinned := strings.Cut(image, "@")
+	if pinned {
+		release.payload = digest
+	}
+	if _, tag, tagged := strings.Cut(name[strings.LastIndex(name, "/")+1:], ":"); tagged {
+		tag = architectureSuffix.ReplaceAllString(architectureSuffix.ReplaceAllString(tag, ""), "") // -multi-x86_64
+		if version, err := semver.Parse(strings.TrimPrefix(tag, "v")); err == nil && version.Major >= 4 {
+			release.Version = &version
+		}
+	}
+	return release
+}
+
+// ReleaseOf returns the release of a HostedCluster or NodePool.
+func ReleaseOf(object tree.Map) Release {
+	return ParseRelease(tree.String(object, "spec", "release", "image"))
+}
+
+// Minor numbers minor releases in one sequence, in which 5.0 is 4.23.
+func Minor(version *semver.Version) int {
+	return int(version.Major-4)*23 + int(version.Minor)
+}
+
+// AtLeast reports whether the release is known to be 4.minor or later, prereleases included.
+func (r Release) AtLeast(minor int) bool {
+	return r.Version != nil && Minor(r.Version) >= minor
+}
+
+// SkipsReleaseValidation reports whether the cluster has switched HyperShift's version checks off.
+func SkipsReleaseValidation(cluster tree.Map) bool {
+	return tree.Get(cluster, annotationPath("skip-release-image-validation")...) != nil
+}

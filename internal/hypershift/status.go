@@ -1,0 +1,199 @@
+package hypershift
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/blang/semver/v4"
+
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+)
+
+// Condition is one entry of status.conditions. The zero value stands for one that is absent.
+type Condition struct {
+	Type, Status, Reason, Message string
+	Since                         time.Time
+	// Current is false for a condition that predates the object's spec.
+	Current bool
+}
+
+// ConditionOf returns the named condition of a HostedCluster or NodePool.
+func ConditionOf(object tree.Map, conditionType string) Condition {
+	for _, entry := range tree.List(object, "status", "conditions") {
+		if tree.String(entry, "type") == conditionType {
+			since, _ := time.Parse(time.RFC3339, tree.String(entry, "lastTransitionTime"))
+			return Condition{
+				Type: conditionType, Status: tree.String(entry, "status"), Reason: tree.String(entry, "reason"),
+				Message: tree.String(entry, "message"), Since: since,
+				Current: tree.Int(entry, "observedGeneration") >= tree.Int(object, "metadata", "generation"),
+			}
+		}
+	}
+	return Condition{}
+}
+
+func (c Condition) String() string {
+	text := fmt.Sprintf("%s is %q (%s)", c.Type, c.Status, c.Reason)
+	if c.Message != "" {
+		text += ": " + c.Message
+	}
+	return text
+}
+
+// HasOperator reports whether an operator has ever reported on the object.
+func HasOperator(object tree.Map) bool {
+	return len(tree.List(object, "status", "conditions")) > 0
+}
+
+// PauseSeen reports whether the operator has acknowledged the pool's pause.
+func PauseSeen(pool tree.Map) bool {
+	active := ConditionOf(pool, "ReconciliationActive")
+	return active.Status == "False" && active.Current
+}
+
+var updatingConditions = []string{"UpdatingVersion", "UpdatingConfig", "UpdatingPlatformMachineTemplate"}
+
+// IsUpdating reports whether the pool's conditions show nodes that are out of date. Some rollouts show none.
+func IsUpdating(pool tree.Map) bool {
+	return slices.ContainsFunc(updatingConditions, func(name string) bool { return ConditionOf(pool, name).Status == "True" })
+}
+
+// CompletedHashes returns the hashes that the operator advances when a rollout ends.
+func CompletedHashes(pool tree.Map) (config, template string) {
+	return annotation(pool, "nodePoolCurrentConfigVersion"), annotation(pool, "nodePoolPlatformMachineTemplate")
+}
+
+// PayloadFails reports whether ignition-server cannot build the pool's boot payload. The status is then empty, not False.
+func PayloadFails(pool tree.Map) bool {
+	payload := ConditionOf(pool, "ValidGeneratedPayload")
+	return payload.Type != "" && payload.Status != "True" && payload.Status != "Unknown"
+}
+
+// PoolFailure returns the condition that stops the pool's rollout, if there is one.
+// Validation fails briefly in normal work, so such a failure counts only once it has lasted for grace.
+func PoolFailure(pool tree.Map, now time.Time, grace time.Duration) (Condition, bool) {
+	for _, name := range updatingConditions {
+		if condition := ConditionOf(pool, name); condition.Reason == "InplaceUpgradeFailed" && condition.Current {
+			return condition, true
+		}
+	}
+	for _, name := range []string{"ValidReleaseImage", "ValidMachineConfig", "ValidTuningConfig", "ValidPlatformImage", "UpdateManagementEnabled", "ValidGeneratedPayload"} {
+		condition := ConditionOf(pool, name)
+		failed := condition.Status == "False" || name == "ValidGeneratedPayload" && PayloadFails(pool)
+		if failed && condition.Current && now.Sub(condition.Since) >= grace {
+			return condition, true
+		}
+	}
+	return Condition{}, false
+}
+
+// PoolUnsettled says why the pool's own status does not yet show a finished rollout, or returns "".
+func PoolUnsettled(pool tree.Map) string {
+	if !HasOperator(pool) {
+		return "the operator has not reported on the pool"
+	}
+	for _, name := range updatingConditions {
+		if condition := ConditionOf(pool, name); condition.Type != "" && !condition.Current {
+			return "the operator has not seen the change yet"
+		} else if condition.Status == "True" || condition.Reason == "InplaceUpgradeFailed" {
+			return condition.String()
+		}
+	}
+	least, most := Size(pool)
+	nodes, _ := RunningNodes(pool)
+	for _, name := range []string{"ReachedIgnitionEndpoint", "AllMachinesReady", "AllNodesHealthy", "Ready"} {
+		if condition := ConditionOf(pool, name); condition.Type != "" && condition.Status != "True" && max(least, nodes) > 0 {
+			return condition.String()
+		}
+	}
+	if nodes < least || nodes > most {
+		return fmt.Sprintf("the pool has %d nodes and needs %d", nodes, min(max(nodes, least), most))
+	}
+	if want, have := ReleaseOf(pool).Version, tree.String(pool, "status", "version"); want != nil && have != "" && have != want.String() {
+		return "the pool still runs " + have
+	}
+	return ""
+}
+
+// Machines is the state of the MachineDeployment, or for an InPlace pool the MachineSet, named after a pool.
+type Machines struct {
+	// TargetHash is the configuration hash that the pool is heading for.
+	TargetHash string
+	Updated    int
+	Converged  bool
+}
+
+// MachinesResource returns the Cluster API resource that carries out the pool's rollouts.
+func MachinesResource(pool tree.Map) string {
+	if UpdatesInPlace(pool) {
+		return "machinesets"
+	}
+	return "machinedeployments"
+}
+
+// ReadMachines reads the object of MachinesResource. It sees the rollouts that set no condition on the pool.
+func ReadMachines(pool, machines tree.Map) Machines {
+	completed, _ := CompletedHashes(pool)
+	wanted := tree.Int(machines, "spec", "replicas")
+	if UpdatesInPlace(pool) {
+		state := Machines{TargetHash: annotation(machines, "nodePoolTargetConfigVersion")}
+		if state.Converged = state.TargetHash == completed; state.Converged {
+			state.Updated = int(wanted)
+		}
+		return state
+	}
+	userData := tree.String(machines, "spec", "template", "spec", "bootstrap", "dataSecretName")
+	updated := max(tree.Int(machines, "status", "updatedReplicas"), tree.Int(machines, "status", "upToDateReplicas"))
+	state := Machines{TargetHash: userData[min(len(userData), len("user-data-"+nameOf(pool)+"-")):], Updated: int(updated)}
+	state.Converged = state.TargetHash == completed && updated == wanted && tree.Int(machines, "status", "replicas") == wanted &&
+		tree.Int(machines, "status", "observedGeneration") >= tree.Int(machines, "metadata", "generation")
+	return state
+}
+
+// CompletedVersion returns the newest version that the control plane finished installing.
+// known is false while the cluster has no version history; version is nil if nothing in it is complete.
+func CompletedVersion(cluster tree.Map) (version *semver.Version, known bool) {
+	history := tree.List(cluster, "status", "version", "history")
+	for _, entry := range history {
+		if parsed, err := semver.Parse(tree.String(entry, "version")); err == nil && tree.String(entry, "state") == "Completed" {
+			return &parsed, true
+		}
+	}
+	return nil, len(history) > 0
+}
+
+// IsUpgrading reports whether the control plane has yet to finish installing the release in its spec.
+func IsUpgrading(cluster tree.Map) bool {
+	latest := tree.Object(cluster, "status", "version", "history", "[0]")
+	if latest == nil {
+		return false
+	}
+	release := ReleaseOf(cluster)
+	reached := latest["image"] == release.Image || tree.String(cluster, "status", "version", "desired", "image") == release.Image
+	if release.Version != nil {
+		reached = latest["version"] == release.Version.String()
+	} else if !reached {
+		// The history may give a digest for a tag, so fall back on the operator's word.
+		progressing := ConditionOf(cluster, "Progressing")
+		reached = progressing.Current && progressing.Status == "False" && progressing.Reason != "Blocked"
+	}
+	return !reached || latest["state"] != "Completed" ||
+		ConditionOf(cluster, "Available").Status == "False" || ConditionOf(cluster, "Degraded").Status == "True"
+}
+
+// CopyObstacle says why the operator is not copying the cluster's sources, or returns "".
+func CopyObstacle(cluster tree.Map, now time.Time) string {
+	if IsPaused(cluster, now) {
+		return "the HostedCluster is paused; remove spec.pausedUntil"
+	}
+	for _, name := range []string{"ValidConfiguration", "ValidHostedClusterConfiguration", "SupportedHostedCluster", "ValidReleaseImage", "ReconciliationSucceeded"} {
+		if condition := ConditionOf(cluster, name); condition.Status == "False" {
+			return "the HostedCluster's configuration is invalid: " + condition.String()
+		}
+	}
+	if progressing := ConditionOf(cluster, "Progressing"); progressing.Reason == "Blocked" {
+		return "an upgrade is blocked: " + progressing.String()
+	}
+	return ""
+}

@@ -1,0 +1,125 @@
+// Package fleet holds the values that pass from source through plan to apply:
+// objects, the profile, problems, and the snapshot that bundles them.
+//
+// All of them are immutable once built, so they may be shared between goroutines and snapshots.
+package fleet
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+)
+
+// ID identifies an object across the whole repository, whichever file holds it.
+type ID struct {
+	Group, Kind, Namespace, Name string
+}
+
+// NewID returns the ID of a HostedCluster, a NodePool or an object of the core API group.
+func NewID(kind, namespace, name string) ID {
+	id := ID{Kind: kind, Namespace: namespace, Name: name}
+	if kind == hypershift.HostedCluster || kind == hypershift.NodePool {
+		id.Group = hypershift.Group
+	}
+	return id
+}
+
+// String returns Kind/namespace/name, or Kind/name for a cluster-scoped object.
+func (id ID) String() string {
+	if id.Namespace == "" {
+		return id.Kind + "/" + id.Name
+	}
+	return id.Kind + "/" + id.Namespace + "/" + id.Name
+}
+
+// Compare orders IDs by kind, namespace and name.
+func (id ID) Compare(other ID) int {
+	return cmp.Or(cmp.Compare(id.Kind, other.Kind), cmp.Compare(id.Namespace, other.Namespace),
+		cmp.Compare(id.Name, other.Name), cmp.Compare(id.Group, other.Group))
+}
+
+// IsCluster reports whether the ID is that of a HostedCluster.
+func (id ID) IsCluster() bool {
+	return id.Kind == hypershift.HostedCluster && id.Group == hypershift.Group
+}
+
+// IsPool reports whether the ID is that of a NodePool.
+func (id ID) IsPool() bool { return id.Kind == hypershift.NodePool && id.Group == hypershift.Group }
+
+// IsSource reports whether the ID is that of a Secret or ConfigMap.
+func (id ID) IsSource() bool {
+	return id.Group == "" && (id.Kind == hypershift.Secret || id.Kind == hypershift.ConfigMap)
+}
+
+// Object is a Kubernetes object, from Git or from a cluster. Build one with NewObject.
+type Object struct {
+	ID ID
+	// Content is the decoded JSON. It may hold secrets, and must not be edited.
+	Content map[string]any
+	// File is the path from the repository's top; it is empty for a live object.
+	File string
+	// Locate, if set, returns the line in File of a field such as spec.config[0].name, or of its nearest parent.
+	Locate func(path string) int
+	// Encrypted is set if Content holds SOPS ciphertext that no key at hand opens.
+	Encrypted bool
+	// Decrypted is set if the object is encrypted in Git, so that its values are secret whatever its kind.
+	Decrypted bool
+
+	references []ID
+	cluster    ID
+}
+
+// NewObject wraps decoded JSON, in which integers are int64.
+func NewObject(content map[string]any) *Object {
+	id := ID{
+		Kind:      tree.String(content, "kind"),
+		Namespace: tree.String(content, "metadata", "namespace"),
+		Name:      tree.String(content, "metadata", "name"),
+	}
+	if group, _, grouped := strings.Cut(tree.String(content, "apiVersion"), "/"); grouped {
+		id.Group = group
+	}
+	object := &Object{ID: id, Content: content}
+	switch {
+	case id.IsCluster():
+		object.cluster = id
+	case id.IsPool():
+		object.cluster = NewID(hypershift.HostedCluster, id.Namespace, tree.String(content, "spec", "clusterName"))
+	default:
+		return object
+	}
+	for _, reference := range hypershift.References(content) {
+		object.references = append(object.references, NewID(reference.Kind, id.Namespace, reference.Name))
+	}
+	return object
+}
+
+// References returns the Secrets and ConfigMaps that a HostedCluster or NodePool names.
+func (o *Object) References() []ID { return o.references }
+
+// Cluster returns the HostedCluster that the object is, or is a pool of. For any other kind it is the zero ID.
+func (o *Object) Cluster() ID { return o.cluster }
+
+// Provides returns the Secret that an ExternalSecret or SealedSecret creates.
+func (o *Object) Provides() (ID, bool) {
+	var name string
+	switch {
+	case o.ID.Kind == "ExternalSecret" && o.ID.Group == "external-secrets.io":
+		name = tree.String(o.Content, "spec", "target", "name")
+	case o.ID.Kind == "SealedSecret" && o.ID.Group == "bitnami.com":
+	default:
+		return ID{}, false
+	}
+	return NewID(hypershift.Secret, o.ID.Namespace, cmp.Or(name, o.ID.Name)), true
+}
+
+// Problem returns a problem located at one of the object's fields, or with an empty path at the object.
+func (o *Object) Problem(severity Severity, code, path, message string) Problem {
+	problem := Problem{Severity: severity, Code: code, Object: o.ID.String(), Path: path, File: o.File, Message: message}
+	if o.Locate != nil {
+		problem.Line = o.Locate(path)
+	}
+	return problem
+}

@@ -1,0 +1,137 @@
+package fleet
+
+import (
+	"path"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Profile is a repository's gitsync.yaml. docs/profile.md describes each key.
+type Profile struct {
+	APIVersion string        `json:"apiVersion"`
+	Kind       string        `json:"kind"`
+	Roots      []string      `json:"roots"`
+	Exclude    []string      `json:"exclude"`
+	ExtraKinds []string      `json:"extraKinds"`
+	CRDs       CRDPolicy     `json:"crds"`
+	Rollouts   RolloutPolicy `json:"rollouts"`
+	InPlace    InPlacePolicy `json:"inPlace"`
+	Prune      PrunePolicy   `json:"prune"`
+	Drift      DriftPolicy   `json:"drift"`
+	Waivers    []Waiver      `json:"waivers"`
+}
+
+// CRDPolicy says which CRDs the management cluster gets, and from where.
+type CRDPolicy struct {
+	// Platforms is empty if the profile does not limit them.
+	Platforms  []string  `json:"platforms"`
+	FeatureSet string    `json:"featureSet"`
+	Source     CRDSource `json:"source"`
+}
+
+// CRDSource is a path in the repository or in another one. The zero value installs no CRDs.
+type CRDSource struct {
+	Path string    `json:"path"`
+	Git  GitSource `json:"git"`
+}
+
+// GitSource is a path at a pinned revision of a Git repository.
+type GitSource struct {
+	URL  string `json:"url"`
+	Ref  string `json:"ref"`
+	Path string `json:"path"`
+}
+
+// RolloutPolicy says when nodes may be replaced or rebooted.
+type RolloutPolicy struct {
+	// Approval is "automatic" or "required".
+	Approval           string   `json:"approval"`
+	Windows            []Window `json:"windows"`
+	MaxConcurrentPools int      `json:"maxConcurrentPools"`
+	// ProgressTimeout is how long a rollout may go without progress before it counts as stuck.
+	ProgressTimeout metav1.Duration `json:"progressTimeout"`
+}
+
+// Window is a recurring period in which rollouts may start.
+type Window struct {
+	Schedule string          `json:"schedule"`
+	Duration metav1.Duration `json:"duration"`
+	TimeZone string          `json:"timeZone"`
+}
+
+// InPlacePolicy governs delivery without a rollout.
+type InPlacePolicy struct {
+	Preflight          bool        `json:"preflight"`
+	RefreshBootPayload bool        `json:"refreshBootPayload"`
+	NoExecuteTaints    bool        `json:"noExecuteTaints"`
+	Agent              AgentPolicy `json:"agent"`
+}
+
+// AgentPolicy configures the node agent, which is off while Image is empty.
+type AgentPolicy struct {
+	Image     string          `json:"image"`
+	BatchSize int             `json:"batchSize"`
+	Timeout   metav1.Duration `json:"timeout"`
+	Soak      metav1.Duration `json:"soak"`
+}
+
+// PrunePolicy guards deletion.
+type PrunePolicy struct {
+	// Allow lists exact object names, such as HostedCluster/clusters/prod.
+	Allow []string `json:"allow"`
+	// Limit caps by how many unlisted objects one pass may shrink the fleet.
+	Limit int `json:"limit"`
+}
+
+// Allows reports whether the policy lists the object.
+func (p PrunePolicy) Allows(id ID) bool {
+	return slices.Contains(p.Allow, id.String())
+}
+
+// DriftPolicy says when and how edits made outside Git are handled.
+type DriftPolicy struct {
+	Schedule string `json:"schedule"`
+	TimeZone string `json:"timeZone"`
+	// Action is "correct" or "report".
+	Action string       `json:"action"`
+	Ignore []IgnoreRule `json:"ignore"`
+}
+
+// IgnoreRule leaves edits to some fields alone; without paths, edits to the whole object.
+type IgnoreRule struct {
+	Object Pattern  `json:"object"`
+	Paths  []string `json:"paths"`
+}
+
+// Waiver accepts one problem on one object.
+type Waiver struct {
+	Code   string  `json:"code"`
+	Object Pattern `json:"object"`
+	Reason string  `json:"reason"`
+}
+
+// Pattern is an object name such as NodePool/clusters/prod-web, in which * matches within one part.
+type Pattern string
+
+// Matches reports whether the pattern covers the named object.
+func (p Pattern) Matches(object string) bool {
+	matched, _ := path.Match(string(p), object)
+	return matched
+}
+
+// DefaultProfile returns the settings that apply where a profile is silent.
+func DefaultProfile() Profile {
+	return Profile{
+		APIVersion: "gitsync.hcp/v1",
+		Kind:       "Profile",
+		CRDs:       CRDPolicy{FeatureSet: "Default"},
+		Rollouts:   RolloutPolicy{Approval: "automatic", MaxConcurrentPools: 5, ProgressTimeout: metav1.Duration{Duration: time.Hour}},
+		InPlace: InPlacePolicy{Preflight: true, RefreshBootPayload: true, Agent: AgentPolicy{
+			BatchSize: 10, Timeout: metav1.Duration{Duration: 10 * time.Minute}, Soak: metav1.Duration{Duration: time.Minute},
+		}},
+		Prune: PrunePolicy{Limit: 100},
+		Drift: DriftPolicy{Schedule: "*/10 * * * *", TimeZone: "UTC", Action: "correct"},
+	}
+}

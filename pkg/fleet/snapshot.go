@@ -1,0 +1,39 @@
+package fleet
+
+// Snapshot is what one revision of a repository declares.
+type Snapshot struct {
+	// Revision is the commit, or empty for a working tree.
+	Revision string
+	Profile  Profile
+	Objects  map[ID]*Object
+	// CRDs holds every CRD in the profile's source, selected or not.
+	CRDs []*CRD
+	// Problems are those found in reading.
+	Problems Problems
+	// Unreadable lists the files and roots whose objects may be missing from Objects.
+	// While it is not empty, nothing counts as deleted.
+	Unreadable []string
+	// Rejected lists the objects that the revision names but that are too broken to be in Objects.
+	Rejected []ID
+}
+
+// CRD is one CustomResourceDefinition in a source. Most are never needed, so it is decoded on demand.
+type CRD struct {
+	Name string
+	// FeatureSets is empty for a CRD that belongs to every feature set.
+	FeatureSets []string
+	File        string
+	// Digest changes whenever the definition does.
+	Digest string
+	Decode func() (map[string]any, error)
+}
+
+// In reports whether this variant of the CRD belongs to the feature set.
+func (c *CRD) In(featureSet string) bool {
+	for _, name := range c.FeatureSets {
+		if name == featureSet {
+			return true
+		}
+	}
+	return len(c.FeatureSets) == 0
+}

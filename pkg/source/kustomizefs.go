@@ -1,0 +1,275 @@
+package source
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/kustomize/kyaml/filesys"
+	sigsyaml "sigs.k8s.io/yaml"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
+)
+
+// mountPoint is where kustomize sees the repository, so that one ../ too many finds nothing.
+const mountPoint = "/repository"
+
+var (
+	errReadOnly = errors.New("the repository is read-only")
+	errRefused  = errors.New("refused")
+
+	// remotePath matches what kustomize would download or clone.
+	remotePath = regexp.MustCompile(`(?i)://|^\s*(git::|github\.com[/:]|[^/]+@)|(^|=)\s*https?:`)
+)
+
+// buildFS shows kustomize one revision, decrypted, and notes what it reads.
+//
+// kustomize has no switch against the network, so every kustomization is vetted here before kustomize sees it.
+type buildFS struct {
+	loader              *loader
+	root, kustomization string
+
+	outside map[string]plumbing.Hash
+	// manifests are the files that a kustomization lists as YAML, rather than as a generator's input.
+	manifests               map[string]bool
+	read                    map[string]readFile
+	decryptedGeneratorInput bool
+
+	// kustomize swallows some errors, so the two that must get through are kept here.
+	refusal *unit
+	fatal   error
+}
+
+type readFile struct {
+	original, plain []byte
+	decrypted       bool
+}
+
+func (f *buildFS) find(absolute string) (found *entry, file string) {
+	file, inside := strings.CutPrefix(path.Clean(filepath.ToSlash(absolute))+"/", mountPoint+"/")
+	if !inside {
+		return nil, ""
+	}
+	file = path.Clean(file)
+	found, err := f.loader.top.find(file)
+	if err != nil {
+		f.fatal = err
+	}
+	if !strings.HasPrefix(file+"/", f.root+"/") && f.root != "." {
+		if found == nil {
+			f.outside[file] = plumbing.ZeroHash
+		} else if found.kind != directory {
+			f.outside[file] = found.hash
+		}
+	}
+	return found, file
+}
+
+func (f *buildFS) refuse(file, problem string, line int, message string) error {
+	if f.refusal == nil {
+		f.refusal = unreadableUnit(f.root, file, problem, line, message)
+	}
+	return errRefused
+}
+
+// ReadFile implements filesys.FileSystem.
+func (f *buildFS) ReadFile(absolute string) ([]byte, error) {
+	found, file := f.find(absolute)
+	switch {
+	case found == nil || found.kind == directory:
+		return nil, fmt.Errorf("%s: %w", file, fs.ErrNotExist)
+	case found.kind == link:
+		return nil, f.refuse(file, code.UnreadableFile, 0, "symbolic links and submodules are not followed; commit the file itself")
+	}
+	original, err := f.loader.read(found)
+	if errors.Is(err, errTooLarge) {
+		return nil, f.refuse(file, code.LimitExceeded, 0, err.Error())
+	} else if err != nil {
+		f.fatal = err
+		return nil, err
+	}
+	plain, decrypted, err := f.loader.keys.open(file, original)
+	if err != nil {
+		return nil, f.refuse(file, code.DecryptionFailed, 0, err.Error())
+	}
+	f.read[file] = readFile{original, plain, decrypted}
+	f.decryptedGeneratorInput = f.decryptedGeneratorInput || decrypted && !f.manifests[file]
+
+	if isKustomization(found.name) {
+		return f.vetKustomization(file, yamldoc.Normalize(plain))
+	}
+	if f.manifests[file] {
+		plain = yamldoc.Normalize(plain)
+	}
+	if bytes.ContainsRune(plain, '&') && bytes.ContainsRune(plain, '*') {
+		if _, fault := yamldoc.Parse(plain); fault != nil && fault.Code == code.LimitExceeded {
+			return nil, f.refuse(file, fault.Code, fault.Line, fault.Message)
+		}
+	}
+	return plain, nil
+}
+
+// vetKustomization refuses whatever leads out of the repository, and asks for each object's origin.
+func (f *buildFS) vetKustomization(file string, text []byte) ([]byte, error) {
+	if _, fault := yamldoc.Parse(text); fault != nil {
+		return nil, f.refuse(file, fault.Code, fault.Line, fault.Message)
+	}
+	// Decoding as kustomize does leaves no spelling that it accepts and this misses.
+	var k types.Kustomization
+	if err := k.Unmarshal(text); err != nil {
+		return nil, f.refuse(file, code.KustomizeFailed, 0, redact(err.Error(), nil)+"; correct the kustomization")
+	}
+	refuse := func(field, message string) error {
+		return f.refuse(file, code.KustomizeFailed, yamldoc.Line(text, 0, tree.Path{field}), field+": "+message)
+	}
+	k.FixKustomization()
+	switch {
+	case len(k.HelmCharts) > 0:
+		return nil, refuse("helmCharts", "gitsync runs no Helm; render the chart in CI and commit the result")
+	case len(k.OpenAPI) > 0:
+		return nil, refuse("openapi", "a custom schema would leak into other roots' builds; remove it")
+	}
+
+	manifests := map[string][]string{
+		"resources": k.Resources, "components": k.Components, "crds": k.Crds, "configurations": k.Configurations,
+		"generators": k.Generators, "transformers": k.Transformers, "validators": k.Validators,
+	}
+	for _, patch := range slices.Concat(k.Patches, k.PatchesJson6902) { //nolint:staticcheck // Real repositories use the deprecated fields.
+		manifests["patches"] = append(manifests["patches"], patch.Path, patch.Patch)
+	}
+	for _, patch := range k.PatchesStrategicMerge { //nolint:staticcheck // As above.
+		manifests["patchesStrategicMerge"] = append(manifests["patchesStrategicMerge"], string(patch))
+	}
+	for _, replacement := range k.Replacements {
+		manifests["replacements"] = append(manifests["replacements"], replacement.Path)
+	}
+	for _, generator := range k.SecretGenerator {
+		manifests["secretGenerator"] = slices.Concat(manifests["secretGenerator"], generator.FileSources, generator.EnvSources)
+	}
+	for _, generator := range k.ConfigMapGenerator {
+		manifests["configMapGenerator"] = slices.Concat(manifests["configMapGenerator"], generator.FileSources, generator.EnvSources)
+	}
+	for _, field := range slices.Sorted(maps.Keys(manifests)) {
+		for _, reference := range manifests[field] {
+			if fault := f.vetReference(path.Dir(file), field, reference); fault != "" {
+				return nil, refuse(field, fault)
+			}
+		}
+	}
+
+	if file != f.kustomization || slices.Contains(k.BuildMetadata, types.OriginAnnotations) {
+		return text, nil
+	}
+	var fields tree.Map
+	if err := sigsyaml.Unmarshal(text, &fields); err != nil {
+		return nil, err
+	}
+	return sigsyaml.Marshal(tree.With(fields, append(tree.List(fields, "buildMetadata"), types.OriginAnnotations), "buildMetadata"))
+}
+
+const notFetched = "remote bases and URLs are not fetched; commit a copy to this repository"
+
+// vetReference checks one path, or inline document, of a kustomization. It returns the fault, or "".
+func (f *buildFS) vetReference(directoryPath, field, reference string) string {
+	isPlugin := field == "generators" || field == "transformers" || field == "validators"
+	documents, fault := yamldoc.Parse([]byte(reference))
+	if fault != nil && fault.Code == code.LimitExceeded {
+		return fault.Message
+	}
+	inline := len(documents) > 0 && tree.String(documents[0].Value) == ""
+	if !inline || !isPlugin && !strings.HasPrefix(field, "patches") {
+		if remotePath.MatchString(reference) {
+			return notFetched
+		}
+		if reference == "" || strings.HasSuffix(field, "Generator") {
+			return ""
+		}
+		found, file := f.find(path.Join(mountPoint, directoryPath, reference))
+		if found == nil || path.IsAbs(reference) {
+			return fmt.Sprintf("%.80q is not in the repository; correct the path, or commit the file", strings.SplitN(reference, "\n", 2)[0])
+		}
+		if f.manifests[file] = true; !isPlugin {
+			return ""
+		}
+		// What a directory builds cannot be vetted beforehand.
+		text, err := f.ReadFile(path.Join(mountPoint, file))
+		if documents, fault = yamldoc.Parse(text); err != nil || fault != nil {
+			return fmt.Sprintf("%q is not a YAML file; list each built-in configuration's file, not a directory", reference)
+		}
+	}
+	for _, document := range documents {
+		if isPlugin && (tree.String(document.Value, "apiVersion") != "builtin" || tree.String(document.Value, "kind") == "HelmChartInflationGenerator") {
+			return "gitsync runs no plugins; use a built-in one, or render in CI (SOPS files need no plugin: list them under resources)"
+		}
+		if isPlugin && namesRemotePath(document.Value, false) {
+			return notFetched
+		}
+	}
+	return ""
+}
+
+// namesRemotePath looks through a built-in plugin's configuration, whose keys match in any letter case.
+func namesRemotePath(node any, isPath bool) bool {
+	switch node := node.(type) {
+	case tree.Map:
+		for key, value := range node {
+			if namesRemotePath(value, slices.ContainsFunc([]string{"path", "paths", "files", "envs", "env", "targetFilePath"},
+				func(name string) bool { return strings.EqualFold(name, key) })) {
+				return true
+			}
+		}
+	case []any:
+		return slices.ContainsFunc(node, func(item any) bool { return namesRemotePath(item, isPath) })
+	case string:
+		return isPath && remotePath.MatchString(node)
+	}
+	return false
+}
+
+// CleanedAbs implements filesys.FileSystem.
+func (f *buildFS) CleanedAbs(absolute string) (filesys.ConfirmedDir, string, error) {
+	found, file := f.find(absolute)
+	switch absolute = path.Join(mountPoint, file); {
+	case found == nil:
+		return "", "", fmt.Errorf("%s: %w", cmp.Or(file, "a path outside the repository"), fs.ErrNotExist)
+	case found.kind == directory:
+		return filesys.ConfirmedDir(absolute), "", nil
+	}
+	return filesys.ConfirmedDir(path.Dir(absolute)), found.name, nil
+}
+
+// Exists implements filesys.FileSystem.
+func (f *buildFS) Exists(absolute string) bool {
+	found, _ := f.find(absolute)
+	return found != nil
+}
+
+// IsDir implements filesys.FileSystem.
+func (f *buildFS) IsDir(absolute string) bool {
+	found, _ := f.find(absolute)
+	return found != nil && found.kind == directory
+}
+
+// A build needs none of the rest of filesys.FileSystem.
+
+func (*buildFS) Create(string) (filesys.File, error)  { return nil, errReadOnly }
+func (*buildFS) Mkdir(string) error                   { return errReadOnly }
+func (*buildFS) MkdirAll(string) error                { return errReadOnly }
+func (*buildFS) RemoveAll(string) error               { return errReadOnly }
+func (*buildFS) WriteFile(string, []byte) error       { return errReadOnly }
+func (*buildFS) Open(string) (filesys.File, error)    { return nil, errors.ErrUnsupported }
+func (*buildFS) ReadDir(string) ([]string, error)     { return nil, errors.ErrUnsupported }
+func (*buildFS) Glob(string) ([]string, error)        { return nil, errors.ErrUnsupported }
+func (*buildFS) Walk(string, filepath.WalkFunc) error { return errors.ErrUnsupported }

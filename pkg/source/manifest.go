@@ -1,0 +1,259 @@
+package source
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/suggest"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// unit is what one plain file or one kustomize build yields.
+type unit struct {
+	path     string
+	hash     plumbing.Hash
+	objects  []*fleet.Object
+	problems fleet.Problems
+	rejected []fleet.ID
+	// unreadable is set if objects may be missing whose names are not known.
+	unreadable bool
+	// sealed is set if something stayed encrypted; built, if kustomize made the objects.
+	sealed, built bool
+}
+
+func unreadableUnit(path, file, problem string, line int, message string) *unit {
+	return &unit{path: path, unreadable: true, problems: fleet.Problems{{Severity: fleet.Error, Code: problem, File: file, Line: line, Message: message}}}
+}
+
+// origin is where a document came from.
+type origin struct {
+	file string
+	line func(tree.Path) int
+	// decrypted is set if SOPS protected the document in Git.
+	decrypted bool
+}
+
+func (o origin) below(prefix tree.Path) origin {
+	line := o.line
+	o.line = func(path tree.Path) int { return line(slices.Concat(prefix, path)) }
+	return o
+}
+
+func parseManifests(file string, text []byte, keys *keyring) *unit {
+	plain, decrypted, err := keys.open(file, text)
+	if err != nil {
+		return unreadableUnit(file, file, code.DecryptionFailed, 0, err.Error())
+	}
+	documents, fault := yamldoc.Parse(plain)
+	if fault != nil {
+		return unreadableUnit(file, file, fault.Code, fault.Line, fault.Message)
+	}
+	u := &unit{path: file}
+	for _, document := range documents {
+		index := document.Index
+		u.add(document.Value, origin{file: file, decrypted: decrypted, line: func(path tree.Path) int { return yamldoc.Line(text, index, path) }})
+	}
+	return u
+}
+
+// add takes in one document, which may be a list of objects.
+func (u *unit) add(document any, from origin) {
+	content, _ := document.(tree.Map)
+	kind, apiVersion := tree.String(content, "kind"), tree.String(content, "apiVersion")
+	unreadable := func(severity fleet.Severity, problem, path, message string) {
+		u.unreadable = true
+		u.problems = append(u.problems, fleet.Problem{
+			Severity: severity, Code: problem, File: from.file, Line: from.line(tree.ParsePath(path)), Path: path, Message: message,
+		})
+	}
+	items, isArray := document.([]any)
+	switch {
+	case isArray && tree.String(items, "[0]", "kind") != "":
+		for i, item := range items {
+			u.add(item, from.below(tree.Path{}.Item(i)))
+		}
+	case strings.HasSuffix(kind, "List") && (content["items"] != nil || kind == "List"):
+		for i, item := range tree.List(content, "items") {
+			u.add(item, from.below(tree.Path{"items"}.Item(i)))
+		}
+	case hypershift.IsCiphertext(kind + tree.JSON(content["metadata"])):
+		u.sealed = true
+		unreadable(fleet.Warning, code.SecretEncrypted, "", "this file is encrypted, names and all, and no key at hand opens it, so what it changes is unknown; "+
+			"give a key, or encrypt with --encrypted-regex '^(data|stringData)$'")
+	case kind == "" || apiVersion == "":
+		unreadable(fleet.Error, code.NotAManifest, "", "this document has no apiVersion and kind; add them, or exclude the file if it is no manifest")
+	case tree.String(content, "metadata", "name") == "":
+		unreadable(fleet.Error, code.InvalidObject, "metadata.name", "this "+kind+" has no name; set one as a string, or exclude the file")
+	default:
+		u.addObject(content, from)
+	}
+}
+
+func (u *unit) addObject(content tree.Map, from origin) {
+	object := fleet.NewObject(withoutServerFields(content))
+	object.File, object.Decrypted = from.file, from.decrypted
+	object.Locate = func(path string) int {
+		parsed := tree.ParsePath(path)
+		if len(parsed) == 2 && parsed[0] == "data" {
+			// The key may have been written under stringData.
+			if line := from.line(tree.Path{"stringData", parsed[1]}); line != from.line(tree.Path{"stringData"}) {
+				return line
+			}
+		}
+		return from.line(parsed)
+	}
+
+	placeholders := findPlaceholders(object)
+	faults := checkMetadata(object)
+	if object.ID.IsSource() {
+		faults = append(faults, normalizeData(object)...)
+	} else if content["sops"] != nil {
+		object.Encrypted = true
+	}
+	u.sealed = u.sealed || object.Encrypted
+	if len(faults) > 0 {
+		if len(placeholders) > 0 {
+			faults = placeholders // They are the cause.
+		}
+		u.problems, u.rejected = append(u.problems, faults...), append(u.rejected, object.ID)
+		// A wrong name or namespace hides which object was meant.
+		u.unreadable = u.unreadable || slices.ContainsFunc(faults, func(p fleet.Problem) bool {
+			return strings.HasPrefix(p.Path, "metadata.name") || p.Path == "apiVersion" || p.Path == "kind"
+		})
+		return
+	}
+	u.problems, u.objects = append(u.problems, placeholders...), append(u.objects, object)
+}
+
+func sameContent(a, b *fleet.Object) bool {
+	return tree.Equal(a.Content, b.Content)
+}
+
+// withoutServerFields drops what an export from a cluster carries along.
+func withoutServerFields(content tree.Map) tree.Map {
+	content = tree.With(tree.With(content, nil, "status"), nil, "sops")
+	for _, key := range []string{"creationTimestamp", "resourceVersion", "uid", "generation", "managedFields", "selfLink",
+		"ownerReferences", "finalizers", "deletionTimestamp", "deletionGracePeriodSeconds"} {
+		content = tree.With(content, nil, "metadata", key)
+	}
+	if content["kind"] == "Namespace" {
+		content = tree.With(tree.With(content, nil, "spec"), nil, "metadata", "namespace")
+	}
+	content = tree.Without(content, "metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
+	for _, key := range []string{"labels", "annotations"} {
+		if members, isMap := tree.Get(content, "metadata", key).(tree.Map); isMap && len(members) == 0 {
+			content = tree.With(content, nil, "metadata", key)
+		}
+	}
+	return content
+}
+
+func checkMetadata(object *fleet.Object) fleet.Problems {
+	var faults fleet.Problems
+	fault := func(problem, path, format string, arguments ...any) {
+		faults = append(faults, object.Problem(fleet.Error, problem, path, fmt.Sprintf(format, arguments...)))
+	}
+	id := object.ID
+	group, builtIn := builtInKinds[id.Kind]
+	apiVersion := tree.String(object.Content, "apiVersion")
+	switch {
+	case id.Group == hypershift.Group && !builtIn && strings.Contains(suggest.Remedy(id.Kind, []string{hypershift.HostedCluster, hypershift.NodePool}), "mean") &&
+		id.Kind != "HostedControlPlane":
+		fault(code.InvalidObject, "kind", "unknown kind; %s", suggest.Remedy(id.Kind, []string{hypershift.HostedCluster, hypershift.NodePool}))
+	case group == hypershift.Group && apiVersion != hypershift.APIVersion:
+		fault(code.UnservedVersion, "apiVersion", "HyperShift does not serve %s; convert the manifest to %s", apiVersion, hypershift.APIVersion)
+	case builtIn && group == "" && id.Group == "" && apiVersion != "v1":
+		fault(code.UnservedVersion, "apiVersion", "Kubernetes does not serve %s; write v1", apiVersion)
+	}
+	if !builtIn || group != id.Group {
+		return faults
+	}
+
+	if len(validation.IsDNS1123Subdomain(id.Name)) > 0 {
+		fault(code.InvalidObject, "metadata.name", "the name is not valid; use lower-case letters, digits, dots and dashes")
+	}
+	if id.Kind != "Namespace" && len(validation.IsDNS1123Label(id.Namespace)) > 0 {
+		fault(code.InvalidObject, "metadata.namespace", "the namespace is missing or not valid; set it here or in a kustomization")
+	}
+	known := []string{"name", "namespace", "labels", "annotations", "generateName"}
+	metadata := tree.Object(object.Content, "metadata")
+	for _, key := range tree.Keys(metadata) {
+		if !slices.Contains(known, key) {
+			fault(code.UnknownField, "metadata."+key, "unknown field %q; %s", key, suggest.Remedy(key, known))
+		}
+	}
+	for _, section := range []string{"labels", "annotations"} {
+		if metadata[section] != nil && tree.Object(metadata, section) == nil {
+			fault(code.InvalidObject, "metadata."+section, "this must be a map; write keys and values")
+		}
+		for key, value := range tree.Object(metadata, section) {
+			text, isString := value.(string)
+			path := tree.Path{"metadata", section, key}.String()
+			switch {
+			case !isString:
+				fault(code.InvalidObject, path, "the value is not a string; put it in quotes")
+			case len(validation.IsQualifiedName(strings.ToLower(key))) > 0:
+				fault(code.InvalidObject, path, "the key is not valid; write name or example.com/name, the name of at most 63 characters")
+			case section == "labels" && len(validation.IsValidLabelValue(text)) > 0:
+				fault(code.InvalidObject, path, "the value is not valid; use at most 63 letters, digits, dots, dashes and underscores")
+			}
+		}
+	}
+	return faults
+}
+
+var (
+	helmExpression = regexp.MustCompile(`\{\{-?\s*(\.Values\b|\.Release\.|\.Chart\.|include ")`)
+	placeholder    = regexp.MustCompile(`\$\{[A-Za-z_][^}\s]*\}|\{\{.*\}\}|<[A-Za-z][\w -]*>`)
+)
+
+// findPlaceholders finds values that a person or a tool forgot to fill in. The data of a Secret or
+// ConfigMap may be a script or a template in its own right, so there only a whole value counts.
+func findPlaceholders(object *fleet.Object) fleet.Problems {
+	var found fleet.Problems
+	var path tree.Path
+	var visit func(node any)
+	visit = func(node any) {
+		switch node := node.(type) {
+		case tree.Map:
+			for key, value := range node {
+				path = append(path, key)
+				visit(value)
+				path = path[:len(path)-1]
+			}
+		case []any:
+			for i, item := range node {
+				parent := path
+				path = path.Item(i)
+				visit(item)
+				path = parent
+			}
+		case string:
+			if !strings.ContainsAny(node, "{<") {
+				return
+			}
+			match := placeholder.FindString(node)
+			strict := path[0] == "spec" && object.Cluster() != fleet.ID{} || path[0] == "metadata" && (len(path) == 2 || path[1] == "labels")
+			whole := object.ID.IsSource() && path[0] != "metadata" && match == strings.TrimSpace(node)
+			if match != "" && (strict || whole || helmExpression.MatchString(node)) {
+				shown := path
+				if object.ID.IsSource() && path[0] != "metadata" {
+					shown = path[:min(len(path), 2)]
+				}
+				found = append(found, object.Problem(fleet.Error, code.UnrenderedTemplate, shown.String(),
+					"the value is an unrendered template or placeholder; fill it in, or render the file in CI and commit the result"))
+			}
+		}
+	}
+	visit(object.Content)
+	return found
+}

@@ -1,0 +1,159 @@
+package source
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"runtime"
+	"slices"
+	"sync/atomic"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"golang.org/x/sync/errgroup"
+	"sigs.k8s.io/kustomize/api/konfig"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+)
+
+// budget bounds how many bytes one revision may have gitsync read.
+type budget struct {
+	limit int64
+	spent atomic.Int64
+}
+
+func newBudget(limit int64) *budget { return &budget{limit: limit} }
+
+func (b *budget) err() error {
+	if b.spent.Load() > b.limit {
+		return fmt.Errorf("the manifests to read exceed %d MiB; exclude what is no manifest, or split the change", b.limit>>20)
+	}
+	return nil
+}
+
+// read returns a file's content while there is time and budget left.
+func (l *loader) read(file *entry) ([]byte, error) {
+	if err := errors.Join(l.ctx.Err(), l.budget.err()); err != nil {
+		return nil, err
+	}
+	text, err := file.read()
+	l.budget.spent.Add(int64(len(text)) + 512) // Many empty files cost something too.
+	return text, err
+}
+
+func isKustomization(name string) bool {
+	return slices.Contains(konfig.RecognizedKustomizationFileNames(), name)
+}
+
+func kustomizationIn(entries []*entry) *entry {
+	for _, name := range konfig.RecognizedKustomizationFileNames() {
+		if found := findEntry(entries, name); found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+func (l *loader) readRoot(place located, previous *root) (*root, error) {
+	if place.kind == directory {
+		entries, err := place.list()
+		if err != nil {
+			return nil, err
+		}
+		if kustomization := kustomizationIn(entries); kustomization != nil {
+			return l.build(place, path.Join(place.path, kustomization.name))
+		}
+	}
+
+	result := &root{hash: place.hash, filter: l.filter}
+	files, err := l.walk(place, result, nil, 0)
+	if err != nil {
+		return nil, err
+	}
+	known := map[string]*unit{}
+	if previous != nil && previous.filter == l.filter {
+		for _, unit := range previous.units {
+			known[unit.path] = unit
+		}
+	}
+	units := make([]*unit, len(files))
+	parsers := &errgroup.Group{}
+	parsers.SetLimit(runtime.GOMAXPROCS(0))
+	for i, file := range files {
+		if units[i] = known[file.path]; units[i] == nil || !file.sameAs(units[i].hash) {
+			parsers.Go(func() (err error) {
+				units[i], err = l.readFile(file, units[i])
+				return err
+			})
+		}
+	}
+	err = parsers.Wait()
+	result.units = append(result.units, units...)
+	return result, err
+}
+
+const maxDirectoryDepth = 64
+
+// walk appends the manifest files at or below a place. What it must not read becomes a unit of the root.
+func (l *loader) walk(place located, result *root, files []located, depth int) ([]located, error) {
+	refuse := func(file, problem, message string) ([]located, error) {
+		result.units = append(result.units, unreadableUnit(place.path, file, problem, 0, message))
+		return files, nil
+	}
+	const nested = "this kustomization lies under a root that is read as plain files; list %s in roots to build it, or exclude it if it is a base"
+	switch {
+	case place.kind == link:
+		return refuse(place.path, code.UnreadableFile, "symbolic links and submodules are not followed; commit the files themselves, or exclude this path")
+	case isKustomization(place.name):
+		return refuse(place.path, code.NestedKustomization, fmt.Sprintf(nested, path.Dir(place.path)))
+	case place.kind == regularFile:
+		return append(files, place), nil
+	case depth > maxDirectoryDepth || len(files) > maxObjects:
+		return nil, fmt.Errorf("%s: a root holds more than %d files or %d levels; narrow the roots", place.path, maxObjects, maxDirectoryDepth)
+	}
+	if l.budget.spent.Add(512); l.budget.err() != nil || l.ctx.Err() != nil {
+		return nil, errors.Join(l.ctx.Err(), l.budget.err())
+	}
+	entries, err := place.list()
+	if err != nil {
+		return nil, err
+	}
+	if kustomization := kustomizationIn(entries); kustomization != nil {
+		result.nested = true
+		return refuse(path.Join(place.path, kustomization.name), code.NestedKustomization, fmt.Sprintf(nested, place.path))
+	}
+	for _, child := range entries {
+		if !isRelevant(child) {
+			continue
+		}
+		childPath := path.Join(place.path, child.name)
+		if l.rootPaths[childPath] {
+			result.nested = true
+		} else if !l.excluded(childPath) {
+			if files, err = l.walk(located{child, childPath}, result, files, depth+1); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return files, nil
+}
+
+func (l *loader) readFile(file located, previous *unit) (*unit, error) {
+	text, err := l.read(file.entry)
+	switch {
+	case errors.Is(err, errDamaged):
+		return nil, err
+	case errors.Is(err, errTooLarge):
+		return unreadableUnit(file.path, file.path, code.LimitExceeded, 0, err.Error()), nil
+	case err != nil:
+		return unreadableUnit(file.path, file.path, code.UnreadableFile, 0, err.Error()), nil
+	}
+	hash := file.hash
+	if hash.IsZero() {
+		if hash = plumbing.ComputeHash(plumbing.BlobObject, text); previous != nil && previous.hash == hash {
+			return previous, nil
+		}
+	}
+	parsed := parseManifests(file.path, text, l.keys)
+	parsed.hash = hash
+	return parsed, nil
+}

@@ -1,0 +1,261 @@
+package source
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/schedule"
+	"github.com/gitsync-hcp/gitsync/internal/suggest"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// ProfileFile is the name of the profile.
+const ProfileFile = "gitsync.yaml"
+
+// ProfileError says why a revision has no usable profile.
+type ProfileError struct {
+	// Missing is set if there is no profile at all.
+	Missing  bool
+	Problems fleet.Problems
+}
+
+func (e *ProfileError) Error() string {
+	lines := make([]string, len(e.Problems))
+	for i, problem := range e.Problems {
+		lines[i] = problem.Error()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// profileReader collects every fault in a profile, so that one run shows them all.
+type profileReader struct {
+	file     string
+	text     []byte
+	index    int
+	problems fleet.Problems
+}
+
+func (p *profileReader) fault(at, format string, arguments ...any) {
+	p.problems = append(p.problems, fleet.Problem{
+		Severity: fleet.Error, Code: code.InvalidProfile, File: p.file, Path: at,
+		Line: yamldoc.Line(p.text, p.index, tree.ParsePath(at)), Message: fmt.Sprintf(format, arguments...),
+	})
+}
+
+func parseProfile(file string, text []byte) (fleet.Profile, error) {
+	p := &profileReader{file: file, text: text}
+	profile := fleet.DefaultProfile()
+	profile.APIVersion, profile.Kind = "", ""
+	switch documents, err := yamldoc.Parse(text); {
+	case err != nil:
+		p.problems = fleet.Problems{{Severity: fleet.Error, Code: err.Code, File: file, Line: err.Line, Message: err.Message}}
+	case len(documents) != 1:
+		p.fault("", "the profile must be one YAML document, and has %d; gitsync init writes one", len(documents))
+	default:
+		p.index = documents[0].Index
+		p.checkShape(nil, documents[0].Value, reflect.TypeFor[fleet.Profile]())
+		if len(p.problems) == 0 {
+			if err := json.Unmarshal([]byte(tree.JSON(documents[0].Value)), &profile); err != nil {
+				p.fault("", "%v; correct it", err)
+			}
+			p.checkValues(&profile)
+		}
+	}
+	if len(p.problems) > 0 {
+		return profile, &ProfileError{Problems: p.problems}
+	}
+	return profile, nil
+}
+
+// checkShape compares a decoded value with the Go type that it must fill.
+func (p *profileReader) checkShape(at tree.Path, value any, want reflect.Type) {
+	object, isMap := value.(tree.Map)
+	list, isList := value.([]any)
+	switch {
+	case want == reflect.TypeFor[metav1.Duration]():
+		if duration, err := time.ParseDuration(tree.String(value)); err != nil || duration < 0 {
+			p.fault(at.String(), "this is no duration; write one such as 90s, 30m or 4h")
+		}
+	case want.Kind() == reflect.Struct && isMap:
+		fields := map[string]reflect.Type{}
+		var names []string
+		for field := range want.Fields() {
+			fields[field.Tag.Get("json")], names = field.Type, append(names, field.Tag.Get("json"))
+		}
+		for _, key := range tree.Keys(object) {
+			if fields[key] == nil {
+				p.fault(at.Child(key).String(), "unknown key %q; %s", key, suggest.Remedy(key, names))
+			} else {
+				p.checkShape(at.Child(key), object[key], fields[key])
+			}
+		}
+	case want.Kind() == reflect.Slice && isList:
+		for i, item := range list {
+			p.checkShape(at.Item(i), item, want.Elem())
+		}
+	case want.Kind() == reflect.Int && reflect.ValueOf(value).Kind() == reflect.Int64:
+	case want.Kind() != reflect.ValueOf(value).Kind():
+		p.fault(at.String(), "the value has the wrong type; write %s", map[reflect.Kind]string{
+			reflect.Struct: "keys and values", reflect.Slice: "a list, such as [a, b]", reflect.String: "a string",
+			reflect.Int: "a whole number", reflect.Bool: "true or false",
+		}[want.Kind()])
+	}
+}
+
+func (p *profileReader) oneOf(at, value string, allowed ...string) {
+	if value == "" {
+		p.fault(at, "the key is required; set it to %s", strings.Join(allowed, " or "))
+	} else if !slices.Contains(allowed, value) {
+		p.fault(at, "unknown value %q; %s", value, suggest.Remedy(value, allowed))
+	}
+}
+
+func (p *profileReader) positive(at string, value int64) {
+	if value <= 0 {
+		p.fault(at, "the value must be above zero; raise it")
+	}
+}
+
+func (p *profileReader) schedule(at, expression, zone string) {
+	if _, err := schedule.Parse(expression, zone); errors.Is(err, schedule.ErrTimeZone) {
+		p.fault(at+".timeZone", "%v", err)
+	} else if err != nil {
+		p.fault(at+".schedule", "%v", err)
+	}
+}
+
+var (
+	objectName  = regexp.MustCompile(`^[A-Z*][A-Za-z0-9*]*(/[^/ ]+){1,2}$`)
+	kindName    = regexp.MustCompile(`^([a-z0-9.-]+/)*[A-Z][A-Za-z0-9]*(\.[a-z0-9.-]+)?$`)
+	pinnedImage = regexp.MustCompile(`^\S+@sha256:[0-9a-f]{64}$`)
+)
+
+func (p *profileReader) object(at, name string) {
+	if _, err := path.Match(name, ""); err != nil || !objectName.MatchString(name) {
+		p.fault(at, "%q names no object; write Kind/namespace/name, such as NodePool/clusters/prod-web", name)
+	}
+}
+
+func checkRoot(root string) error {
+	if _, err := path.Match(root, ""); err != nil || strings.Contains(root, "**") {
+		return fmt.Errorf("%q is not a usable pattern; use * for one level, since a root is read to any depth", root)
+	}
+	if root == "" || path.IsAbs(root) || strings.Contains(root, `\`) {
+		return fmt.Errorf("%q is not a path in the repository; write it relative to the profile, with forward slashes", root)
+	}
+	return nil
+}
+
+func (p *profileReader) checkValues(profile *fleet.Profile) {
+	defaults := fleet.DefaultProfile()
+	p.oneOf("apiVersion", profile.APIVersion, defaults.APIVersion)
+	p.oneOf("kind", profile.Kind, defaults.Kind)
+	if len(profile.Roots) == 0 {
+		p.fault("roots", "no roots are listed; name the directories that hold the manifests, such as [clusters/*]")
+	}
+	for i, root := range profile.Roots {
+		if err := checkRoot(root); err != nil {
+			p.fault(fmt.Sprintf("roots[%d]", i), "%v", err)
+		} else if !filepath.IsLocal(path.Join(path.Dir(p.file), root)) {
+			p.fault(fmt.Sprintf("roots[%d]", i), "%q is outside the repository; name a path inside it", root)
+		}
+	}
+	for i, pattern := range profile.Exclude {
+		if !doublestar.ValidatePattern(pattern) {
+			p.fault(fmt.Sprintf("exclude[%d]", i), "%q is not a valid pattern; write one such as **/*.sample.yaml", pattern)
+		}
+	}
+	for i, kind := range profile.ExtraKinds {
+		if !kindName.MatchString(kind) || strings.Contains(kind, "CustomResourceDefinition") {
+			p.fault(fmt.Sprintf("extraKinds[%d]", i), "%q cannot be managed; write Kind or Kind.group, and leave CRDs to crds.source", kind)
+		}
+	}
+	p.checkCRDs(&profile.CRDs)
+
+	p.oneOf("rollouts.approval", profile.Rollouts.Approval, "automatic", "required")
+	p.positive("rollouts.maxConcurrentPools", int64(profile.Rollouts.MaxConcurrentPools))
+	p.positive("rollouts.progressTimeout", int64(profile.Rollouts.ProgressTimeout.Duration))
+	for i, window := range profile.Rollouts.Windows {
+		at := fmt.Sprintf("rollouts.windows[%d]", i)
+		p.schedule(at, window.Schedule, window.TimeZone)
+		p.positive(at+".duration", int64(window.Duration.Duration))
+		if strings.HasPrefix(window.Schedule, "@every") {
+			p.fault(at+".schedule", "an interval has no fixed start; write five cron fields")
+		}
+	}
+
+	agent := profile.InPlace.Agent
+	if agent.Image != "" && !pinnedImage.MatchString(agent.Image) {
+		p.fault("inPlace.agent.image", "the agent runs as root on every node, so its image must be pinned; write image@sha256:<digest>")
+	}
+	p.positive("inPlace.agent.batchSize", int64(agent.BatchSize))
+	p.positive("inPlace.agent.timeout", int64(agent.Timeout.Duration))
+
+	p.positive("prune.limit", int64(profile.Prune.Limit))
+	for i, name := range profile.Prune.Allow {
+		if at := fmt.Sprintf("prune.allow[%d]", i); strings.ContainsAny(name, "*?[") {
+			p.fault(at, "consent to a deletion is given per object; write the name without wildcards")
+		} else {
+			p.object(at, name)
+		}
+	}
+
+	p.schedule("drift", profile.Drift.Schedule, profile.Drift.TimeZone)
+	p.oneOf("drift.action", profile.Drift.Action, "correct", "report")
+	for i, rule := range profile.Drift.Ignore {
+		p.object(fmt.Sprintf("drift.ignore[%d].object", i), string(rule.Object))
+		for j, field := range rule.Paths {
+			if parsed := tree.ParsePath(field); len(parsed) == 0 || slices.ContainsFunc(parsed, func(element string) bool {
+				_, isIndex := tree.Index(element)
+				return isIndex
+			}) {
+				p.fault(fmt.Sprintf("drift.ignore[%d].paths[%d]", i, j), "name a field or a whole list, such as spec.replicas or data[ca.crt]")
+			}
+		}
+	}
+	for i, waiver := range profile.Waivers {
+		p.oneOf(fmt.Sprintf("waivers[%d].code", i), waiver.Code, code.Waivable...)
+		p.object(fmt.Sprintf("waivers[%d].object", i), string(waiver.Object))
+	}
+}
+
+func (p *profileReader) checkCRDs(policy *fleet.CRDPolicy) {
+	for i, name := range policy.Platforms {
+		if platform, known := hypershift.CanonicalPlatform(name); known {
+			policy.Platforms[i] = platform
+		} else {
+			p.fault(fmt.Sprintf("crds.platforms[%d]", i), "unknown platform %q; %s", name, suggest.Remedy(name, hypershift.Platforms))
+		}
+	}
+	p.oneOf("crds.featureSet", policy.FeatureSet, "Default", "TechPreviewNoUpgrade")
+	switch source := policy.Source; {
+	case source == fleet.CRDSource{}:
+	case len(policy.Platforms) == 0:
+		p.fault("crds.platforms", "a CRD source needs platforms; list them, or write [None] for the core CRDs alone")
+	case source.Path != "" && source.Git != fleet.GitSource{}:
+		p.fault("crds.source", "both path and git are set; keep one")
+	case source.Path != "" && (path.IsAbs(source.Path) || !filepath.IsLocal(path.Join(path.Dir(p.file), source.Path))):
+		p.fault("crds.source.path", "the path is outside the repository; commit the CRDs, or use crds.source.git")
+	case source.Path == "" && (source.Git.URL == "" || source.Git.Ref == ""):
+		p.fault("crds.source.git", "url and ref are both required; pin a tag or a commit")
+	case credentialInURL.MatchString(source.Git.URL):
+		p.fault("crds.source.git.url", "the URL holds a credential; remove it, and revoke it since it is in Git")
+	}
+}
+
+var credentialInURL = regexp.MustCompile(`^(https?://[^/]*@|\w+://[^/]*:[^/]*@)`)

@@ -1,0 +1,77 @@
+package source
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/ProtonMail/go-crypto/openpgp"
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/object"
+	"github.com/hiddeco/sshsig"
+	"golang.org/x/crypto/ssh"
+)
+
+// signers are the keys whose commits may be read. A nil *signers accepts every commit.
+type signers struct {
+	pgp openpgp.EntityList
+	ssh []ssh.PublicKey
+}
+
+func newSigners(files [][]byte) (*signers, error) {
+	if len(files) == 0 {
+		return nil, nil
+	}
+	s := &signers{}
+	for _, file := range files {
+		found := len(s.pgp) + len(s.ssh)
+		s.pgp = append(s.pgp, readKeyRings(file)...)
+		// An allowed-signers line reads as an authorized key whose options are the principals.
+		for key, _, _, rest, err := ssh.ParseAuthorizedKey(file); err == nil; key, _, _, rest, err = ssh.ParseAuthorizedKey(rest) {
+			s.ssh = append(s.ssh, key)
+		}
+		if len(s.pgp)+len(s.ssh) == found {
+			return nil, errors.New("a --verify-keys file holds no key; give armored OpenPGP public keys, or SSH public keys one to a line")
+		}
+	}
+	return s, nil
+}
+
+// readKeyRings reads every armored block, where the library stops after the first.
+func readKeyRings(file []byte) openpgp.EntityList {
+	const begin = "-----BEGIN PGP "
+	var entities openpgp.EntityList
+	for _, block := range strings.Split(string(file), begin)[1:] {
+		ring, _ := openpgp.ReadArmoredKeyRing(strings.NewReader(begin + block))
+		entities = append(entities, ring...)
+	}
+	return entities
+}
+
+func (s *signers) verify(commit *object.Commit) error {
+	if s == nil {
+		return nil
+	}
+	if commit.PGPSignature == "" {
+		return fmt.Errorf("commit %.12s is not signed; push a commit signed by one of the --verify-keys", commit.Hash)
+	}
+	signed := &plumbing.MemoryObject{}
+	if err := commit.EncodeWithoutSignature(signed); err != nil {
+		return err
+	}
+	reader, err := signed.Reader()
+	if err != nil {
+		return err
+	}
+	if signature, err := sshsig.Unarmor([]byte(commit.PGPSignature)); err == nil {
+		for _, key := range s.ssh {
+			if bytes.Equal(key.Marshal(), signature.PublicKey.Marshal()) && sshsig.Verify(reader, signature, key, signature.HashAlgorithm, "git") == nil {
+				return nil
+			}
+		}
+	} else if _, err := openpgp.CheckArmoredDetachedSignature(s.pgp, reader, strings.NewReader(commit.PGPSignature), nil); err == nil {
+		return nil
+	}
+	return fmt.Errorf("commit %.12s has no valid signature by any of the --verify-keys; sign it with one of them, or add the signer's key", commit.Hash)
+}

@@ -1,0 +1,154 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"strings"
+	"time"
+
+	"filippo.io/age"
+	agearmor "filippo.io/age/armor"
+	"github.com/ProtonMail/go-crypto/openpgp"
+	pgparmor "github.com/ProtonMail/go-crypto/openpgp/armor"
+	"github.com/getsops/sops/v3"
+	"github.com/getsops/sops/v3/aes"
+	"github.com/getsops/sops/v3/config"
+	"github.com/getsops/sops/v3/keyservice"
+	"github.com/getsops/sops/v3/stores/dotenv"
+	"github.com/getsops/sops/v3/stores/ini"
+	"github.com/getsops/sops/v3/stores/json"
+	"github.com/getsops/sops/v3/stores/yaml"
+	"google.golang.org/grpc"
+
+	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
+)
+
+// Keys open files that SOPS encrypted.
+type Keys struct {
+	// Age holds age identities, one to a line. PGP holds armored private keys without a passphrase.
+	Age, PGP []byte
+	// GnuPG lets SOPS run gpg on the key ring in GNUPGHOME.
+	GnuPG bool
+	// KMS lets SOPS call AWS KMS, GCP KMS, Azure Key Vault and Vault with the environment's credentials.
+	// It is a separate consent because the file, and so the repository, names the service to call.
+	KMS bool
+}
+
+// keyring is a SOPS key service that uses only the keys it was given. A nil *keyring opens nothing.
+type keyring struct {
+	keyservice.LocalClient
+	age        []age.Identity
+	pgp        openpgp.EntityList
+	gnuPG, kms bool
+}
+
+func newKeyring(keys Keys) (*keyring, error) {
+	if len(keys.Age)+len(keys.PGP) == 0 && !keys.GnuPG && !keys.KMS {
+		return nil, nil
+	}
+	ring := &keyring{LocalClient: keyservice.NewLocalClient(), pgp: readKeyRings(keys.PGP), gnuPG: keys.GnuPG, kms: keys.KMS}
+	if len(keys.PGP) > 0 && len(ring.pgp.DecryptionKeys()) == 0 {
+		return nil, errors.New("the PGP key cannot decrypt; export it with gpg --export-secret-keys --armor")
+	}
+	if len(keys.Age) > 0 {
+		var err error
+		if ring.age, err = age.ParseIdentities(bytes.NewReader(keys.Age)); err != nil {
+			return nil, errors.New("the age key does not parse; give the output of age-keygen")
+		}
+	}
+	return ring, nil
+}
+
+// Decrypt opens a file's data key.
+func (k *keyring) Decrypt(ctx context.Context, request *keyservice.DecryptRequest, options ...grpc.CallOption) (*keyservice.DecryptResponse, error) {
+	var plain io.Reader
+	err := errors.New("no such key is configured")
+	sealed := bytes.NewReader(request.Ciphertext)
+	switch request.Key.KeyType.(type) {
+	case *keyservice.Key_AgeKey:
+		if len(k.age) > 0 {
+			plain, err = age.Decrypt(agearmor.NewReader(sealed), k.age...)
+		}
+	case *keyservice.Key_PgpKey:
+		if plain, err = k.decryptPGP(sealed); err != nil && k.gnuPG {
+			return k.LocalClient.Decrypt(ctx, request, options...)
+		}
+	default:
+		if k.kms {
+			return k.LocalClient.Decrypt(ctx, request, options...)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	dataKey, err := io.ReadAll(plain)
+	return &keyservice.DecryptResponse{Plaintext: dataKey}, err
+}
+
+func (k *keyring) decryptPGP(sealed io.Reader) (io.Reader, error) {
+	block, err := pgparmor.Decode(sealed)
+	if err != nil {
+		return nil, err
+	}
+	message, err := openpgp.ReadMessage(block.Body, k.pgp, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	return message.UnverifiedBody, nil
+}
+
+func sopsStore(file string) sops.Store {
+	stores := config.NewStoresConfig()
+	switch strings.ToLower(path.Ext(file)) {
+	case ".yaml", ".yml":
+		return yaml.NewStore(&stores.YAML)
+	case ".json":
+		return json.NewStore(&stores.JSON)
+	case ".env":
+		return dotenv.NewStore(&stores.Dotenv)
+	case ".ini":
+		return ini.NewStore(&stores.INI)
+	}
+	return json.NewBinaryStore(&stores.JSONBinary)
+}
+
+// open decrypts a file if SOPS encrypted it for one of the keys. Any other file comes back as it is.
+func (k *keyring) open(file string, text []byte) (plain []byte, decrypted bool, err error) {
+	if k == nil {
+		return text, false, nil
+	}
+	normalized := yamldoc.Normalize(text)
+	if !bytes.Contains(normalized, []byte("ENC[AES256_GCM,")) {
+		return text, false, nil
+	}
+	if _, fault := yamldoc.Parse(normalized); fault != nil && isManifestName(file) {
+		return text, false, nil // The caller reports this, and SOPS is spared a file beyond the limits.
+	}
+	store := sopsStore(file)
+	sealed, err := store.LoadEncryptedFile(normalized)
+	if err != nil {
+		return nil, false, errors.New("the file holds SOPS ciphertext without valid sops metadata; encrypt it again from the plain text")
+	}
+	dataKey, err := sealed.Metadata.GetDataKeyWithKeyServices([]keyservice.KeyServiceClient{k}, sops.DefaultDecryptionOrder)
+	if err != nil {
+		return text, false, nil //nolint:nilerr // Without a fitting key the objects are marked as encrypted.
+	}
+	cipher := aes.NewCipher()
+	computed, err := sealed.Decrypt(dataKey, cipher)
+	stored, macErr := cipher.Decrypt(sealed.Metadata.MessageAuthenticationCode, dataKey, sealed.Metadata.LastModified.Format(time.RFC3339))
+	if err != nil || macErr != nil || stored != computed {
+		return nil, false, errors.New("the file was edited after SOPS encrypted it, so its MAC does not match; restore it and edit it with sops")
+	}
+	if plain, err = store.EmitPlainFile(sealed.Branches); err != nil {
+		return nil, false, fmt.Errorf("the decrypted file cannot be written as %s; encrypt it again", path.Ext(file))
+	}
+	return plain, true, nil
+}
+
+func isManifestName(file string) bool {
+	return isRelevant(&entry{name: path.Base(file)})
+}
