@@ -217,19 +217,31 @@ func (m *inputModel) addDocuments(reason, list, key string, hash func(text strin
 	return input
 }
 
-// MeansTheSame reports whether two config texts decode to the same documents, however they are written.
-func MeansTheSame(before, after string) bool {
-	meaning := func(text string) []string {
-		var decoded []string
-		for _, document := range ParseConfig(text) {
-			if document.Err != nil || tree.String(document.Content, "apiVersion") == machineConfigAPI {
-				decoded = append(decoded, document.hashed)
-			} else {
-				decoded = append(decoded, tree.JSON(document.Content))
+// HashesTheSame reports whether two sets of config texts give a pool the same hash.
+func HashesTheSame(before, after []string) bool {
+	return sameDocuments(before, after, func(document Document) string { return document.hashed })
+}
+
+// MeansTheSame reports whether two sets of config texts decode to the same documents, however they are written.
+func MeansTheSame(before, after []string) bool {
+	return sameDocuments(before, after, func(document Document) string {
+		if document.Err != nil || tree.String(document.Content, "apiVersion") == machineConfigAPI {
+			return document.hashed
+		}
+		return tree.JSON(document.Content)
+	})
+}
+
+func sameDocuments(before, after []string, form func(Document) string) bool {
+	sorted := func(texts []string) []string {
+		var forms []string
+		for _, text := range texts {
+			for _, document := range ParseConfig(text) {
+				forms = append(forms, form(document))
 			}
 		}
-		slices.Sort(decoded)
-		return decoded
+		slices.Sort(forms)
+		return forms
 	}
-	return slices.Equal(meaning(before), meaning(after))
+	return slices.Equal(sorted(before), sorted(after))
 }

@@ -1,6 +1,7 @@
 package hypershift
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -105,3 +106,16 @@ func RunsNodeCA(cluster tree.Map) bool {
 
 // RegionPaths are the HostedCluster fields that place a cluster. Changing one strands its cloud resources.
 var RegionPaths = []string{"spec.platform.aws.region", "spec.platform.gcp.region", "spec.platform.powervs.region", "spec.platform.powervs.zone"}
+
+// NodeKeys names what a pool puts on its Nodes: "label:<key>" and "taint:<key>:<effect>", sorted.
+func NodeKeys(pool tree.Map) []string {
+	var keys []string
+	for key := range tree.Object(pool, "spec", "nodeLabels") {
+		keys = append(keys, "label:"+key)
+	}
+	for _, taint := range tree.List(pool, "spec", "taints") {
+		keys = append(keys, "taint:"+tree.String(taint, "key")+":"+tree.String(taint, "effect"))
+	}
+	slices.Sort(keys)
+	return keys
+}

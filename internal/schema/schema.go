@@ -1,0 +1,203 @@
+// Package schema defaults and validates HostedClusters and NodePools as the API server would, without one.
+//
+// A CRD is decoded when it is first needed, and its CEL rules are compiled only to validate a change.
+package schema
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel/model"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	"k8s.io/apiserver/pkg/cel/common"
+	"k8s.io/utils/lru"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/suggest"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// ErrNotFound says that there is no CRD for a kind.
+var ErrNotFound = errors.New("no CRD")
+
+// CRDName returns the name of the CRD for HostedCluster or NodePool.
+func CRDName(kind string) string {
+	return strings.ToLower(kind) + "s." + hypershift.Group
+}
+
+// Schema is the v1beta1 schema of one kind.
+type Schema struct {
+	shape     *structural.Structural
+	validator func() (validation.SchemaValidator, error)
+	rules     func() *cel.Validator
+}
+
+// loaded keeps schemas between plans, by the digest of their CRD.
+var loaded = lru.New(8)
+
+// For returns the schema of a kind in a feature set.
+func For(kind string, crds []*fleet.CRD, featureSet string) (*Schema, error) {
+	i := slices.IndexFunc(crds, func(crd *fleet.CRD) bool { return crd.Name == CRDName(kind) && crd.In(featureSet) })
+	if i < 0 {
+		return nil, ErrNotFound
+	}
+	key := kind + crds[i].Digest
+	if cached, ok := loaded.Get(key); ok {
+		return cached.(*Schema), nil
+	}
+	schema, err := load(crds[i])
+	if err != nil {
+		return nil, fmt.Errorf("the CRD in %s is not usable: %w", crds[i].File, err)
+	}
+	loaded.Add(key, schema)
+	return schema, nil
+}
+
+func load(crd *fleet.CRD) (*Schema, error) {
+	content, err := crd.Decode()
+	if err != nil {
+		return nil, err
+	}
+	versions := tree.List(content, "spec", "versions")
+	i := slices.IndexFunc(versions, func(version any) bool {
+		return hypershift.Group+"/"+tree.String(version, "name") == hypershift.APIVersion
+	})
+	if i < 0 {
+		return nil, fmt.Errorf("it does not define %s", hypershift.APIVersion)
+	}
+	// gitsync never writes status, and compiling its rules would be wasted.
+	definition := tree.With(tree.Object(versions[i], "schema", "openAPIV3Schema"), nil, "properties", "status")
+	var versioned apiextensionsv1.JSONSchemaProps
+	var properties apiextensions.JSONSchemaProps
+	if err := utiljson.Unmarshal([]byte(tree.JSON(definition)), &versioned); err != nil {
+		return nil, err
+	}
+	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(&versioned, &properties, nil); err != nil {
+		return nil, err
+	}
+	shape, err := structural.NewStructural(&properties)
+	if err != nil {
+		return nil, err
+	}
+	return &Schema{
+		shape: shape,
+		validator: sync.OnceValues(func() (validation.SchemaValidator, error) {
+			validator, _, err := validation.NewSchemaValidator(&properties)
+			return validator, err
+		}),
+		rules: sync.OnceValue(func() *cel.Validator { return cel.NewValidator(shape, true, celconfig.PerCallLimit) }),
+	}, nil
+}
+
+// Default returns the object with the CRD's defaults filled in.
+func (s *Schema) Default(object tree.Map) tree.Map {
+	spec, ok := s.shape.Properties["spec"]
+	if !ok || object["spec"] == nil {
+		return object
+	}
+	filled := runtime.DeepCopyJSONValue(object["spec"])
+	defaulting.Default(filled, &spec)
+	return tree.With(object, filled, "spec")
+}
+
+// Fault is one reason for which the API server would refuse an object.
+type Fault struct {
+	Code, Path, Message string
+}
+
+// Validate checks a defaulted object, as an update of old unless that is nil.
+func (s *Schema) Validate(object, old tree.Map) []Fault {
+	object = runtime.DeepCopyJSON(tree.With(object, nil, "status"))
+	var faults []Fault
+	for _, path := range pruning.PruneWithOptions(object, s.shape, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}) {
+		faults = append(faults, s.unknownField(tree.ParsePath(path)))
+	}
+
+	errs := s.check(object, tree.With(old, nil, "status"))
+	var onCreate field.ErrorList
+	if len(errs) > 0 && old != nil {
+		onCreate = s.check(object, nil)
+	}
+	for _, err := range errs {
+		fault := Fault{Code: code.InvalidField, Path: strings.TrimPrefix(err.Field, "<nil>")}
+		detail := strings.TrimSuffix(strings.Join(strings.Fields(err.Detail), " "), ".")
+		switch {
+		case err.Type == field.ErrorTypeRequired && detail == "":
+			fault.Message = "the field is required; set it"
+		case old != nil && !slices.ContainsFunc(onCreate, func(other *field.Error) bool { return other.Error() == err.Error() }):
+			fault.Code = code.ImmutableField
+			fault.Message = fmt.Sprintf("the API server would refuse this edit (%s); undo it, or create a new %s under another name", detail, object["kind"])
+		case detail == "":
+			fault.Message = fmt.Sprintf("the API server would refuse this (%s); correct the value", err.Type)
+		default:
+			fault.Message = fmt.Sprintf("the API server would refuse this (%s); correct the value", detail)
+		}
+		faults = append(faults, fault)
+	}
+	return faults
+}
+
+func (s *Schema) check(object, old tree.Map) field.ErrorList {
+	validator, err := s.validator()
+	if err != nil {
+		return field.ErrorList{field.InternalError(nil, err)}
+	}
+	var errs field.ErrorList
+	var previous any
+	var options []cel.Option
+	if old == nil {
+		errs = validation.ValidateCustomResource(nil, object, validator)
+	} else {
+		// Ratcheting excuses what was invalid before and has not changed.
+		correlated := common.NewCorrelatedObject(object, old, &model.Structural{Structural: s.shape})
+		errs = validation.ValidateCustomResourceUpdate(nil, object, old, validator, validation.WithRatcheting(correlated))
+		previous, options = old, []cel.Option{cel.WithRatcheting(correlated)}
+	}
+	errs = append(errs, listtype.ValidateListSetsAndMaps(nil, s.shape, object)...)
+
+	// Like the server, run no rule on a value of the wrong shape.
+	blocking := []field.ErrorType{field.ErrorTypeNotSupported, field.ErrorTypeRequired, field.ErrorTypeTooLong, field.ErrorTypeTooMany, field.ErrorTypeTypeInvalid}
+	if slices.ContainsFunc(errs, func(err *field.Error) bool { return slices.Contains(blocking, err.Type) }) {
+		return errs
+	}
+	broken, _ := s.rules().Validate(context.Background(), nil, s.shape, object, previous, celconfig.RuntimeCELCostBudget, options...)
+	return append(errs, broken...)
+}
+
+// formerNames are fields of earlier API versions that no spelling distance would find.
+var formerNames = map[string]string{"nodeCount": "replicas", "nodePoolManagement": "management", "podCIDR": "clusterNetwork", "serviceCIDR": "serviceNetwork", "machineCIDR": "machineNetwork"}
+
+func (s *Schema) unknownField(path tree.Path) Fault {
+	parent, name := s.shape, path[len(path)-1]
+	for _, element := range path[:len(path)-1] {
+		if _, isIndex := tree.Index(element); isIndex && parent.Items != nil {
+			parent = parent.Items
+		} else if child, ok := parent.Properties[element]; ok {
+			parent = &child
+		}
+	}
+	meant := name
+	if _, exists := parent.Properties[formerNames[name]]; exists {
+		meant = formerNames[name]
+	}
+	return Fault{code.UnknownField, path.String(),
+		fmt.Sprintf("unknown field %q; %s", name, suggest.Remedy(meant, slices.Collect(maps.Keys(parent.Properties))))}
+}

@@ -1,0 +1,308 @@
+// Package state defines what gitsync remembers in the management cluster, and stores it in ConfigMaps.
+//
+// Records hold no secret: content appears only as a digest under a random key. Every record carries
+// a format version, and one newer than this binary knows is refused, never rewritten.
+// A record that was handed out is immutable; Store.Update edits a copy.
+package state
+
+import (
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// FormatVersion is the version of the records that this binary writes.
+const FormatVersion = 1
+
+// The labels and annotations that gitsync reads and writes on managed objects.
+const (
+	// InstanceLabel names the instance that manages an object. It is a filter and a claim, never a licence to delete.
+	InstanceLabel = "gitsync.hcp/instance"
+	// SuspendAnnotation, if "true" on a HostedCluster, stops every write for it.
+	SuspendAnnotation = "gitsync.hcp/suspend"
+	// DeliveryAnnotation, if "rollout" on a HostedCluster, switches off aliases and withholding for it.
+	DeliveryAnnotation = "gitsync.hcp/delivery"
+	// AgentAnnotation, if "false" on a HostedCluster, keeps the node agent out of it.
+	AgentAnnotation = "gitsync.hcp/agent"
+	// PauseAnnotation marks a pool that gitsync paused, and holds what to put back.
+	PauseAnnotation = "gitsync.hcp/pause"
+	// NudgeAnnotation changes to make the operator copy a cluster's sources again.
+	NudgeAnnotation = "gitsync.hcp/sources"
+
+	// NextSSHKey is the key under which a Secret holds an SSH key that only the agent delivers.
+	NextSSHKey = "gitsync.next-id_rsa.pub"
+)
+
+// Instance is the record of one named gitsync.
+type Instance struct {
+	// Commit is the newest commit that a pass was made for.
+	Commit   string    `json:"commit,omitempty"`
+	SyncedAt time.Time `json:"syncedAt,omitzero"`
+	// Problems are the errors of that pass that belong to no cluster.
+	Problems fleet.Problems `json:"problems,omitempty"`
+	// DriftCheckedAt lets a restart tell whether a scheduled run was missed.
+	DriftCheckedAt time.Time `json:"driftCheckedAt,omitzero"`
+	// Drift lists the objects that differ from Git and were not corrected.
+	Drift []string       `json:"drift,omitempty"`
+	CRDs  map[string]CRD `json:"crds,omitempty"`
+}
+
+// CRD is a definition as gitsync last applied it.
+type CRD struct {
+	Digest     string `json:"digest"`
+	Generation int64  `json:"generation"`
+}
+
+// Entry is one managed object in the inventory, which alone decides what may be deleted.
+type Entry struct {
+	APIVersion string `json:"apiVersion"`
+	File       string `json:"file,omitempty"`
+	// Declared is the digest of the object in Git when it was last applied whole, and Applied that of
+	// what was sent for it; they differ under an alias or a withheld field. Both are empty until then.
+	Declared string `json:"declared,omitempty"`
+	Applied  string `json:"applied,omitempty"`
+}
+
+// Cluster is the record of one hosted cluster.
+type Cluster struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// UID is that of the HostedCluster when last seen, so that one deleted by someone else is not simply made again.
+	UID string `json:"uid,omitempty"`
+	// Managed is false for a cluster that is not in Git, but whose pools a shared source rolls.
+	Managed   bool `json:"managed,omitempty"`
+	Suspended bool `json:"suspended,omitempty"`
+
+	Declared hypershift.Declared `json:"declared,omitempty"`
+	Aliases  []Alias             `json:"aliases,omitempty"`
+	Withheld []Withheld          `json:"withheld,omitempty"`
+	Waiting  []Waiting           `json:"waiting,omitempty"`
+	Problems fleet.Problems      `json:"problems,omitempty"`
+	Pools    map[string]*Pool    `json:"pools,omitempty"`
+	Delivery Delivery            `json:"delivery,omitzero"`
+}
+
+// ID returns the ID of the HostedCluster.
+func (c *Cluster) ID() fleet.ID {
+	return fleet.NewID(hypershift.HostedCluster, c.Namespace, c.Name)
+}
+
+// Pool returns the record of a pool, adding it if need be. It is for use within Store.Update.
+func (c *Cluster) Pool(name string) *Pool {
+	if c.Pools == nil {
+		c.Pools = map[string]*Pool{}
+	}
+	if c.Pools[name] == nil {
+		c.Pools[name] = &Pool{}
+	}
+	return c.Pools[name]
+}
+
+// Alias says that a reference keeps its live name while Git uses another.
+type Alias struct {
+	Path string `json:"path"`
+	// Git is empty for the placeholder trust bundle.
+	Git  string `json:"git"`
+	Live string `json:"live"`
+}
+
+// Withheld is a change that the agent delivers to nodes and that is kept from the live objects.
+type Withheld struct {
+	Object string `json:"object"`
+	Path   string `json:"path"`
+	// Source names the Secret or ConfigMap that the field would.
+	Source string `json:"source,omitempty"`
+	// Mirrors are the added rules. Pool is set if they are for one pool only.
+	Mirrors []hypershift.Mirror `json:"mirrors,omitempty"`
+	Pool    string              `json:"pool,omitempty"`
+	// Kept is the value that a HostedCluster's field keeps.
+	Kept any `json:"kept,omitempty"`
+	// Lacking says what does not get the change.
+	Lacking string `json:"lacking"`
+}
+
+// Waiting is a rollout, or the recreation of a cluster, that may not start yet.
+type Waiting struct {
+	// ID is bound to the exact change, and is what an approval names.
+	ID      string   `json:"id"`
+	Pools   []string `json:"pools,omitempty"`
+	Nodes   int      `json:"nodes,omitempty"`
+	Reasons []string `json:"reasons,omitempty"`
+	// For is what it waits for, and Message says so in a sentence.
+	For     string `json:"for"`
+	Message string `json:"message"`
+	// Drift is set if no commit asked for it.
+	Drift bool `json:"drift,omitempty"`
+}
+
+// Pool is the record of one NodePool.
+type Pool struct {
+	// Applied is the digest of the rollout inputs that gitsync last set.
+	Applied string `json:"applied,omitempty"`
+	// Built is the digest of those that the nodes were built from; it lags while the pool is paused or stalled.
+	Built string `json:"built,omitempty"`
+	// Pending says what changed meanwhile.
+	Pending []string `json:"pending,omitempty"`
+	Rollout *Rollout `json:"rollout,omitempty"`
+	// NodeKeys are the label keys and taints that the pool has declared and its Nodes may still carry.
+	NodeKeys []string `json:"nodeKeys,omitempty"`
+}
+
+// Phase is how far a rollout has come.
+type Phase string
+
+// The phases of a rollout, in order.
+const (
+	// Writing: the slot is taken, and the changes may be partly written.
+	Writing Phase = "writing"
+	// Settling: all is written, and the pool stays paused until the operator has caught up.
+	Settling Phase = "settling"
+	Rolling  Phase = "rolling"
+)
+
+// Rollout follows one pool from the first write to the real end.
+type Rollout struct {
+	ID     string `json:"id"`
+	Commit string `json:"commit,omitempty"`
+	Phase  Phase  `json:"phase"`
+	// From and Target are digests of the pool's rollout inputs.
+	From   string `json:"from"`
+	Target string `json:"target"`
+	// Gated is false where the pool is only paused for the writes, and no node is expected to change.
+	Gated bool `json:"gated,omitempty"`
+	// ConfigHash and TemplateHash are the operator's hashes from before. One that is expected to change
+	// must have done so, or status from before the change would look like its end.
+	ConfigHash     string `json:"configHash,omitempty"`
+	TemplateHash   string `json:"templateHash,omitempty"`
+	ExpectConfig   bool   `json:"expectConfig,omitempty"`
+	ExpectTemplate bool   `json:"expectTemplate,omitempty"`
+	Certain        bool   `json:"certain,omitempty"`
+	// CoreConfigs holds the resource versions of the core ignition ConfigMaps from before, of which CoreChanges must change.
+	CoreConfigs map[string]string `json:"coreConfigs,omitempty"`
+	CoreChanges int               `json:"coreChanges,omitempty"`
+
+	StartedAt    time.Time `json:"startedAt"`
+	ProgressedAt time.Time `json:"progressedAt"`
+	Nodes        int       `json:"nodes"`
+	Updated      int       `json:"updated"`
+	// Message says what the rollout is waiting on, or why it is stuck.
+	Message string `json:"message,omitempty"`
+	Stuck   bool   `json:"stuck,omitempty"`
+}
+
+// Delivery is how far the cluster's sources have got beyond the objects that gitsync applies.
+type Delivery struct {
+	// Sources holds the digest of each referenced source's content when it was last seen.
+	Sources   map[string]string `json:"sources,omitempty"`
+	Rotations []Rotation        `json:"rotations,omitempty"`
+	// Flushed is the digest of the content that ignition-server was last seen to serve.
+	Flushed string `json:"flushed,omitempty"`
+	Flush   *Flush `json:"flush,omitempty"`
+	// NodeSpecs holds, by pool, the digest of the labels and taints that its Nodes last got.
+	NodeSpecs map[string]string `json:"nodeSpecs,omitempty"`
+	// Nodes is the progress of labels and taints while they are under way.
+	Nodes Stage `json:"nodes,omitzero"`
+	// Agent is the agent's progress by pool. AgentRevision is the digest of what it has finished delivering.
+	Agent         []AgentPool `json:"agent,omitempty"`
+	AgentRevision string      `json:"agentRevision,omitempty"`
+	// AgentInstalled is set while the hosted cluster may hold the agent. AgentError is why it cannot be driven.
+	AgentInstalled bool   `json:"agentInstalled,omitempty"`
+	AgentError     string `json:"agentError,omitempty"`
+}
+
+// Flush is a restart of ignition-server that is under way.
+type Flush struct {
+	Content string `json:"content"`
+	// Pods holds the UIDs of the pods from before the tokens were patched. Listed tells none from not yet known.
+	Pods   []string `json:"pods,omitempty"`
+	Listed bool     `json:"listed,omitempty"`
+	// Targets holds each pool's target hash from before, which must not move.
+	Targets   map[string]string `json:"targets,omitempty"`
+	StartedAt time.Time         `json:"startedAt"`
+}
+
+// Rotation answers, for the latest change of one source, whether the old content may be revoked.
+type Rotation struct {
+	Object    string    `json:"object"`
+	Path      string    `json:"path"`
+	StartedAt time.Time `json:"startedAt"`
+	Source    Stage     `json:"source"`
+	Copy      Stage     `json:"controlPlaneCopy"`
+	// BootPayload and Nodes are left out for a source that nodes do not use.
+	BootPayload Stage `json:"bootPayload,omitzero"`
+	Nodes       Stage `json:"runningNodes,omitzero"`
+}
+
+// Stages returns the stages that apply, in order.
+func (r Rotation) Stages() []NamedStage {
+	stages := []NamedStage{{"source", r.Source}, {"control-plane copy", r.Copy}}
+	if r.Nodes.State != "" {
+		stages = append(stages, NamedStage{"boot payload", r.BootPayload}, NamedStage{"running nodes", r.Nodes})
+	}
+	return stages
+}
+
+// Count returns how many stages are in the given state.
+func (r Rotation) Count(state StageState) int {
+	count := 0
+	for _, stage := range r.Stages() {
+		if stage.State == state {
+			count++
+		}
+	}
+	return count
+}
+
+// Revocable reports whether nothing uses the old content any more.
+func (r Rotation) Revocable() bool {
+	return r.Count(Done) == len(r.Stages())
+}
+
+// StageState says whether a change has arrived somewhere.
+type StageState string
+
+// The states of a stage. Unverified: it should arrive, but gitsync cannot see it. NotReachable: it will not arrive.
+const (
+	Done         StageState = "done"
+	Pending      StageState = "pending"
+	Unverified   StageState = "unverified"
+	NotReachable StageState = "not reachable"
+)
+
+// Stage is the state of one leg of a delivery.
+type Stage struct {
+	State   StageState `json:"state"`
+	Message string     `json:"message,omitempty"`
+}
+
+// NamedStage is a Stage with its name.
+type NamedStage struct {
+	Name string
+	Stage
+}
+
+// AgentPool is the agent's progress on one pool.
+type AgentPool struct {
+	Pool    string `json:"pool"`
+	Done    int    `json:"done"`
+	Pending int    `json:"pending"`
+	Failed  int    `json:"failed"`
+	Halted  bool   `json:"halted,omitempty"`
+	Message string `json:"message,omitempty"`
+}
+
+// Busy reports whether some delivery is still under way.
+func (d Delivery) Busy() bool {
+	for _, rotation := range d.Rotations {
+		if rotation.Count(Pending) > 0 {
+			return true
+		}
+	}
+	for _, pool := range d.Agent {
+		if pool.Pending > 0 && !pool.Halted {
+			return true
+		}
+	}
+	return d.Flush != nil || d.Nodes.State == Pending || d.AgentError != ""
+}
