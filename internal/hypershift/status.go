@@ -124,15 +124,18 @@ type Machines struct {
 	Converged  bool
 }
 
-// MachinesResource returns the Cluster API resource that carries out the pool's rollouts.
-func MachinesResource(pool tree.Map) string {
+// ClusterAPIGroup is the API group of Machines and what owns them.
+const ClusterAPIGroup = "cluster.x-k8s.io"
+
+// MachinesKind returns the Cluster API kind that carries out the pool's rollouts.
+func MachinesKind(pool tree.Map) string {
 	if UpdatesInPlace(pool) {
-		return "machinesets"
+		return "MachineSet"
 	}
-	return "machinedeployments"
+	return "MachineDeployment"
 }
 
-// ReadMachines reads the object of MachinesResource. It sees the rollouts that set no condition on the pool.
+// ReadMachines reads the object of MachinesKind. It sees the rollouts that set no condition on the pool.
 func ReadMachines(pool, machines tree.Map) Machines {
 	completed, _ := CompletedHashes(pool)
 	wanted := tree.Int(machines, "spec", "replicas")

@@ -75,6 +75,8 @@ type Work struct {
 	Forget  []fleet.ID
 	// Unsettled lists the objects from Git that this pass will not get applied whole.
 	Unsettled []fleet.ID
+	// Absent lists the sources that the plan looked for and the view did not have.
+	Absent []fleet.ID
 	// Deferred is set if a deletion waits for something else to happen first.
 	Deferred bool
 }

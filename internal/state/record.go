@@ -6,6 +6,7 @@
 package state
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
@@ -99,6 +100,16 @@ func (c *Cluster) Pool(name string) *Pool {
 	return c.Pools[name]
 }
 
+// Awaits reports whether the rollout with this ID has yet to be written in full.
+func (c *Cluster) Awaits(rollout string) bool {
+	for _, pool := range c.Pools {
+		if pool.Rollout != nil && pool.Rollout.ID == rollout && pool.Rollout.Phase == Writing {
+			return true
+		}
+	}
+	return slices.ContainsFunc(c.Waiting, func(waiting Waiting) bool { return waiting.ID == rollout })
+}
+
 // Alias says that a reference keeps its live name while Git uses another.
 type Alias struct {
 	Path string `json:"path"`
@@ -189,120 +200,4 @@ type Rollout struct {
 	// Message says what the rollout is waiting on, or why it is stuck.
 	Message string `json:"message,omitempty"`
 	Stuck   bool   `json:"stuck,omitempty"`
-}
-
-// Delivery is how far the cluster's sources have got beyond the objects that gitsync applies.
-type Delivery struct {
-	// Sources holds the digest of each referenced source's content when it was last seen.
-	Sources   map[string]string `json:"sources,omitempty"`
-	Rotations []Rotation        `json:"rotations,omitempty"`
-	// Flushed is the digest of the content that ignition-server was last seen to serve.
-	Flushed string `json:"flushed,omitempty"`
-	Flush   *Flush `json:"flush,omitempty"`
-	// NodeSpecs holds, by pool, the digest of the labels and taints that its Nodes last got.
-	NodeSpecs map[string]string `json:"nodeSpecs,omitempty"`
-	// Nodes is the progress of labels and taints while they are under way.
-	Nodes Stage `json:"nodes,omitzero"`
-	// Agent is the agent's progress by pool. AgentRevision is the digest of what it has finished delivering.
-	Agent         []AgentPool `json:"agent,omitempty"`
-	AgentRevision string      `json:"agentRevision,omitempty"`
-	// AgentInstalled is set while the hosted cluster may hold the agent. AgentError is why it cannot be driven.
-	AgentInstalled bool   `json:"agentInstalled,omitempty"`
-	AgentError     string `json:"agentError,omitempty"`
-}
-
-// Flush is a restart of ignition-server that is under way.
-type Flush struct {
-	Content string `json:"content"`
-	// Pods holds the UIDs of the pods from before the tokens were patched. Listed tells none from not yet known.
-	Pods   []string `json:"pods,omitempty"`
-	Listed bool     `json:"listed,omitempty"`
-	// Targets holds each pool's target hash from before, which must not move.
-	Targets   map[string]string `json:"targets,omitempty"`
-	StartedAt time.Time         `json:"startedAt"`
-}
-
-// Rotation answers, for the latest change of one source, whether the old content may be revoked.
-type Rotation struct {
-	Object    string    `json:"object"`
-	Path      string    `json:"path"`
-	StartedAt time.Time `json:"startedAt"`
-	Source    Stage     `json:"source"`
-	Copy      Stage     `json:"controlPlaneCopy"`
-	// BootPayload and Nodes are left out for a source that nodes do not use.
-	BootPayload Stage `json:"bootPayload,omitzero"`
-	Nodes       Stage `json:"runningNodes,omitzero"`
-}
-
-// Stages returns the stages that apply, in order.
-func (r Rotation) Stages() []NamedStage {
-	stages := []NamedStage{{"source", r.Source}, {"control-plane copy", r.Copy}}
-	if r.Nodes.State != "" {
-		stages = append(stages, NamedStage{"boot payload", r.BootPayload}, NamedStage{"running nodes", r.Nodes})
-	}
-	return stages
-}
-
-// Count returns how many stages are in the given state.
-func (r Rotation) Count(state StageState) int {
-	count := 0
-	for _, stage := range r.Stages() {
-		if stage.State == state {
-			count++
-		}
-	}
-	return count
-}
-
-// Revocable reports whether nothing uses the old content any more.
-func (r Rotation) Revocable() bool {
-	return r.Count(Done) == len(r.Stages())
-}
-
-// StageState says whether a change has arrived somewhere.
-type StageState string
-
-// The states of a stage. Unverified: it should arrive, but gitsync cannot see it. NotReachable: it will not arrive.
-const (
-	Done         StageState = "done"
-	Pending      StageState = "pending"
-	Unverified   StageState = "unverified"
-	NotReachable StageState = "not reachable"
-)
-
-// Stage is the state of one leg of a delivery.
-type Stage struct {
-	State   StageState `json:"state"`
-	Message string     `json:"message,omitempty"`
-}
-
-// NamedStage is a Stage with its name.
-type NamedStage struct {
-	Name string
-	Stage
-}
-
-// AgentPool is the agent's progress on one pool.
-type AgentPool struct {
-	Pool    string `json:"pool"`
-	Done    int    `json:"done"`
-	Pending int    `json:"pending"`
-	Failed  int    `json:"failed"`
-	Halted  bool   `json:"halted,omitempty"`
-	Message string `json:"message,omitempty"`
-}
-
-// Busy reports whether some delivery is still under way.
-func (d Delivery) Busy() bool {
-	for _, rotation := range d.Rotations {
-		if rotation.Count(Pending) > 0 {
-			return true
-		}
-	}
-	for _, pool := range d.Agent {
-		if pool.Pending > 0 && !pool.Halted {
-			return true
-		}
-	}
-	return d.Flush != nil || d.Nodes.State == Pending || d.AgentError != ""
 }

@@ -63,10 +63,11 @@ type Window struct {
 
 // InPlacePolicy governs delivery without a rollout.
 type InPlacePolicy struct {
-	Preflight          bool        `json:"preflight"`
-	RefreshBootPayload bool        `json:"refreshBootPayload"`
-	NoExecuteTaints    bool        `json:"noExecuteTaints"`
-	Agent              AgentPolicy `json:"agent"`
+	Preflight          bool            `json:"preflight"`
+	RefreshBootPayload bool            `json:"refreshBootPayload"`
+	NoExecuteTaints    bool            `json:"noExecuteTaints"`
+	NoExecuteInterval  metav1.Duration `json:"noExecuteInterval"`
+	Agent              AgentPolicy     `json:"agent"`
 }
 
 // AgentPolicy configures the node agent, which is off while Image is empty.
@@ -128,7 +129,7 @@ func DefaultProfile() Profile {
 		Kind:       "Profile",
 		CRDs:       CRDPolicy{FeatureSet: "Default"},
 		Rollouts:   RolloutPolicy{Approval: "automatic", MaxConcurrentPools: 5, ProgressTimeout: metav1.Duration{Duration: time.Hour}},
-		InPlace: InPlacePolicy{Preflight: true, RefreshBootPayload: true, Agent: AgentPolicy{
+		InPlace: InPlacePolicy{Preflight: true, RefreshBootPayload: true, NoExecuteInterval: metav1.Duration{Duration: time.Minute}, Agent: AgentPolicy{
 			BatchSize: 10, Timeout: metav1.Duration{Duration: 10 * time.Minute}, Soak: metav1.Duration{Duration: time.Minute},
 		}},
 		Prune: PrunePolicy{Limit: 100},

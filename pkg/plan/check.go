@@ -110,7 +110,7 @@ func (p *planner) checkObject(it *item) {
 			Message: "HostedClusters and NodePools were not checked against their CRDs; set crds.source in the profile, or --crds"})
 	default:
 		for _, fault := range p.schema(it.id.Kind).Validate(it.stock, it.before) {
-			p.refuse(it, it.problem(fleet.Error, fault.Code, fault.Path, "%s", withoutPasswords(fault.Message)))
+			p.refuse(it, it.problem(fleet.Error, fault.Code, fault.Path, "%s", hypershift.WithoutPasswords(fault.Message)))
 		}
 	}
 }

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -146,17 +145,10 @@ func (p *planner) describeField(it *item, delta tree.Delta) Field {
 	return Field{Path: path.String(), Before: scrub(delta.Before), After: scrub(delta.After)}
 }
 
-var passwordInURL = regexp.MustCompile(`(://[^/\s:@]*:)[^/\s]+@`)
-
-// withoutPasswords hides the passwords in URLs, which proxy settings often hold.
-func withoutPasswords(text string) string {
-	return passwordInURL.ReplaceAllString(text, "${1}xxxxx@")
-}
-
 func scrub(value any) any {
 	switch value := value.(type) {
 	case string:
-		return withoutPasswords(value)
+		return hypershift.WithoutPasswords(value)
 	case []any:
 		items := make([]any, len(value))
 		for i, item := range value {

@@ -49,7 +49,7 @@ func (pl *pool) reasonFor(difference hypershift.Difference) Reason {
 	reason := Reason{Code: difference.Code, Object: id.String(), Path: difference.Path, Message: text.message}
 	it, path := pl.planner.item(id), tree.ParsePath(difference.Path)
 	if was, is := tree.Get(it.before, path...), tree.Get(it.stock, path...); !id.IsSource() && !pl.planner.confidential(it) && isShort(was) && isShort(is) && was != is {
-		reason.Message += withoutPasswords(fmt.Sprintf(" (%s to %s)", shorten(was), shorten(is)))
+		reason.Message += hypershift.WithoutPasswords(fmt.Sprintf(" (%s to %s)", shorten(was), shorten(is)))
 	}
 	if difference.Doubt != "" {
 		reason.Message += "; " + difference.Doubt
@@ -227,7 +227,7 @@ func (p *planner) patchReasons(pl *pool) (reasons []Reason, certain bool) {
 			reason, what = code.PullSecretRotated, "the pull secret"
 		}
 		verb := " changes"
-		if hasCiphertext(source.before) || hasCiphertext(source.target) {
+		if hypershift.HoldsCiphertext(source.before) || hypershift.HoldsCiphertext(source.target) {
 			verb, certain = " may have changed", false
 		}
 		add(reason, source, "data", what+verb+"; "+p.deliveryOf(pl, path, source))
@@ -253,13 +253,6 @@ func (p *planner) deliveryOf(pl *pool, path string, source *item) string {
 	p.report(source.problem(fleet.Warning, code.NotDeliveredToNodes, "data",
 		"running nodes of %s keep the old content, so do not revoke it yet: %s", c.id, why), c)
 	return "new nodes get it, and running nodes do not"
-}
-
-func hasCiphertext(source tree.Map) bool {
-	return slices.ContainsFunc(tree.Keys(tree.Object(source, "data")), func(key string) bool {
-		value, _ := hypershift.Value(source, key)
-		return hypershift.IsCiphertext(value)
-	})
 }
 
 func sizeText(pool tree.Map) string {

@@ -20,6 +20,9 @@ func (p *planner) work() *pass.Work {
 		}
 	}
 	for _, it := range p.sortedItems() {
+		if it.before == nil && it.id.IsSource() {
+			work.Absent = append(work.Absent, it.id)
+		}
 		if it.declared == nil || it.skipped {
 			continue
 		}

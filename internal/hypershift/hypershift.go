@@ -7,6 +7,7 @@ package hypershift
 
 import (
 	"encoding/base64"
+	"regexp"
 	"strings"
 
 	"github.com/gitsync-hcp/gitsync/internal/tree"
@@ -52,6 +53,23 @@ func Value(source tree.Map, key string) (string, bool) {
 // IsCiphertext reports whether a value is, or holds, one that SOPS encrypted.
 func IsCiphertext(value string) bool {
 	return strings.Contains(value, "ENC[AES256_GCM,")
+}
+
+// HoldsCiphertext reports whether any value of a Secret or ConfigMap is still encrypted.
+func HoldsCiphertext(source tree.Map) bool {
+	for key := range tree.Object(source, "data") {
+		if value, _ := Value(source, key); IsCiphertext(value) {
+			return true
+		}
+	}
+	return false
+}
+
+var passwordInURL = regexp.MustCompile(`(://[^/\s:@]*:)[^\s"]+@`)
+
+// WithoutPasswords hides the passwords in URLs, which a cluster's proxy settings often hold.
+func WithoutPasswords(text string) string {
+	return passwordInURL.ReplaceAllString(text, "${1}xxxxx@")
 }
 
 func nameOf(object tree.Map) string {

@@ -1,0 +1,349 @@
+package live
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/pass"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+const (
+	// Above this many unknown objects in a namespace, listing their names is cheaper than asking for each.
+	listThreshold = 20
+	// followFor outlasts the hourly look that propagation takes at every cluster.
+	followFor = 3 * time.Hour
+)
+
+// Cache holds every HostedCluster and NodePool, every object with this instance's label, and the objects that are followed.
+type Cache struct {
+	cluster *Cluster
+
+	mutex     sync.RWMutex
+	objects   map[fleet.ID]*fleet.Object
+	followed  map[fleet.ID]*following
+	watched   map[schema.GroupKind]string
+	listeners []func(fleet.ID)
+}
+
+// following is an object that is cached by name, whether or not it exists.
+type following struct {
+	known bool
+	// deletedAt is the version of the last deletion, so that a slow read cannot bring the object back.
+	deletedAt int64
+	wantedAt  time.Time
+}
+
+func newCache(cluster *Cluster) *Cache {
+	return &Cache{cluster: cluster, objects: map[fleet.ID]*fleet.Object{}, followed: map[fleet.ID]*following{}, watched: map[schema.GroupKind]string{}}
+}
+
+func kindOf(id fleet.ID) schema.GroupKind { return schema.GroupKind{Group: id.Group, Kind: id.Kind} }
+
+func keepsAll(id fleet.ID) bool { return id.IsCluster() || id.IsPool() }
+
+// OnChange has listener called, outside any lock, whenever a cached object changes. It must not block.
+func (c *Cache) OnChange(listener func(fleet.ID)) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.listeners = append(c.listeners, listener)
+}
+
+// Watch starts to cache the kind of the given object, unless it does already. It returns ErrKindNotServed for an unknown one.
+func (c *Cache) Watch(ctx context.Context, id fleet.ID, apiVersion string) error {
+	c.mutex.RLock()
+	_, watched := c.watched[kindOf(id)]
+	c.mutex.RUnlock()
+	if watched {
+		return nil
+	}
+	resource, _, err := c.cluster.Resource(id, apiVersion)
+	if err != nil {
+		return err
+	}
+	f := &feed{
+		resource: resource, put: func(object *unstructured.Unstructured) { c.Put(object) }, remove: c.remove,
+		replace: func(objects []*unstructured.Unstructured, version int64) { c.replace(kindOf(id), objects, version) },
+	}
+	if !keepsAll(id) {
+		f.listSelector = state.InstanceLabel + "=" + c.cluster.Instance
+	}
+	if err := c.cluster.start(ctx, f); apierrors.IsNotFound(err) {
+		return ErrKindNotServed
+	} else if err != nil {
+		return err
+	}
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.watched[kindOf(id)] = resource.GroupVersion().String()
+	return nil
+}
+
+// Get returns a cached object, or nil.
+func (c *Cache) Get(id fleet.ID) *fleet.Object {
+	c.mutex.RLock()
+	defer c.mutex.RUnlock()
+	return c.objects[id]
+}
+
+// Content returns a cached object's content, or nil.
+func (c *Cache) Content(id fleet.ID) tree.Map {
+	if object := c.Get(id); object != nil {
+		return object.Content
+	}
+	return nil
+}
+
+// All returns the cached objects, in a map that is the caller's own.
+func (c *Cache) All() map[fleet.ID]*fleet.Object {
+	c.mutex.RLock()
+	defer c.mutex.RUnlock()
+	return maps.Clone(c.objects)
+}
+
+func idOf(object *unstructured.Unstructured) fleet.ID {
+	kind := object.GroupVersionKind()
+	return fleet.ID{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+func (c *Cache) isLabelled(object tree.Map) bool {
+	return tree.String(object, "metadata", "labels", state.InstanceLabel) == c.cluster.Instance
+}
+
+// Put takes in an object from the server, unless the cache has a newer one. The object belongs to the cache from then on.
+func (c *Cache) Put(object *unstructured.Unstructured) {
+	id := idOf(object)
+	c.change(id, func() bool { return c.put(id, object) })
+}
+
+func (c *Cache) put(id fleet.ID, object *unstructured.Unstructured) (changed bool) {
+	old, followed, version := c.objects[id], c.followed[id], versionOf(object.Object)
+	switch {
+	case old != nil && versionOf(old.Content) >= version, followed != nil && followed.deletedAt >= version:
+		return false
+	case followed == nil && !keepsAll(id) && !c.isLabelled(object.Object):
+		delete(c.objects, id)
+		return old != nil
+	}
+	compact(object)
+	c.objects[id] = fleet.NewObject(object.Object)
+	return true
+}
+
+func (c *Cache) remove(object *unstructured.Unstructured) {
+	c.drop(idOf(object), versionOf(object.Object))
+}
+
+func (c *Cache) drop(id fleet.ID, version int64) {
+	c.change(id, func() bool {
+		old := c.objects[id]
+		if old != nil && versionOf(old.Content) > version {
+			return false
+		}
+		if followed := c.followed[id]; followed != nil {
+			followed.deletedAt = max(followed.deletedAt, version)
+		}
+		delete(c.objects, id)
+		return old != nil
+	})
+}
+
+func (c *Cache) change(id fleet.ID, edit func() bool) {
+	c.mutex.Lock()
+	changed, listeners := edit(), c.listeners
+	c.mutex.Unlock()
+	for _, listener := range listeners {
+		if changed {
+			listener(id)
+		}
+	}
+}
+
+// replace takes in a fresh list. It does not cover the followed objects, which are read again when next wanted.
+func (c *Cache) replace(kind schema.GroupKind, objects []*unstructured.Unstructured, version int64) {
+	listed := make(map[fleet.ID]bool, len(objects))
+	var changed []fleet.ID
+	c.mutex.Lock()
+	for _, object := range objects {
+		id := idOf(object)
+		if listed[id] = true; c.put(id, object) {
+			changed = append(changed, id)
+		}
+	}
+	for id, object := range c.objects {
+		if kindOf(id) == kind && !listed[id] && versionOf(object.Content) <= version && c.followed[id] == nil {
+			delete(c.objects, id)
+			changed = append(changed, id)
+		}
+	}
+	for id, followed := range c.followed {
+		if kindOf(id) == kind && !listed[id] {
+			followed.known, changed = false, append(changed, id)
+		}
+	}
+	listeners := c.listeners
+	c.mutex.Unlock()
+	for _, listener := range listeners {
+		for _, id := range changed {
+			listener(id)
+		}
+	}
+}
+
+// Follow makes sure that the cache knows whether each object exists, and keeps it current from then on.
+// It returns how many it found that it did not have. Objects of kinds that are not watched are passed over.
+func (c *Cache) Follow(ctx context.Context, ids ...fleet.ID) (found int, err error) {
+	unknown := map[fleet.ID][]fleet.ID{}
+	now := time.Now()
+	c.mutex.Lock()
+	for _, id := range ids {
+		followed := c.followed[id]
+		if _, watched := c.watched[kindOf(id)]; !watched || keepsAll(id) || id.Name == "" || followed == nil && c.objects[id] != nil {
+			continue
+		}
+		if followed == nil {
+			followed = &following{}
+			c.followed[id] = followed
+		}
+		if !followed.known && !followed.wantedAt.Equal(now) {
+			place := fleet.ID{Group: id.Group, Kind: id.Kind, Namespace: id.Namespace}
+			unknown[place] = append(unknown[place], id)
+		}
+		followed.wantedAt = now
+	}
+	c.mutex.Unlock()
+
+	readers, ctx := errgroup.WithContext(ctx)
+	readers.SetLimit(8)
+	for place, wanted := range unknown {
+		existing, listErr := c.namesIn(ctx, place, len(wanted))
+		for _, id := range wanted {
+			readers.Go(func() error {
+				if listErr != nil {
+					return listErr
+				}
+				old := c.Get(id)
+				if existing == nil || existing[id.Name] || old != nil {
+					if err := c.Refresh(ctx, id); err != nil {
+						return err
+					}
+				}
+				c.mutex.Lock()
+				defer c.mutex.Unlock()
+				if followed := c.followed[id]; followed != nil {
+					followed.known = true
+				}
+				if c.objects[id] != old {
+					found++
+				}
+				return nil
+			})
+		}
+	}
+	return found, readers.Wait()
+}
+
+// namesIn lists the names of a kind in a namespace if that is worth it, and otherwise returns nil.
+func (c *Cache) namesIn(ctx context.Context, place fleet.ID, wanted int) (map[string]bool, error) {
+	if wanted <= listThreshold {
+		return nil, nil
+	}
+	resource, _, err := c.cluster.Resource(place, "")
+	if err != nil {
+		return nil, err
+	}
+	names := map[string]bool{}
+	for options := (metav1.ListOptions{Limit: pageSize}); ; {
+		page, err := c.cluster.Metadata.Resource(resource).Namespace(place.Namespace).List(ctx, options)
+		if err != nil {
+			return nil, err
+		}
+		for _, item := range page.Items {
+			names[item.Name] = true
+		}
+		if options.Continue = page.Continue; options.Continue == "" {
+			return names, nil
+		}
+	}
+}
+
+// Refresh reads one object from the server.
+func (c *Cache) Refresh(ctx context.Context, id fleet.ID) error {
+	c.mutex.RLock()
+	apiVersion, old := c.watched[kindOf(id)], c.objects[id]
+	c.mutex.RUnlock()
+	client, err := c.cluster.Client(id, apiVersion)
+	if err != nil {
+		return err
+	}
+	object, err := client.Get(ctx, id.Name, metav1.GetOptions{})
+	switch {
+	case err == nil:
+		c.Put(object)
+	case !apierrors.IsNotFound(err):
+		return err
+	case old != nil:
+		c.drop(id, versionOf(old.Content))
+	}
+	return nil
+}
+
+// Patch sends a JSON merge patch for a HostedCluster, NodePool, Secret or ConfigMap, and caches the result.
+func (c *Cache) Patch(ctx context.Context, id fleet.ID, patch tree.Map) error {
+	client, err := c.cluster.Client(id, "")
+	if err != nil {
+		return err
+	}
+	patched, err := client.Patch(ctx, id.Name, types.MergePatchType, []byte(tree.JSON(patch)), metav1.PatchOptions{FieldManager: pass.FieldManager})
+	if err == nil {
+		c.Put(patched)
+	}
+	return err
+}
+
+// Sweep stops following what has not been wanted for a long time, and what the label covers anyway.
+func (c *Cache) Sweep() {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	for id, followed := range c.followed {
+		if object := c.objects[id]; object != nil && c.isLabelled(object.Content) && followed.known {
+			delete(c.followed, id)
+		} else if time.Since(followed.wantedAt) > followFor {
+			delete(c.followed, id)
+			delete(c.objects, id)
+		}
+	}
+}
+
+// WatchFleet caches the four kinds that every pass needs. served is false if HyperShift's CRDs are not installed.
+func (c *Cache) WatchFleet(ctx context.Context) (served bool, err error) {
+	var watchers errgroup.Group
+	for _, kind := range []string{hypershift.HostedCluster, hypershift.NodePool, hypershift.Secret, hypershift.ConfigMap} {
+		watchers.Go(func() error {
+			if err := c.Watch(ctx, fleet.NewID(kind, "", ""), ""); !errors.Is(err, ErrKindNotServed) {
+				return err
+			}
+			return nil
+		})
+	}
+	if err := watchers.Wait(); err != nil {
+		return false, c.cluster.Explain(err)
+	}
+	c.mutex.RLock()
+	defer c.mutex.RUnlock()
+	_, served = c.watched[schema.GroupKind{Group: hypershift.Group, Kind: hypershift.HostedCluster}]
+	return served, nil
+}

@@ -1,0 +1,203 @@
+// Package live keeps gitsync's view of the management cluster: a cache of the objects that it cares about, and its records.
+//
+// Both are listed once and then watched, and both take in gitsync's own writes at once, so a pass never plans against
+// the state from before the last one. Secrets and ConfigMaps are cached only if gitsync manages or follows them;
+// all others pass through the watch and are dropped.
+package live
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/restmapper"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/pass"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// requestTimeout bounds every request but a watch, so that a dead connection cannot stop a pass for good.
+const requestTimeout = time.Minute
+
+// ErrKindNotServed says that the API server does not know a kind.
+var ErrKindNotServed = errors.New("the cluster does not serve this kind")
+
+// Cluster is a connection to the management cluster on behalf of one gitsync instance.
+type Cluster struct {
+	Instance string
+	Config   *rest.Config
+	Core     kubernetes.Interface
+	Dynamic  dynamic.Interface
+	Metadata metadata.Interface
+	Mapper   *restmapper.DeferredDiscoveryRESTMapper
+
+	Objects *Cache
+	Records *Records
+
+	// watcher has no timeout. lifetime ends the watches.
+	watcher  dynamic.Interface
+	lifetime context.Context
+	stop     context.CancelFunc
+}
+
+// Connect reaches the cluster and loads the instance's records from the given namespace. It writes nothing.
+func Connect(ctx context.Context, config *rest.Config, instance, namespace string) (*Cluster, error) {
+	if len(validation.IsDNS1123Label(instance)) > 0 || len(validation.IsDNS1123Label(namespace)) > 0 {
+		return nil, fmt.Errorf("the instance %q or the namespace %q is no valid name; use lower-case letters, digits and dashes", instance, namespace)
+	}
+	config = rest.CopyConfig(config)
+	config.UserAgent = pass.FieldManager
+	config.QPS = -1 // The server's priority and fairness does this better.
+	c := &Cluster{Instance: instance, Config: rest.CopyConfig(config)}
+	c.Config.Timeout = requestTimeout
+
+	var errs [4]error
+	c.watcher, errs[0] = dynamic.NewForConfig(config)
+	c.Core, errs[1] = kubernetes.NewForConfig(c.Config)
+	c.Dynamic, errs[2] = dynamic.NewForConfig(c.Config)
+	c.Metadata, errs[3] = metadata.NewForConfig(c.Config)
+	for _, err := range errs {
+		if err != nil {
+			return nil, fmt.Errorf("the kubeconfig is not usable: %w; check it with kubectl version", err)
+		}
+	}
+	c.Mapper = restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(discovery.NewDiscoveryClient(c.Core.Discovery().RESTClient())))
+	c.lifetime, c.stop = context.WithCancel(context.WithoutCancel(ctx))
+	c.Objects, c.Records = newCache(c), newRecords(c, namespace)
+	if err := c.Records.load(ctx); err != nil {
+		c.Close()
+		return nil, c.Explain(err)
+	}
+	return c, nil
+}
+
+// Close stops the watches.
+func (c *Cluster) Close() {
+	c.stop()
+}
+
+// Explain adds the remedy to an error that keeps gitsync from using the cluster at all.
+func (c *Cluster) Explain(err error) error {
+	_, unreachable := errors.AsType[net.Error](err)
+	switch {
+	case errors.Is(err, context.Canceled):
+		return err
+	case apierrors.IsUnauthorized(err):
+		return fmt.Errorf("%s refused the credentials; log in again, or check --kubeconfig and --context", c.Config.Host)
+	case apierrors.IsForbidden(err):
+		return fmt.Errorf("%w; grant the rights in deploy/rbac.yaml", err)
+	case unreachable:
+		return fmt.Errorf("the API server cannot be reached: %w; check --kubeconfig, --context and the network", err)
+	}
+	return err
+}
+
+// builtIn spares the kinds that every pass uses a round of discovery.
+var builtIn = map[schema.GroupKind]schema.GroupVersionResource{
+	{Kind: hypershift.Secret}:                                 {Version: "v1", Resource: "secrets"},
+	{Kind: hypershift.ConfigMap}:                              {Version: "v1", Resource: "configmaps"},
+	{Kind: "Namespace"}:                                       {Version: "v1", Resource: "namespaces"},
+	{Group: hypershift.Group, Kind: hypershift.HostedCluster}: {Group: hypershift.Group, Version: "v1beta1", Resource: "hostedclusters"},
+	{Group: hypershift.Group, Kind: hypershift.NodePool}:      {Group: hypershift.Group, Version: "v1beta1", Resource: "nodepools"},
+}
+
+// Resource finds where a kind is served, and whether it is namespaced. An empty apiVersion means the preferred one.
+func (c *Cluster) Resource(id fleet.ID, apiVersion string) (resource schema.GroupVersionResource, namespaced bool, err error) {
+	kind := schema.GroupKind{Group: id.Group, Kind: id.Kind}
+	if resource, known := builtIn[kind]; known {
+		return resource, id.Kind != "Namespace", nil
+	}
+	var versions []string
+	if apiVersion != "" {
+		versions = []string{apiVersion[strings.LastIndex(apiVersion, "/")+1:]}
+	}
+	mapping, err := c.Mapper.RESTMapping(kind, versions...)
+	if meta.IsNoMatchError(err) {
+		return resource, false, ErrKindNotServed
+	} else if err != nil {
+		return resource, false, err
+	}
+	return mapping.Resource, mapping.Scope.Name() == meta.RESTScopeNameNamespace, nil
+}
+
+// Client returns the client for an object's kind and namespace.
+func (c *Cluster) Client(id fleet.ID, apiVersion string) (dynamic.ResourceInterface, error) {
+	resource, _, err := c.Resource(id, apiVersion)
+	if err != nil {
+		return nil, err
+	}
+	return c.Dynamic.Resource(resource).Namespace(id.Namespace), nil
+}
+
+// InNamespace runs create, and if that fails for want of the namespace, makes it and runs create again.
+func (c *Cluster) InNamespace(ctx context.Context, namespace string, create func() error) error {
+	err := create()
+	if status, ok := errors.AsType[*apierrors.StatusError](err); !ok || !apierrors.IsNotFound(err) || status.ErrStatus.Details == nil || status.ErrStatus.Details.Kind != "namespaces" {
+		return err
+	}
+	_, err = c.Core.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, metav1.CreateOptions{})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	return create()
+}
+
+// Event records a Kubernetes Event on an object. Events are a courtesy, so a failure is only logged.
+func (c *Cluster) Event(ctx context.Context, object *fleet.Object, eventType, reason, message string) {
+	if object == nil || object.ID.Namespace == "" {
+		return
+	}
+	id, now := object.ID, metav1.Now()
+	_, err := c.Core.CoreV1().Events(id.Namespace).Create(ctx, &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: fmt.Sprintf("%.200s-", strings.ToLower(id.Kind))},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: tree.String(object.Content, "apiVersion"), Kind: id.Kind, Namespace: id.Namespace, Name: id.Name,
+			UID: types.UID(tree.String(object.Content, "metadata", "uid")),
+		},
+		Type: eventType, Reason: reason, Message: fmt.Sprintf("%.1000s", message),
+		Source: corev1.EventSource{Component: pass.FieldManager}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}, metav1.CreateOptions{})
+	if err != nil {
+		slog.DebugContext(ctx, "recording an event failed", "object", id, "error", err)
+	}
+}
+
+// Machines returns the MachineDeployment or MachineSet that carries out a pool's rollouts, or nil if there is none.
+func (c *Cluster) Machines(ctx context.Context, pool *fleet.Object) (tree.Map, error) {
+	id := fleet.ID{
+		Group: hypershift.ClusterAPIGroup, Kind: hypershift.MachinesKind(pool.Content), Name: pool.ID.Name,
+		Namespace: hypershift.ControlPlaneNamespace(pool.ID.Namespace, pool.Cluster().Name),
+	}
+	client, err := c.Client(id, "")
+	if errors.Is(err, ErrKindNotServed) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	machines, err := client.Get(ctx, id.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return machines.Object, nil
+}

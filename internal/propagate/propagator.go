@@ -1,0 +1,254 @@
+// Package propagate carries a change beyond the objects that gitsync applies: to the operator's copies in the
+// control-plane namespace, to the payload that new nodes boot from, and to the Nodes that are running.
+//
+// It is a standing reconciliation of live state and records, and knows nothing of Git, so it follows a source
+// whoever changed it. Each step returns without waiting, and each irreversible one is recorded before it is taken.
+// A cluster with nothing to do costs no request.
+package propagate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/live"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Propagator reconciles the clusters of one instance. Different clusters may be reconciled at once; one must not be.
+type Propagator struct {
+	live *live.Cluster
+	log  *slog.Logger
+
+	mutex  sync.Mutex
+	guests map[fleet.ID]*guest
+	// watching holds the objects that each cluster's last step read, and watchers is its inverse.
+	watching map[fleet.ID][]fleet.ID
+	watchers map[fleet.ID][]fleet.ID
+}
+
+// New returns a Propagator. A nil logger means slog's default.
+func New(cluster *live.Cluster, logger *slog.Logger) *Propagator {
+	return &Propagator{
+		live: cluster, log: cmp.Or(logger, slog.Default()),
+		guests: map[fleet.ID]*guest{}, watching: map[fleet.ID][]fleet.ID{}, watchers: map[fleet.ID][]fleet.ID{},
+	}
+}
+
+// Outcome is how one step left a cluster.
+type Outcome struct {
+	Cluster fleet.ID
+	// Busy is set while something is pending. Urgent is set while that is a boot payload, and an operator is at work.
+	Busy, Urgent bool
+	Problems     fleet.Problems
+}
+
+// step is one reconciliation of one cluster.
+type step struct {
+	*Propagator
+	id      fleet.ID
+	profile fleet.Profile
+	now     time.Time
+	key     state.Key
+	// thorough has the step verify what no change points to.
+	thorough bool
+
+	cluster    tree.Map
+	namespace  string
+	pools      []*fleet.Object
+	references []hypershift.Reference
+	record     *state.Cluster
+	// delivery is the step's own copy of the record's, which save writes back.
+	delivery state.Delivery
+	read     []fleet.ID
+
+	// fleetNodes returns the hosted cluster's Nodes by pool, reading them at most once.
+	fleetNodes func() (*nodeSet, error)
+	// agent holds the agent's progress by pool, if it was driven in this step.
+	agent map[string]agentProgress
+}
+
+// ReconcileAll takes one step for every cluster.
+func (p *Propagator) ReconcileAll(ctx context.Context, profile fleet.Profile) []Outcome {
+	ids := slices.SortedFunc(maps.Keys(p.live.Records.Clusters()), fleet.ID.Compare)
+	// One request for many sources, where each step would make its own. If it fails, so will theirs.
+	var sources []fleet.ID
+	for _, id := range ids {
+		if cluster := p.live.Objects.Get(id); cluster != nil {
+			sources = append(sources, cluster.References()...)
+		}
+	}
+	_, _ = p.live.Objects.Follow(ctx, sources...)
+
+	outcomes := make([]Outcome, len(ids))
+	var workers errgroup.Group
+	workers.SetLimit(8)
+	for i, id := range ids {
+		workers.Go(func() error {
+			outcomes[i] = p.Reconcile(ctx, id, profile, false)
+			return nil
+		})
+	}
+	_ = workers.Wait() // Failures are in the outcomes.
+	return outcomes
+}
+
+// Reconcile takes one step for a cluster. A thorough one also verifies copies, tokens and Nodes that no change points to.
+func (p *Propagator) Reconcile(ctx context.Context, id fleet.ID, profile fleet.Profile, thorough bool) Outcome {
+	s := &step{
+		Propagator: p, id: id, profile: profile, now: time.Now().UTC().Truncate(time.Second), thorough: thorough,
+		cluster: p.live.Objects.Content(id), namespace: hypershift.ControlPlaneNamespace(id.Namespace, id.Name), record: p.live.Records.Cluster(id),
+	}
+	defer func() { p.watch(id, s.read) }()
+	outcome := Outcome{Cluster: id}
+	if s.cluster == nil || s.record == nil || !s.record.Managed || s.record.Suspended || s.annotation(state.SuspendAnnotation) == "true" ||
+		tree.Get(s.cluster, "metadata", "deletionTimestamp") != nil {
+		p.forgetGuest(id)
+		return outcome
+	}
+	s.delivery = s.record.Delivery.Clone()
+	s.fleetNodes = sync.OnceValues(func() (*nodeSet, error) { return s.listNodes(ctx) })
+
+	err := s.run(ctx)
+	if err = errors.Join(err, s.save(ctx)); err != nil {
+		outcome.Problems = fleet.Problems{s.problem(fleet.Error, "carrying the change on failed: %v; the next pass tries again", err)}
+	}
+	outcome.Busy = err != nil || s.delivery.Busy()
+	for _, rotation := range s.delivery.Rotations {
+		outcome.Urgent = outcome.Urgent || rotation.BootPayload.State == state.Pending && !rotation.ByRollout && hypershift.HasOperator(s.cluster) &&
+			hypershift.CopyObstacle(s.cluster, s.now) == ""
+	}
+	for _, pool := range s.delivery.Agent {
+		if pool.Halted || pool.Failed > 0 {
+			outcome.Problems = append(outcome.Problems, s.problem(fleet.Error, "the agent failed on pool %s: %s", pool.Pool, pool.Message))
+		}
+	}
+	return outcome
+}
+
+func (s *step) problem(severity fleet.Severity, format string, arguments ...any) fleet.Problem {
+	return fleet.Problem{Severity: severity, Code: code.PropagationFailed, Object: s.id.String(), Message: fmt.Sprintf(format, arguments...)}
+}
+
+func (s *step) annotation(key string) string {
+	return tree.String(s.cluster, "metadata", "annotations", key)
+}
+
+func (s *step) run(ctx context.Context) (err error) {
+	if s.key, err = s.live.Records.Key(ctx, true); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.record.Pools)) {
+		id := fleet.NewID(hypershift.NodePool, s.id.Namespace, name)
+		s.read = append(s.read, id)
+		if pool := s.live.Objects.Get(id); pool != nil && tree.Get(pool.Content, "metadata", "deletionTimestamp") == nil {
+			s.pools = append(s.pools, pool)
+		}
+	}
+	s.references = hypershift.References(s.cluster)
+	if err := s.follow(ctx, s.live.Objects.Get(s.id).References()...); err != nil {
+		return err
+	}
+
+	if s.delivery.Sources == nil {
+		// At first sight there is no telling what has changed, so everything is verified, if there is a control plane yet.
+		_, err := s.live.Metadata.Resource(schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}).Get(ctx, s.namespace, metav1.GetOptions{})
+		if s.thorough = err == nil; err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+	} else {
+		s.thorough = s.thorough && hypershift.HasOperator(s.cluster)
+	}
+	s.noticeChanges()
+
+	copied, err := s.convergeCopies(ctx)
+	if err != nil {
+		return err
+	}
+	bootErr := s.refreshBootPayload(ctx, copied)
+	// The hosted cluster may be away for long, which is no failure: these record it as pending.
+	s.syncNodeSpecs(ctx)
+	agentErr := s.driveAgent(ctx)
+	s.judgeRunningNodes(ctx)
+	return errors.Join(bootErr, agentErr)
+}
+
+// save writes the delivery record if it has changed.
+func (s *step) save(ctx context.Context) error {
+	if tree.JSON(s.delivery) == tree.JSON(s.record.Delivery) {
+		return nil
+	}
+	if s.live.Records.Cluster(s.id) == nil {
+		return errors.New("the cluster's record is gone")
+	}
+	if err := s.live.Records.UpdateCluster(ctx, s.id, func(record *state.Cluster) { record.Delivery = s.delivery }); err != nil {
+		return err
+	}
+	s.record = cmp.Or(s.live.Records.Cluster(s.id), s.record)
+	return nil
+}
+
+// follow has the cache cover some objects, and this cluster be reconciled when they change.
+func (s *step) follow(ctx context.Context, ids ...fleet.ID) error {
+	s.read = append(s.read, ids...)
+	_, err := s.live.Objects.Follow(ctx, ids...)
+	return err
+}
+
+// source returns the content of a followed Secret or ConfigMap beside the cluster, or nil.
+func (s *step) source(kind, name string) tree.Map {
+	return s.live.Objects.Content(fleet.NewID(kind, s.id.Namespace, name))
+}
+
+// value returns one key of the source that the cluster names at path. ok is false if it names one that lacks it.
+func (s *step) value(path, kind, key string) (value string, ok bool) {
+	name := tree.String(s.cluster, tree.ParsePath(path)...)
+	if name == "" {
+		return "", true
+	}
+	return hypershift.Value(s.source(kind, name), key)
+}
+
+func (p *Propagator) watch(cluster fleet.ID, read []fleet.ID) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if slices.Equal(p.watching[cluster], read) {
+		return
+	}
+	for _, id := range p.watching[cluster] {
+		if p.watchers[id] = slices.DeleteFunc(slices.Clone(p.watchers[id]), func(c fleet.ID) bool { return c == cluster }); len(p.watchers[id]) == 0 {
+			delete(p.watchers, id)
+		}
+	}
+	for _, id := range read {
+		p.watchers[id] = append(slices.Clip(p.watchers[id]), cluster)
+	}
+	if p.watching[cluster] = read; read == nil {
+		delete(p.watching, cluster)
+	}
+}
+
+// Concerned returns the clusters to reconcile when an object changes.
+func (p *Propagator) Concerned(id fleet.ID) []fleet.ID {
+	if id.IsCluster() {
+		return []fleet.ID{id}
+	}
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return p.watchers[id]
+}

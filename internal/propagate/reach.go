@@ -1,0 +1,109 @@
+package propagate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/pass"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// severity orders stages from best to worst. A rotation is as far as its worst pool.
+var severity = []state.StageState{state.Done, state.Unverified, state.NotReachable, state.Pending}
+
+// judgeRunningNodes says, for each open rotation, whether the running nodes have the new content.
+func (s *step) judgeRunningNodes(ctx context.Context) {
+	machines := sync.OnceValue(func() []tree.Map {
+		listed, _ := s.machines(ctx) // Without them no pool is known to have been rebuilt.
+		return listed
+	})
+	for i := range s.delivery.Rotations {
+		rotation := &s.delivery.Rotations[i]
+		if was := rotation.Nodes.State; was == "" || was == state.Done || was != state.Pending && !s.thorough && s.agent == nil {
+			continue
+		}
+		rotation.Nodes = done
+		for _, pool := range s.pools {
+			stage := s.reach(ctx, rotation, pool)
+			if (stage.State == state.NotReachable || stage.State == state.Unverified) && s.rebuiltSince(rotation, pool, machines) {
+				stage = done
+			}
+			if slices.Index(severity, stage.State) > slices.Index(severity, rotation.Nodes.State) {
+				rotation.Nodes = state.Stage{State: stage.State, Message: "pool " + pool.ID.Name + ": " + stage.Message}
+			}
+		}
+		// A node that joins before the payload is refreshed brings the old content back.
+		if rotation.Nodes.State != state.NotReachable && rotation.BootPayload.State == state.Pending && rotation.Nodes.State != state.Pending {
+			rotation.Nodes = pending("waits for the boot payload")
+		}
+	}
+}
+
+func (s *step) reach(ctx context.Context, rotation *state.Rotation, pool *fleet.Object) state.Stage {
+	stage := func(result state.StageState, format string, arguments ...any) state.Stage {
+		return state.Stage{State: result, Message: fmt.Sprintf(format, arguments...)}
+	}
+	inPlace, isPullSecret := hypershift.UpdatesInPlace(pool.Content), rotation.Path == hypershift.PullSecretPath
+	running, _ := hypershift.RunningNodes(pool.Content)
+	if _, most := hypershift.Size(pool.Content); most+running == 0 {
+		return done
+	}
+	record := s.record.Pools[pool.ID.Name]
+	switch {
+	case !hypershift.HasMachines(pool.Content) && !AgentOn(s.profile, s.cluster):
+		return stage(state.NotReachable, "HyperShift does not manage its machines; update them yourself")
+	case rotation.ByRollout && record != nil && len(record.Pending) > 0:
+		return stage(state.NotReachable, "it is held, so its nodes keep the old content until it rolls")
+	case rotation.ByRollout && (record != nil && record.Rollout != nil || hypershift.PoolUnsettled(pool.Content) != ""):
+		return pending("waits for its rollout")
+	case rotation.ByRollout:
+		return done
+	case rotation.Path == hypershift.RegistryCAPath && hypershift.RunsNodeCA(s.cluster):
+		return stage(state.Unverified, "node-ca delivers it within a minute, and does not report")
+	case isPullSecret && inPlace:
+		return stage(state.NotReachable, "an InPlace pool gets a pull secret only with an update; rename the Secret to start one")
+	case AgentOn(s.profile, s.cluster):
+		progress, driven := s.agent[pool.ID.Name]
+		switch {
+		case !driven:
+			return pending("waits for the agent")
+		case progress.Done < progress.Total || isPullSecret && progress.PullSecretVerified < progress.Total || progress.Total < running:
+			return pending("%d of %d nodes have it", progress.Done, max(progress.Total, running))
+		case inPlace && rotation.Path != hypershift.RegistryCAPath:
+			return stage(state.Unverified, "the agent added the new CAs, but an InPlace pool keeps a removed one until its next update")
+		}
+		return done
+	case isPullSecret:
+		switch s.Syncer(ctx, s.id) {
+		case pass.Present:
+			return stage(state.Unverified, "HyperShift's syncer delivers it, and does not report; the node agent would verify it")
+		case pass.Unknown:
+			return pending("the hosted cluster cannot be reached")
+		}
+	}
+	return stage(state.NotReachable, "its nodes keep the old content until they are replaced; turn the node agent on, or rename the source to roll")
+}
+
+// rebuiltSince reports whether every machine of a pool has booted since the payload was refreshed.
+func (s *step) rebuiltSince(rotation *state.Rotation, pool *fleet.Object, machines func() []tree.Map) bool {
+	if rotation.BootPayload.State != state.Done || !slices.Contains(inBootPayload, rotation.Path) || s.delivery.FlushedAt.Before(rotation.StartedAt) {
+		return false
+	}
+	found := false
+	for _, machine := range machines() {
+		if poolOf(machine) != pool.ID.Name {
+			continue
+		}
+		created, err := time.Parse(time.RFC3339, tree.String(machine, "metadata", "creationTimestamp"))
+		if found = true; err != nil || !created.After(s.delivery.FlushedAt) {
+			return false
+		}
+	}
+	return found
+}

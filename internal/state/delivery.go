@@ -1,0 +1,146 @@
+package state
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// Delivery is how far the cluster's sources have got beyond the objects that gitsync applies.
+type Delivery struct {
+	// Sources holds, by reference, the source as it was last seen. It is nil until the cluster has been looked at.
+	Sources   map[string]Source `json:"sources,omitzero"`
+	Rotations []Rotation        `json:"rotations,omitempty"`
+	// Flushed is the digest of the content that ignition-server was last seen to serve.
+	Flushed string `json:"flushed,omitempty"`
+	// FlushedAt is when that was. Every machine made since has booted with that content.
+	FlushedAt time.Time `json:"flushedAt,omitzero"`
+	Flush     *Flush    `json:"flush,omitempty"`
+	// NodeSpecs holds, by pool, the digest of the labels and taints that its Nodes last got.
+	NodeSpecs map[string]string `json:"nodeSpecs,omitempty"`
+	// Nodes is the progress of labels and taints while they are under way.
+	Nodes Stage `json:"nodes,omitzero"`
+	// Agent is the agent's progress by pool.
+	Agent []AgentPool `json:"agent,omitempty"`
+	// AgentFiles names the files that the agent has been given, and must keep right even once Git has nothing for them.
+	AgentFiles []string `json:"agentFiles,omitempty"`
+	// AgentInstalled is set while the hosted cluster may hold the agent. AgentError is why it cannot be driven.
+	AgentInstalled bool `json:"agentInstalled,omitempty"`
+	// UnmanagedNodes counts the Nodes that belong to no Machine, and so get nothing from the agent.
+	UnmanagedNodes int    `json:"unmanagedNodes,omitempty"`
+	AgentError     string `json:"agentError,omitempty"`
+}
+
+// Source is the name of a referenced Secret or ConfigMap and the digest of its data.
+type Source struct {
+	Name   string `json:"name"`
+	Digest string `json:"digest"`
+}
+
+// Flush is a restart of ignition-server that is under way.
+type Flush struct {
+	Content string `json:"content"`
+	// Pods holds the UIDs of the pods from before the tokens were patched. Listed tells none from not yet known.
+	Pods   []string `json:"pods,omitempty"`
+	Listed bool     `json:"listed,omitempty"`
+	// Targets holds each pool's target hash from before, which must not move.
+	Targets   map[string]string `json:"targets,omitempty"`
+	StartedAt time.Time         `json:"startedAt"`
+}
+
+// Rotation answers, for the latest change of one source, whether the old content may be revoked.
+type Rotation struct {
+	Object    string    `json:"object"`
+	Path      string    `json:"path"`
+	StartedAt time.Time `json:"startedAt"`
+	// ByRollout is set if the change is one that HyperShift delivers by rolling the pools.
+	ByRollout bool  `json:"byRollout,omitempty"`
+	Source    Stage `json:"source"`
+	Copy      Stage `json:"controlPlaneCopy"`
+	// BootPayload and Nodes are left out for a source that nodes do not use.
+	BootPayload Stage `json:"bootPayload,omitzero"`
+	Nodes       Stage `json:"runningNodes,omitzero"`
+}
+
+// Stages returns the stages that apply, in order.
+func (r Rotation) Stages() []NamedStage {
+	stages := []NamedStage{{"source", r.Source}, {"control-plane copy", r.Copy}}
+	if r.Nodes.State != "" {
+		stages = append(stages, NamedStage{"boot payload", r.BootPayload}, NamedStage{"running nodes", r.Nodes})
+	}
+	return stages
+}
+
+// Count returns how many stages are in the given state.
+func (r Rotation) Count(state StageState) int {
+	count := 0
+	for _, stage := range r.Stages() {
+		if stage.State == state {
+			count++
+		}
+	}
+	return count
+}
+
+// Revocable reports whether nothing uses the old content any more.
+func (r Rotation) Revocable() bool {
+	return r.Count(Done) == len(r.Stages())
+}
+
+// StageState says whether a change has arrived somewhere.
+type StageState string
+
+// The states of a stage. Unverified: it should arrive, but gitsync cannot see it. NotReachable: it will not arrive.
+const (
+	Done         StageState = "done"
+	Pending      StageState = "pending"
+	Unverified   StageState = "unverified"
+	NotReachable StageState = "not reachable"
+)
+
+// Stage is the state of one leg of a delivery.
+type Stage struct {
+	State   StageState `json:"state"`
+	Message string     `json:"message,omitempty"`
+}
+
+// NamedStage is a Stage with its name.
+type NamedStage struct {
+	Name string
+	Stage
+}
+
+// AgentPool is the agent's progress on one pool.
+type AgentPool struct {
+	Pool    string `json:"pool"`
+	Done    int    `json:"done"`
+	Pending int    `json:"pending"`
+	Failed  int    `json:"failed"`
+	Halted  bool   `json:"halted,omitempty"`
+	Message string `json:"message,omitempty"`
+}
+
+// Busy reports whether some delivery is still under way.
+func (d Delivery) Busy() bool {
+	for _, rotation := range d.Rotations {
+		if rotation.Count(Pending) > 0 {
+			return true
+		}
+	}
+	for _, pool := range d.Agent {
+		if pool.Pending > 0 && !pool.Halted {
+			return true
+		}
+	}
+	return d.Flush != nil || d.Nodes.State == Pending || d.AgentError != ""
+}
+
+// Clone returns a copy that may be edited.
+func (d Delivery) Clone() Delivery {
+	d.Sources, d.NodeSpecs = maps.Clone(d.Sources), maps.Clone(d.NodeSpecs)
+	d.Rotations, d.Agent, d.AgentFiles = slices.Clone(d.Rotations), slices.Clone(d.Agent), slices.Clone(d.AgentFiles)
+	if d.Flush != nil {
+		d.Flush = new(*d.Flush)
+	}
+	return d
+}
