@@ -21,6 +21,7 @@ const (
 	SecretEncrypted     = "SecretEncrypted"
 	DecryptionFailed    = "DecryptionFailed"
 	PlaintextSecret     = "PlaintextSecret"
+	MergeConflict       = "MergeConflict"
 )
 
 // Problems that the API server would reject.

@@ -46,7 +46,7 @@ type Records struct {
 	clusters  map[fleet.ID]*state.Cluster
 	// inventory is replaced, never edited, so that a pass can hold on to it. It is nil when it has to be built again.
 	inventory map[fleet.ID]state.Entry
-	listeners []func(cluster fleet.ID)
+	listeners []func(cluster fleet.ID, approved bool)
 }
 
 // stored is one ConfigMap.
@@ -93,8 +93,8 @@ func (r *Records) Err() error {
 	return nil
 }
 
-// OnChange has listener called whenever a cluster's record or its approvals change. It must not block.
-func (r *Records) OnChange(listener func(cluster fleet.ID)) {
+// OnChange has listener called whenever a cluster's record changes, and told if it gained an approval. It must not block.
+func (r *Records) OnChange(listener func(cluster fleet.ID, approved bool)) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	r.listeners = append(r.listeners, listener)
@@ -125,7 +125,7 @@ func (r *Records) put(object *unstructured.Unstructured) {
 	} else if err != nil || r.decode(name, record, old) != nil {
 		record.err = fmt.Errorf("the record %s/%s is damaged; restore it, or delete it to have its objects adopted again", r.Namespace, name)
 	}
-	r.unlockAndNotify(name)
+	r.unlockAndNotify(name, old != nil && len(record.annotations) > len(old.annotations))
 }
 
 func (r *Records) decode(name string, record, old *stored) error {
@@ -178,15 +178,15 @@ func (r *Records) drop(name string, version int64) {
 			r.instance = state.Instance{}
 		}
 	}
-	r.unlockAndNotify(name)
+	r.unlockAndNotify(name, false)
 }
 
-func (r *Records) unlockAndNotify(name string) {
+func (r *Records) unlockAndNotify(name string, approved bool) {
 	listeners := r.listeners
 	r.mutex.Unlock()
 	if id, isCluster := r.clusterOf(name); isCluster {
 		for _, listener := range listeners {
-			listener(id)
+			listener(id, approved)
 		}
 	}
 }

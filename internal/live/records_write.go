@@ -46,6 +46,9 @@ func (r *Records) Key(ctx context.Context, store bool) (state.Key, error) {
 			}, metav1.CreateOptions{})
 			return err
 		})
+		if apierrors.IsAlreadyExists(err) { // Another replica was quicker.
+			secret, err = secrets.Get(ctx, name, metav1.GetOptions{})
+		}
 	}
 	if err != nil {
 		return nil, r.cluster.Explain(err)

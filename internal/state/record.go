@@ -42,6 +42,8 @@ type Instance struct {
 	SyncedAt time.Time `json:"syncedAt,omitzero"`
 	// Problems are the errors of that pass that belong to no cluster.
 	Problems fleet.Problems `json:"problems,omitempty"`
+	// SourceError is why the newest revision could not be read, if it could not.
+	SourceError string `json:"sourceError,omitempty"`
 	// DriftCheckedAt lets a restart tell whether a scheduled run was missed.
 	DriftCheckedAt time.Time `json:"driftCheckedAt,omitzero"`
 	// Drift lists the objects that differ from Git and were not corrected.

@@ -10,6 +10,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fluxcd/cli-utils/pkg/kstatus/polling"
@@ -55,6 +56,7 @@ type Cluster struct {
 	options    Options
 	log        *slog.Logger
 	registries *preflight.Checker
+	schemas    atomic.Pointer[[]*fleet.CRD]
 	manager    func() (*ssa.ResourceManager, error)
 
 	mutex sync.Mutex
@@ -98,6 +100,14 @@ func Attach(connection *live.Cluster, propagator *propagate.Propagator, options 
 // Close ends the cluster's watches.
 func (c *Cluster) Close() {
 	c.live.Close()
+}
+
+// Schemas returns the CRDs that the last pass checked against.
+func (c *Cluster) Schemas() []*fleet.CRD {
+	if schemas := c.schemas.Load(); schemas != nil {
+		return *schemas
+	}
+	return nil
 }
 
 // Plan says what a pass would do. It writes nothing and calls no registry.

@@ -17,6 +17,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/crdset"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/live"
 	"github.com/gitsync-hcp/gitsync/internal/pass"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
@@ -25,6 +26,8 @@ import (
 )
 
 const crdKind = "CustomResourceDefinition"
+
+var crdResource = live.CRDs
 
 func crdID(name string) fleet.ID {
 	return fleet.ID{Group: crdResource.Group, Kind: crdKind, Name: name}

@@ -44,6 +44,9 @@ func (r *run) execute(ctx context.Context) error {
 	}
 	r.markSettled()
 	r.unfinished = r.unfinished || r.work.Deferred && r.writes > 0 || r.writes > 0 && r.leftSourcesUnused()
+	for _, outcome := range r.work.Clusters {
+		r.waiting = r.waiting || outcome.Blocked
+	}
 	r.waiting = r.waiting || r.work.Deferred || slices.ContainsFunc(r.plan.Rollouts, func(rollout plan.Rollout) bool { return rollout.When != plan.Now })
 	return nil
 }

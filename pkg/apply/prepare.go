@@ -11,16 +11,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	kubeschema "k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/content"
-	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/live"
 	"github.com/gitsync-hcp/gitsync/internal/pass"
 	"github.com/gitsync-hcp/gitsync/internal/preflight"
-	"github.com/gitsync-hcp/gitsync/internal/schema"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
@@ -73,7 +69,7 @@ func (r *run) load(ctx context.Context) error {
 		return err
 	}
 	if served && r.installed == nil && r.options.CRDs == nil && r.snapshot.CRDs == nil {
-		if r.installed, err = r.installedSchemas(ctx); err != nil {
+		if r.installed, err = live.InstalledSchemas(ctx, r.live.Config); err != nil {
 			return err
 		}
 	}
@@ -150,37 +146,13 @@ func withoutNamespace(object *fleet.Object) *fleet.Object {
 	return &corrected
 }
 
-var crdResource = kubeschema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
-
-// installedSchemas returns the cluster's own CRDs. They are large, so their content is fetched only if a plan needs it.
-func (r *run) installedSchemas(ctx context.Context) ([]*fleet.CRD, error) {
-	crds := []*fleet.CRD{}
-	for _, kind := range []string{hypershift.HostedCluster, hypershift.NodePool} {
-		name := schema.CRDName(kind)
-		header, err := r.live.Metadata.Resource(crdResource).Get(ctx, name, metav1.GetOptions{})
-		if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		client := r.live.Dynamic.Resource(crdResource)
-		crds = append(crds, &fleet.CRD{Name: name, File: "the cluster", Digest: fmt.Sprint(header.UID, header.Generation), Decode: func() (map[string]any, error) {
-			crd, err := client.Get(context.WithoutCancel(ctx), name, metav1.GetOptions{})
-			if err != nil {
-				return nil, err
-			}
-			return crd.Object, nil
-		}})
-	}
-	return crds, nil
-}
-
 // planUntilStable plans, and plans again for as long as that turns up sources to look up or changes to refuse.
 func (r *run) planUntilStable(ctx context.Context) error {
 	options := plan.Options{CRDs: r.options.CRDs, Now: r.now}
 	if options.CRDs == nil && r.snapshot.CRDs == nil {
 		options.CRDs = r.installed
 	}
+	r.schemas.Store(&options.CRDs)
 	for {
 		r.view.Objects, r.view.Records, r.view.Inventory = r.live.Objects.All(), r.live.Records.Clusters(), r.live.Records.Inventory()
 		hideOwnPauses(r.view)

@@ -118,6 +118,18 @@ func (s *gitStore) resolve(revision string) (plumbing.Hash, error) {
 	return plumbing.ZeroHash, fmt.Errorf("the repository has no revision %q; name a branch, tag or commit that exists (a shallow clone may lack it)", revision)
 }
 
+func (s *gitStore) branch(revision string) (found plumbing.ReferenceName) {
+	_ = s.use(func(repository *git.Repository) error {
+		for _, name := range []plumbing.ReferenceName{plumbing.ReferenceName(revision), plumbing.NewBranchReferenceName(revision)} {
+			if ref, err := repository.Reference(name, true); err == nil {
+				found = ref.Name()
+			}
+		}
+		return nil
+	})
+	return found
+}
+
 func (s *gitStore) commit(hash plumbing.Hash) (commit *object.Commit, err error) {
 	err = s.use(func(repository *git.Repository) error {
 		commit, err = repository.CommitObject(hash)

@@ -25,6 +25,7 @@ import (
 const (
 	// maxPacks bounds the cache: every fetch adds a pack, and a fresh clone has one and no garbage.
 	maxPacks     = 100
+	maxRefs      = 32
 	fetchTimeout = 10 * time.Minute
 )
 
@@ -171,7 +172,9 @@ func (r *remote) lookUp(ctx context.Context, name string) (plumbing.ReferenceNam
 			branches = append(branches, ref.Name().Short())
 		}
 	}
-	maps.DeleteFunc(r.refs, func(_ string, ref plumbing.ReferenceName) bool { return refs[ref] == nil })
+	// Forges keep the refs of closed pull requests for ever, and a fresh clone must not have to fetch them all.
+	crowded := len(r.refs) > maxRefs
+	maps.DeleteFunc(r.refs, func(_ string, ref plumbing.ReferenceName) bool { return refs[ref] == nil || crowded && !ref.IsBranch() })
 	for _, candidate := range []string{name, "refs/heads/" + name, "refs/tags/" + name} {
 		ref := refs[plumbing.ReferenceName(candidate)]
 		if ref != nil && ref.Type() == plumbing.SymbolicReference {

@@ -6,6 +6,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -97,6 +98,27 @@ func (r *Repository) Close() {
 // HasWorkingTree reports whether WorkingTree has files to read.
 func (r *Repository) HasWorkingTree() bool {
 	return r.directory != ""
+}
+
+// IsPlainDirectory reports whether the location is a directory outside any Git repository.
+func (r *Repository) IsPlainDirectory() bool {
+	return r.git == nil
+}
+
+// Branch returns the branch that a revision which was resolved stands for, or "" for a tag or a commit.
+func (r *Repository) Branch(revision string) string {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	var ref plumbing.ReferenceName
+	if revision = cmp.Or(revision, "HEAD"); r.remote != nil {
+		ref = r.remote.refs[revision]
+	} else if r.git != nil {
+		ref = r.git.branch(revision)
+	}
+	if !ref.IsBranch() {
+		return ""
+	}
+	return ref.Short()
 }
 
 // Resolve returns the commit that a branch, tag, commit or expression such as main~1 names, fetching it if need be.

@@ -1,0 +1,191 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gitsync-hcp/gitsync/internal/live"
+	"github.com/gitsync-hcp/gitsync/internal/report"
+	"github.com/gitsync-hcp/gitsync/pkg/apply"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/pkg/plan"
+	"github.com/gitsync-hcp/gitsync/pkg/source"
+)
+
+func (a *app) planCommand() *cobra.Command {
+	var from, to string
+	var each, againstCluster bool
+	command := &cobra.Command{
+		Use:   "plan",
+		Short: "Say what a change does to nodes, without a cluster",
+		Example: `  gitsync plan                                  # HEAD to the working tree
+  gitsync plan --from main --to my-branch --fail-on rollout
+  gitsync plan --from v1.4 --to main --each     # one plan per commit
+  gitsync plan --live                           # the cluster to the working tree`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			ctx := command.Context()
+			if againstCluster {
+				return a.withCluster(ctx, a.reading(ctx, readEdits, to), func(cluster *apply.Cluster, snapshot *fleet.Snapshot) error {
+					return a.printLivePlan(ctx, cluster, snapshot, apply.CommitsAndDrift)
+				})
+			}
+			repository, err := a.openRepository()
+			if err != nil {
+				return err
+			}
+			defer repository.Close()
+			if each {
+				return a.planEach(ctx, repository, from, to)
+			}
+			planned, err := a.planBetween(ctx, repository, from, to)
+			if err != nil {
+				return err
+			}
+			return a.printPlan(planned)
+		},
+	}
+	command.Flags().StringVar(&from, "from", "", "the old `revision` (default: HEAD)")
+	command.Flags().StringVar(&to, "to", "", "the new `revision` (default: the working tree, with its untracked files)")
+	command.Flags().BoolVar(&each, "each", false, "one plan per commit; as JSON, one to a line")
+	command.Flags().BoolVar(&againstCluster, "live", false, "compare with the cluster instead of --from")
+	command.MarkFlagsMutuallyExclusive("live", "from")
+	command.MarkFlagsMutuallyExclusive("live", "each")
+	a.addFailOn(command, "exit with 3 if the plan has a `rollout`")
+	a.addGitFlags(command)
+	return command
+}
+
+func (a *app) printLivePlan(ctx context.Context, cluster *apply.Cluster, snapshot *fleet.Snapshot, scope apply.Scope) error {
+	planned, err := cluster.Plan(ctx, snapshot, scope)
+	if err != nil {
+		return err
+	}
+	return a.printPlan(planned)
+}
+
+func (a *app) planBetween(ctx context.Context, repository *source.Repository, from, to string) (*plan.Plan, error) {
+	base, err := repository.Resolve(ctx, from)
+	if err != nil && (from != "" || !errors.Is(err, source.ErrNoCommits)) {
+		return nil, err
+	}
+	after, err := readEdits(ctx, repository, to)
+	if invalid := profilePlan(err); invalid != nil {
+		invalid.From = base
+		return invalid, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var before *fleet.Snapshot
+	if base != "" {
+		if before, err = repository.Baseline(ctx, base, after.Profile); err != nil {
+			return nil, err
+		}
+	}
+	return a.planOffline(ctx, before, after)
+}
+
+func (a *app) planOffline(ctx context.Context, before, after *fleet.Snapshot) (*plan.Plan, error) {
+	crds, err := a.schemas()
+	if err != nil {
+		return nil, err
+	}
+	if crds == nil && after.CRDs == nil {
+		crds = a.clusterSchemas(ctx)
+	}
+	return plan.Between(before, after, plan.Options{CRDs: crds}), nil
+}
+
+// clusterSchemas returns the CRDs of a cluster that was named outright. Whichever happens to be the current context is not asked.
+func (a *app) clusterSchemas(ctx context.Context) []*fleet.CRD {
+	if a.kubeconfig+a.kubeContext+os.Getenv("KUBECONFIG") == "" {
+		return nil
+	}
+	config, err := a.restConfig()
+	var crds []*fleet.CRD
+	if err == nil {
+		config.Timeout = 5 * time.Second
+		crds, err = live.InstalledSchemas(ctx, config)
+	}
+	if err != nil {
+		slog.Warn("the cluster's CRDs cannot be read", "error", err)
+	}
+	return crds
+}
+
+func (a *app) planEach(ctx context.Context, repository *source.Repository, from, to string) error {
+	if from == "" {
+		return errors.New("--each needs a range; name its start with --from")
+	}
+	first, err := repository.Resolve(ctx, from)
+	if err != nil {
+		return err
+	}
+	last, err := repository.Resolve(ctx, to)
+	if err != nil {
+		return err
+	}
+	commits, err := repository.Commits(first, last)
+	if err != nil {
+		return err
+	}
+	var status error
+	for i := 1; i < len(commits); i++ {
+		planned, err := a.planBetween(ctx, repository, commits[i-1], commits[i])
+		if missing, ok := errors.AsType[*source.ProfileError](err); ok {
+			planned, err = plan.Empty(missing.Problems...), nil
+		}
+		if err != nil {
+			return err
+		}
+		planned.From, planned.To = commits[i-1], commits[i]
+		if a.output == "json" {
+			err = cmp.Or(json.NewEncoder(os.Stdout).Encode(planned), a.statusOf(planned))
+		} else {
+			fmt.Printf("%scommit %s\n", map[bool]string{true: "\n"}[i > 1], commits[i])
+			err = a.printPlan(planned)
+		}
+		if _, isStatus := errors.AsType[exitStatus](err); err != nil && !isStatus {
+			return err
+		}
+		if status == nil || errors.Is(err, exitProblem) {
+			status = err
+		}
+	}
+	return status
+}
+
+func (a *app) validateCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "validate",
+		Short: "Check every object of a revision",
+		Example: `  gitsync validate
+  gitsync validate --root manifests --crds ~/hypershift-crds   # a repository without a profile`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			snapshot, err := a.reading(command.Context(), readEdits, a.ref)()
+			planned := profilePlan(err)
+			if err == nil {
+				planned, err = a.planOffline(command.Context(), nil, snapshot)
+			}
+			switch {
+			case planned == nil:
+				return err
+			case a.output != "text":
+				return a.printPlan(planned)
+			}
+			return cmp.Or(printText(func(t report.Terminal) { t.Problems(planned) }), a.statusOf(planned))
+		},
+	}
+	command.Flags().StringVar(&a.ref, "ref", "", "the `revision` to check (default: the working tree)")
+	a.addGitFlags(command)
+	return command
+}

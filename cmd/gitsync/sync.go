@@ -1,0 +1,90 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gitsync-hcp/gitsync/pkg/apply"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/pkg/plan"
+)
+
+const refUsage = "the branch, tag or commit to apply (default: HEAD)"
+
+func (a *app) syncCommand() *cobra.Command {
+	var dryRun, wait bool
+	var timeout time.Duration
+	command := &cobra.Command{
+		Use:   "sync",
+		Short: "Apply a revision once",
+		Example: `  gitsync sync --dry-run
+  gitsync sync --repo https://git.example.com/platform/fleet.git --ref main --wait`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			ctx := command.Context()
+			if timeout > 0 {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithTimeout(ctx, timeout)
+				defer cancel()
+			}
+			return a.withCluster(ctx, a.reading(ctx, readCommitted, a.ref), func(cluster *apply.Cluster, snapshot *fleet.Snapshot) error {
+				scope := apply.CommitsAndDrift
+				if snapshot.Profile.Drift.Action == "report" {
+					scope = apply.CommitsOnly
+				}
+				if dryRun {
+					return a.printLivePlan(ctx, cluster, snapshot, scope)
+				}
+				done, err := cluster.Sync(ctx, snapshot, apply.SyncOptions{Scope: scope, Wait: wait})
+				if done == nil {
+					return err
+				}
+				return cmp.Or(err, a.printPlan(done))
+			})
+		},
+	}
+	command.Flags().StringVar(&a.ref, "ref", "", refUsage)
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "say what would be done, and write nothing")
+	command.Flags().BoolVar(&wait, "wait", false, "stay until rollouts, deletions and rotations have ended")
+	command.Flags().DurationVar(&timeout, "timeout", 0, "give up after this long (default: never)")
+	a.addGitFlags(command)
+	return command
+}
+
+func (a *app) driftCommand() *cobra.Command {
+	var fix bool
+	command := &cobra.Command{
+		Use:   "drift",
+		Short: "Report or correct edits made outside Git",
+		Long: `Drift is a difference in an object that Git has not changed since gitsync applied it.
+Commits that are not applied yet are no drift, and --fix leaves them alone.`,
+		Example: "  gitsync drift\n  gitsync drift --fix",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			ctx := command.Context()
+			return a.withCluster(ctx, a.reading(ctx, readCommitted, a.ref), func(cluster *apply.Cluster, snapshot *fleet.Snapshot) (err error) {
+				var found *plan.Plan
+				if fix {
+					found, err = cluster.Sync(ctx, snapshot, apply.SyncOptions{Scope: apply.DriftOnly})
+				} else {
+					found, err = cluster.Plan(ctx, snapshot, apply.DriftOnly)
+				}
+				if found == nil {
+					return err
+				}
+				if err = cmp.Or(err, a.printPlan(found)); err == nil && slices.ContainsFunc(found.Changes, func(change plan.Change) bool { return !fix || change.Held != "" }) {
+					return exitMatched
+				}
+				return err
+			})
+		},
+	}
+	command.Flags().StringVar(&a.ref, "ref", "", "the revision that was applied (default: HEAD)")
+	command.Flags().BoolVar(&fix, "fix", false, "correct it; a correction that would roll nodes waits for approval")
+	a.addGitFlags(command)
+	return command
+}

@@ -1,0 +1,249 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/pkg/plan"
+)
+
+const (
+	// maxText bounds any one text from the repository, and maxDiff one object's diff, so that neither crowds out the rest.
+	maxText = 1000
+	maxDiff = 8000
+	// reserve is room for what closes a section and says what was left out.
+	reserve = 200
+)
+
+// sensitiveProfileKeys widen what gitsync may do, and so are shown first and in bold.
+var sensitiveProfileKeys = []string{"prune", "waivers", "inPlace.agent.image", "rollouts.approval", "extraKinds", "crds.source"}
+
+// Markdown draws a plan in at most limit bytes; zero means no limit. It cuts between objects, and from the end,
+// so the verdict, the profile changes and the errors stay. heading names the instance and the commit.
+func Markdown(p *plan.Plan, heading string, limit int) string {
+	footer := "\n<sub>" + Escape(heading) + " · covers rollouts that Git causes, by the rules of HyperShift " + hypershift.MeasuredOn + "</sub>\n"
+	m := &markdown{room: cmp.Or(limit, math.MaxInt) - len(footer) - 6*reserve}
+	total := p.Summary
+	m.write(fmt.Sprintf("### gitsync: %s\n\n| Nodes replaced | Nodes rebooted | Changes in place | Deletions | Errors |\n|--:|--:|--:|--:|--:|\n| %s | %s | %d | %s | %s |\n",
+		Verdict(p), alarm(total.NodesReplaced), alarm(total.NodesRebooted), total.InPlace, alarm(total.Deletions), alarm(total.Errors)))
+
+	errors := slices.DeleteFunc(slices.Clone(p.Problems), func(problem fleet.Problem) bool { return problem.Severity != fleet.Error })
+	warnings := p.Problems[len(errors):]
+	m.section("\n**This changes the profile**, which decides what gitsync may do:\n\n", "", "profile change", profileItems(p.ProfileChanges))
+	m.section("\n#### Errors\n\n", "", "error", problemItems(errors))
+	m.section("", "", "row", clusterItems(p))
+	m.section(fold(Count(len(warnings), "warning")), "\n</details>\n", "warning", problemItems(warnings))
+	m.section(fold("Field diffs of "+Count(len(p.Changes), "object")), "\n</details>\n", "object", changeItems(p.Changes))
+	return m.text.String() + footer
+}
+
+type markdown struct {
+	text strings.Builder
+	room int
+}
+
+func (m *markdown) write(text string) {
+	m.text.WriteString(text)
+	m.room -= len(text)
+}
+
+// section writes as many whole items as fit, and says how many did not.
+func (m *markdown) section(opening, closing, noun string, items []string) {
+	if len(items) == 0 {
+		return
+	}
+	written := 0
+	for ; written < len(items) && len(opening)+len(items[written]) <= m.room; written++ {
+		m.write(opening + items[written])
+		opening = ""
+	}
+	if written > 0 {
+		m.text.WriteString(closing)
+	}
+	if left := len(items) - written; left > 0 {
+		fmt.Fprintf(&m.text, "\n_%s left out for length; `gitsync plan` shows all._\n", Count(left, noun))
+	}
+}
+
+func fold(summary string) string {
+	return "\n<details><summary>" + summary + "</summary>\n\n"
+}
+
+func alarm(n int) string {
+	if n == 0 {
+		return "0"
+	}
+	return fmt.Sprintf("**%d**", n)
+}
+
+var (
+	markup = strings.NewReplacer(`\`, `\\`, "`", "\\`", "*", `\*`, "_", `\_`, "[", `\[`, "]", `\]`, "|", `\|`, "~", `\~`, "$", `\$`,
+		"<", "&lt;", ">", "&gt;", "&", "&amp;", "://", ":\u200b//", "www.", "www\u200b.")
+	// Forges link these after undoing every escape, so only an invisible character breaks them.
+	reference = regexp.MustCompile(`([@#!%])(\w)`)
+)
+
+func clip(text string) string {
+	if runes := []rune(text); len(runes) > maxText {
+		text = string(runes[:maxText]) + "…"
+	}
+	return printable(text)
+}
+
+// Escape makes a text inert as Markdown. The result is one line, and must not be put at the start of one.
+func Escape(text string) string {
+	return markup.Replace(reference.ReplaceAllString(clip(text), "$1\u200b$2"))
+}
+
+// span shows a name as code, or as escaped text if it holds anything that could break out of that.
+func span(text string) string {
+	if text == "" || strings.ContainsAny(text, "`|\\<@") {
+		return Escape(text)
+	}
+	return "`" + clip(text) + "`"
+}
+
+func profileItems(fields []plan.Field) []string {
+	var first, rest []string
+	for _, field := range fields {
+		value := func(value any) string {
+			if value != nil {
+				return span(strings.Join(strings.Fields(valueText(value)), " "))
+			}
+			return "nothing"
+		}
+		item := fmt.Sprintf("%s from %s to %s", span(field.Path), value(field.Before), value(field.After))
+		if before, isList := field.Before.([]any); isList || field.Before == nil {
+			if after, isList := field.After.([]any); isList || field.After == nil {
+				item = span(field.Path) + listChange(before, after)
+			}
+		}
+		if slices.ContainsFunc(sensitiveProfileKeys, func(key string) bool { return strings.HasPrefix(field.Path, key) }) {
+			first = append(first, "- ⚠️ **"+item+"**\n")
+		} else {
+			rest = append(rest, "- "+item+"\n")
+		}
+	}
+	return slices.Concat(first, rest)
+}
+
+// listChange names what a list gains and loses, so that an addition cannot hide at the end of a long one.
+func listChange(before, after []any) string {
+	only := func(verb string, list, other []any) string {
+		var entries []string
+		for _, entry := range list {
+			if !slices.ContainsFunc(other, func(o any) bool { return valueText(o) == valueText(entry) }) {
+				entries = append(entries, span(strings.Join(strings.Fields(valueText(entry)), " ")))
+			}
+		}
+		if len(entries) > 10 {
+			entries = append(entries[:10], fmt.Sprintf("and %d more", len(entries)-10))
+		}
+		if len(entries) == 0 {
+			return ""
+		}
+		return " " + verb + " " + strings.Join(entries, ", ")
+	}
+	return cmp.Or(only("gains", after, before)+only("loses", before, after), " is reordered")
+}
+
+func problemItems(problems fleet.Problems) []string {
+	var items []string
+	for _, problem := range problems {
+		code := problem.Code
+		if problem.Waived {
+			code += " (waived)"
+		}
+		items = append(items, fmt.Sprintf("- **%s** %s: %s\n", Escape(code), span(problem.Place()), Escape(problem.Message)))
+	}
+	return items
+}
+
+// clusterItems returns one item per pool, the first of each cluster with the head of its table. Clusters that lose the most nodes come first.
+func clusterItems(p *plan.Plan) []string {
+	pools, notes, drained := map[string][]plan.Pool{}, map[string][]string{}, map[string]int{}
+	for _, pool := range p.Pools {
+		name := pool.Namespace + "/" + pool.Cluster
+		if pools[name] = append(pools[name], pool); pool.Action.Rolls() || pool.Action == plan.Delete {
+			drained[name] += pool.Nodes
+		}
+	}
+	for _, cluster := range p.Clusters {
+		name := cluster.Namespace + "/" + cluster.Name
+		notes[name], pools[name] = clusterNotes(cluster), pools[name]
+	}
+	var items []string
+	for _, name := range slices.SortedFunc(maps.Keys(pools), func(a, b string) int { return cmp.Or(drained[b]-drained[a], strings.Compare(a, b)) }) {
+		head := "\n#### " + span(name) + "\n\n"
+		for _, note := range notes[name] {
+			head += "- " + Escape(note) + "\n"
+		}
+		if len(pools[name]) == 0 {
+			items = append(items, head)
+		}
+		head = strings.TrimRight(head, "\n") + "\n\n| Pool | Nodes | Action | Why | When |\n|---|--:|---|---|---|\n"
+		for _, pool := range pools[name] {
+			items, head = append(items, head+poolRow(pool)), ""
+		}
+	}
+	return items
+}
+
+func poolRow(pool plan.Pool) string {
+	action, when := string(pool.Action), whenTexts[cmp.Or(pool.When, plan.Now)]
+	if pool.Action.Rolls() || pool.Action == plan.Delete {
+		action = "**" + action + "**"
+	} else if pool.Action == plan.None {
+		when = ""
+	}
+	var why []string
+	for i, reason := range pool.Reasons {
+		if i == 5 {
+			why = append(why, fmt.Sprintf("and %d more", len(pool.Reasons)-i))
+			break
+		}
+		text := span(reason.Path) + ": " + Escape(reason.Message)
+		if reason.Hint != "" {
+			text += ". _To avoid it: " + Escape(reason.Hint) + "_"
+		}
+		why = append(why, text)
+	}
+	return fmt.Sprintf("| %s | %s | %s%s | %s | %s |\n", span(pool.Name), nodesOf(pool), action, parenthesis(remarks(pool)), strings.Join(why, "<br>"), when)
+}
+
+var backticks = regexp.MustCompile("`{3,}")
+
+func changeItems(changes []plan.Change) []string {
+	var items []string
+	for _, change := range changes {
+		item := fmt.Sprintf("\n**%s** %s %s%s\n", change.Action, span(change.Object), span(change.File), parenthesis(changeNotes(change)))
+		// Every line gets a prefix, so none can be a GitLab quick action.
+		var diff strings.Builder
+	fields:
+		for _, field := range change.Fields {
+			for _, line := range append([]string{fmt.Sprintf("@@ %s (%s) @@", field.Path, effectTexts[field.Effect])}, diffLines(field)...) {
+				if diff.Len() > maxDiff {
+					diff.WriteString("  ... the rest of this object is left out for length\n")
+					break fields
+				}
+				diff.WriteString(clip(line) + "\n")
+			}
+		}
+		if diff.Len() > 0 {
+			fence := "```"
+			for _, run := range backticks.FindAllString(diff.String(), -1) {
+				fence = max(fence, run+"`")
+			}
+			item += "\n" + fence + "diff\n" + diff.String() + fence + "\n"
+		}
+		items = append(items, item)
+	}
+	return items
+}

@@ -1,0 +1,79 @@
+package report
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/status"
+)
+
+// Status writes what is applied, and each cluster that is not simply in sync.
+func (t Terminal) Status(s *status.Status) {
+	if s.SyncedAt.IsZero() {
+		t.line(bold, "instance %s has not synced yet", s.Instance)
+	} else {
+		t.line(bold, "instance %s applied %.12s at %s: %s", s.Instance, cmp.Or(s.Commit, "a directory"), s.SyncedAt.Format(time.RFC3339), s.Headline())
+	}
+	if s.SourceError != "" {
+		t.line(red, "the newest revision is not applied: %s", s.SourceError)
+	}
+	t.problems("", s.Problems)
+	for _, object := range s.Drift {
+		t.line(yellow, "drift   %s", object)
+	}
+	for _, cluster := range s.Clusters {
+		style := yellow
+		switch cluster.State {
+		case status.Failed:
+			style = red
+		case status.InSync:
+			style = green
+		}
+		t.line(style, "%s/%s: %s", cluster.Namespace, cluster.Name, cluster.State)
+		t.cluster(cluster)
+	}
+}
+
+func (t Terminal) cluster(cluster status.Cluster) {
+	t.problems("  ", cluster.Problems)
+	for _, waiting := range cluster.Waiting {
+		t.line(plain, "  waiting %s: %s, %s%s", waiting.ID, cmp.Or(strings.Join(waiting.Pools, ", "), "the cluster"), Count(waiting.Nodes, "node"), parenthesis(waiting.Reasons))
+		t.line(plain, "          %s", waiting.Message)
+	}
+	for _, rollout := range cluster.Rollouts {
+		verb := "rolling"
+		if rollout.Stuck {
+			verb = "stuck  "
+		}
+		t.line(plain, "  %s %s: %d of %s since %s; %s", verb, rollout.Pool, rollout.Updated, Count(rollout.Nodes, "node"), rollout.StartedAt.Format(time.RFC3339), cmp.Or(rollout.Message, "started"))
+	}
+	for _, alias := range cluster.Aliases {
+		t.line(plain, "  alias   %s: live %s, in Git %s", alias.Path, alias.Live, cmp.Or(alias.Git, "unset"))
+	}
+	for _, partial := range cluster.PartlyDelivered {
+		t.line(plain, "  partly delivered: %s %s does not reach %s", partial.Object, partial.Path, partial.Lacking)
+	}
+	for _, rotation := range cluster.Rotations {
+		answer := "keep the old content for now"
+		if rotation.Revocable {
+			answer = "the old content may be revoked"
+		}
+		t.line(plain, "  rotation of %s since %s: %s", rotation.Object, rotation.StartedAt.Format(time.RFC3339), answer)
+		for _, stage := range rotation.Stages() {
+			t.line(plain, "          %-19s %-14s %s", stage.Name, stage.State, stage.Message)
+		}
+	}
+	if cluster.NodeLabels.State != "" {
+		t.line(plain, "  labels and taints: %s; %s", cluster.NodeLabels.State, cluster.NodeLabels.Message)
+	}
+	if cluster.AgentError != "" {
+		t.line(plain, "  agent   pending; %s", cluster.AgentError)
+	}
+	for _, pool := range cluster.Agent {
+		t.line(plain, "  agent   %s: %d done, %d pending, %d failed  %s", pool.Pool, pool.Done, pool.Pending, pool.Failed, pool.Message)
+	}
+	if cluster.UnmanagedNodes > 0 {
+		t.line(plain, "  agent   leaves out %s without a Machine", Count(cluster.UnmanagedNodes, "Node"))
+	}
+}

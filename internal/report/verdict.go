@@ -1,0 +1,186 @@
+// Package report draws a plan for people: as text for a terminal, and as Markdown for a pull request.
+//
+// It shows nothing that is not in the plan, so it cannot reveal a secret. Everything in a plan may come
+// from a repository, and stays text: it cannot send a terminal escape, close a fence, or mention anyone.
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/aymanbagabas/go-udiff"
+	"sigs.k8s.io/yaml"
+
+	"github.com/gitsync-hcp/gitsync/pkg/plan"
+)
+
+// Count returns "1 node" or "3 nodes".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Verdict sums a plan up in one line, the nodes first.
+func Verdict(p *plan.Plan) string {
+	total := p.Summary
+	var parts []string
+	rolls := func(verb string, nodes, pools int) {
+		if total.UpTo {
+			verb += " up to"
+		}
+		if pools > 0 {
+			parts = append(parts, fmt.Sprintf("%s %s in %s", verb, Count(nodes, "node"), Count(pools, "pool")))
+		}
+	}
+	rolls("replaces", total.NodesReplaced, total.PoolsReplaced)
+	rolls("reboots", total.NodesRebooted, total.PoolsRebooted)
+	switch {
+	case len(parts) > 0:
+	case len(p.Changes) == 0 && total.Errors > 0:
+		parts = []string{"no verdict"}
+	case len(p.Changes) == 0:
+		parts = []string{"no changes"}
+	default:
+		parts = []string{"replaces no nodes"}
+	}
+	add := func(n int, text string) {
+		if n > 0 {
+			parts = append(parts, text)
+		}
+	}
+	add(total.InPlace, Count(total.InPlace, "change")+" in place")
+	add(total.Creations, "creates "+Count(total.Creations, "object"))
+	add(total.Deletions, "deletes "+Count(total.Deletions, "object"))
+	add(total.Errors, Count(total.Errors, "error"))
+	add(total.Warnings, Count(total.Warnings, "warning"))
+	return strings.Join(parts, "; ")
+}
+
+func nodesOf(pool plan.Pool) string {
+	if pool.MinNodes != nil {
+		return fmt.Sprintf("%d-%d", *pool.MinNodes, pool.Nodes)
+	}
+	return fmt.Sprint(pool.Nodes)
+}
+
+// remarks lists what qualifies a pool's action.
+func remarks(pool plan.Pool) []string {
+	var notes []string
+	if pool.Action.Rolls() {
+		notes = append(notes, fmt.Sprintf("%d at a time, %s", pool.AtATime, Count(pool.Waves, "wave")))
+	} else if pool.StockRollout {
+		notes = append(notes, "a plain apply would roll this pool")
+	}
+	if pool.Held != "" {
+		notes = append(notes, "held: "+pool.Held)
+	}
+	if !pool.Certain {
+		notes = append(notes, "not certain")
+	}
+	return notes
+}
+
+var whenTexts = map[plan.When]string{
+	plan.Now: "now", plan.Approval: "after approval", plan.Window: "next window", plan.Slot: "when a slot is free",
+	plan.ControlPlane: "after the control plane", plan.Halted: "after the stuck rollout", plan.Blocked: "held back",
+}
+
+var effectTexts = map[plan.Effect]string{
+	plan.InPlace: "in place", plan.Rolling: "rollout", plan.Aliased: "live name kept", plan.Withheld: "withheld; by the agent", plan.NoEffect: "no effect; live value kept",
+}
+
+// clusterNotes lists what happens to a cluster beyond its pools.
+func clusterNotes(cluster plan.Cluster) []string {
+	var notes []string
+	if slices.Equal(cluster.Restarts, []string{"all"}) {
+		notes = append(notes, "the whole control plane restarts")
+	} else if len(cluster.Restarts) > 0 {
+		notes = append(notes, "control plane restarts "+strings.Join(cluster.Restarts, ", "))
+	}
+	for _, alias := range cluster.Aliases {
+		if alias.Git == "" {
+			notes = append(notes, fmt.Sprintf("alias: %s is the placeholder %s", alias.Path, alias.Live))
+		} else {
+			notes = append(notes, fmt.Sprintf("alias: %s stays %s, with the content of %s", alias.Path, alias.Live, alias.Git))
+		}
+	}
+	for _, partial := range cluster.Partial {
+		notes = append(notes, fmt.Sprintf("partly delivered: %s %s does not reach %s", partial.Object, partial.Path, partial.Lacking))
+	}
+	return notes
+}
+
+// changeNotes lists what qualifies a change.
+func changeNotes(change plan.Change) []string {
+	var notes []string
+	if change.Drift {
+		notes = append(notes, "drift")
+	}
+	if change.Uncertain {
+		notes = append(notes, "encrypted, so it may be unchanged")
+	}
+	if change.Held != "" {
+		notes = append(notes, "held back: "+change.Held)
+	}
+	return notes
+}
+
+// printable replaces control and direction characters, so that a text is one line and reads as it is.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r == '\n' || r == '\t':
+			return ' '
+		case unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp):
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}
+
+func valueText(value any) string {
+	switch value := value.(type) {
+	case nil:
+		return ""
+	case string:
+		if value == "" {
+			return `""`
+		}
+		return value
+	}
+	text, _ := yaml.Marshal(value) // It came from JSON.
+	return strings.TrimSuffix(string(text), "\n")
+}
+
+// diffLines returns a field's difference as lines that start with "-", "+" or a space.
+func diffLines(field plan.Field) []string {
+	if field.Sensitive {
+		return []string{"  (value hidden)"}
+	}
+	terminated := func(value any) string {
+		if text := valueText(value); text != "" {
+			return strings.TrimSuffix(text, "\n") + "\n"
+		}
+		return ""
+	}
+	before, after := terminated(field.Before), terminated(field.After)
+	if before == after {
+		return []string{"  (only the final newline or the type differs)"}
+	}
+	unified, _ := udiff.ToUnified("", "", before, udiff.Lines(before, after), 2) // The edits are its own.
+	var lines []string
+	for i, line := range strings.Split(strings.TrimSuffix(unified, "\n"), "\n") {
+		switch {
+		case i < 3 || line == "":
+		case strings.HasPrefix(line, "@@"):
+			lines = append(lines, "  ...")
+		default:
+			lines = append(lines, line[:1]+" "+printable(line[1:]))
+		}
+	}
+	return lines
+}

@@ -1,0 +1,159 @@
+// Package scaffold proposes a profile for a repository that has none.
+//
+// It only proposes: a skeleton builds as cleanly as a real cluster, so a person must read the roots before they are used.
+package scaffold
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/kustomize/api/konfig"
+	"sigs.k8s.io/yaml"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/source"
+)
+
+// Profile returns the text of a profile for the manifests below a directory. If roots are given, it looks at those alone.
+func Profile(ctx context.Context, directory string, given []string) (string, error) {
+	files := os.DirFS(directory)
+	kustomized, included, err := findKustomizations(files)
+	if err != nil {
+		return "", fmt.Errorf("%w; run gitsync init in a checkout", err)
+	}
+	var roots []string
+	platforms, excluded, otherKinds := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	if given == nil {
+		given = candidates(files, ".", kustomized, included)
+	}
+	for _, candidate := range given {
+		repository, err := source.Open(source.Options{Location: directory, Roots: []string{candidate}})
+		if err != nil {
+			return "", err
+		}
+		snapshot, err := repository.WorkingTree(ctx)
+		if repository.Close(); err != nil {
+			return "", err
+		}
+		if len(snapshot.Objects) == 0 {
+			continue
+		}
+		roots = append(roots, candidate)
+		for id, object := range snapshot.Objects {
+			if platform, known := hypershift.CanonicalPlatform(hypershift.Platform(object.Content)); known && id.IsCluster() {
+				platforms[platform] = true
+			}
+		}
+		for _, problem := range snapshot.Problems {
+			if i := strings.Index(problem.File, candidate); problem.Code == code.NotAManifest && i >= 0 {
+				excluded[problem.File[i:]] = true
+			} else if kind, _, _ := strings.Cut(problem.Object, "/"); problem.Code == code.KindNotManaged {
+				otherKinds[kind] = true
+			}
+		}
+	}
+	if len(roots) == 0 {
+		roots = []string{"clusters/*"}
+	}
+	list := func(values []string) string {
+		return strings.ReplaceAll(tree.JSON(append([]string{}, values...)), `","`, `", "`)
+	}
+	sorted := func(set map[string]bool) string { return list(slices.Sorted(maps.Keys(set))) }
+	skipped := ""
+	if len(otherKinds) > 0 {
+		skipped = " # also found, and skipped unless listed: " + sorted(otherKinds)
+	}
+	return fmt.Sprintf(template, list(collapse(files, roots)), sorted(excluded), skipped, sorted(platforms)), nil
+}
+
+const template = `apiVersion: gitsync.hcp/v1
+kind: Profile
+# Everything in these roots is applied. Remove any that is a skeleton or an example.
+roots: %s
+exclude: %s
+extraKinds: []%s
+crds:
+  platforms: %s
+  # source: {path: crds} # the output of hypershift install render; without it gitsync installs no CRDs
+rollouts:
+  approval: automatic # or: required
+  maxConcurrentPools: 5
+prune:
+  allow: [] # a cluster or pool is deleted only if listed, as HostedCluster/clusters/prod
+drift:
+  schedule: "*/10 * * * *"
+  action: correct # or: report
+`
+
+// findKustomizations returns the directories that have a kustomization, and the paths that one includes.
+func findKustomizations(files fs.FS) (kustomized, included map[string]bool, err error) {
+	kustomized, included = map[string]bool{}, map[string]bool{}
+	err = fs.WalkDir(files, ".", func(file string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && file != "." && entry.Name()[0] == '.':
+			return fs.SkipDir
+		case !slices.Contains(konfig.RecognizedKustomizationFileNames(), entry.Name()):
+			return nil
+		}
+		kustomized[path.Dir(file)] = true
+		text, err := fs.ReadFile(files, file)
+		var parts struct{ Resources, Bases, Components []string }
+		if err == nil && yaml.Unmarshal(text, &parts) == nil {
+			for _, part := range slices.Concat(parts.Resources, parts.Bases, parts.Components) {
+				included[path.Join(path.Dir(file), part)] = true
+			}
+		}
+		return err
+	})
+	return kustomized, included, err
+}
+
+// candidates lists the kustomizations that no other includes, and the largest trees that hold none.
+func candidates(files fs.FS, directory string, kustomized, included map[string]bool) []string {
+	holdsKustomization := slices.ContainsFunc(slices.Collect(maps.Keys(kustomized)), func(other string) bool { return strings.HasPrefix(other, directory+"/") })
+	_, err := fs.Stat(files, path.Join(directory, "Chart.yaml"))
+	switch {
+	case included[directory] || !errors.Is(err, fs.ErrNotExist):
+		return nil
+	case kustomized[directory], !holdsKustomization && directory != ".":
+		return []string{directory}
+	}
+	var found []string
+	entries, _ := fs.ReadDir(files, directory) // The walk has read it already.
+	for _, entry := range entries {
+		child := path.Join(directory, entry.Name())
+		if entry.IsDir() && entry.Name()[0] != '.' {
+			found = append(found, candidates(files, child, kustomized, included)...)
+		} else if slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(child)) && !included[child] && entry.Name()[0] != '.' {
+			found = append(found, child)
+		}
+	}
+	return found
+}
+
+// collapse writes parent/* where every entry of a directory is a root, so that a new cluster needs no edit of the profile.
+func collapse(files fs.FS, roots []string) []string {
+	var collapsed []string
+	for _, root := range roots {
+		parent := path.Dir(root)
+		entries, _ := fs.ReadDir(files, parent)
+		if parent != "." && !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+			return (entry.IsDir() || path.Ext(entry.Name()) != ".md") && entry.Name()[0] != '.' && !slices.Contains(roots, path.Join(parent, entry.Name()))
+		}) {
+			root = parent + "/*"
+		}
+		collapsed = append(collapsed, root)
+	}
+	return slices.Compact(collapsed)
+}

@@ -1,0 +1,99 @@
+package service
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/gitsync-hcp/gitsync/internal/propagate"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+const (
+	// An unreachable hosted cluster holds a worker until it times out, so there are plenty.
+	deliveryWorkers = 32
+	// verifyEvery is how often each cluster's copies, tokens and Nodes are verified without a cause.
+	verifyEvery = time.Hour
+	// agentEvery is how often a cluster with the agent is looked at for Nodes that have joined.
+	agentEvery = 30 * time.Second
+)
+
+type deliveryQueue = workqueue.TypedRateLimitingInterface[fleet.ID]
+
+func newDeliveryQueue() deliveryQueue {
+	return workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[fleet.ID](500*time.Millisecond, 30*time.Second))
+}
+
+func (s *service) enqueue(clusters ...fleet.ID) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for _, id := range clusters {
+		if s.leading {
+			// A moment's delay lets the writes of one commit be seen together.
+			s.deliveries.AddAfter(id, 100*time.Millisecond)
+		}
+	}
+}
+
+func (s *service) enqueueAll() {
+	s.enqueue(slices.Collect(maps.Keys(s.Cluster.Records.Clusters()))...)
+}
+
+// deliver reconciles each cluster whenever something that it depends on changes, and again while anything is pending.
+func (s *service) deliver(ctx context.Context) {
+	var queue deliveryQueue
+	s.update(func() { queue = s.deliveries })
+	defer context.AfterFunc(ctx, queue.ShutDown)()
+	var verifyAt sync.Map
+
+	var workers sync.WaitGroup
+	for range deliveryWorkers {
+		workers.Go(func() {
+			for id, closed := queue.Get(); !closed; id, closed = queue.Get() {
+				if snapshot := s.current(); snapshot != nil && ctx.Err() == nil {
+					s.deliverTo(ctx, queue, &verifyAt, id, snapshot.Profile)
+				}
+				queue.Done(id)
+			}
+		})
+	}
+	workers.Wait()
+}
+
+func (s *service) deliverTo(ctx context.Context, queue deliveryQueue, verifyAt *sync.Map, id fleet.ID, profile fleet.Profile) {
+	before := s.Cluster.Records.Cluster(id)
+	// The checks of a fleet are spread out, also after a restart.
+	due, _ := verifyAt.LoadOrStore(id, time.Now().Add(wait.Jitter(verifyEvery/6, 5)))
+	thorough := time.Now().After(due.(time.Time))
+	if thorough {
+		verifyAt.Store(id, time.Now().Add(verifyEvery))
+	}
+	outcome := s.propagator.Reconcile(ctx, id, profile, thorough)
+	if before == nil {
+		verifyAt.Delete(id)
+		queue.Forget(id)
+		return
+	}
+	for _, problem := range outcome.Problems {
+		if queue.NumRequeues(id) == 0 && ctx.Err() == nil {
+			s.Log.Error(problem.Message, "code", problem.Code, "at", problem.Place())
+		}
+	}
+	// Progress is a sign of more to come, so it resets the backoff.
+	if !outcome.Busy && len(outcome.Problems) == 0 || s.Cluster.Records.Cluster(id) != before {
+		queue.Forget(id)
+	}
+	switch {
+	case outcome.Busy || len(outcome.Problems) > 0:
+		queue.AddRateLimited(id)
+	case propagate.AgentOn(profile, s.Cluster.Objects.Content(id)):
+		queue.AddAfter(id, min(agentEvery, s.Interval))
+	default:
+		queue.AddAfter(id, time.Until(due.(time.Time))+time.Second)
+	}
+}

@@ -1,0 +1,153 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/forge"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/pass"
+	"github.com/gitsync-hcp/gitsync/internal/preview"
+	"github.com/gitsync-hcp/gitsync/internal/report"
+	"github.com/gitsync-hcp/gitsync/internal/status"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+const forgeTimeout = 2 * time.Minute
+
+// hints returns what a preview may know of the cluster: nothing outside gitsync's inventory, and no content.
+func (s *service) hints() pass.Hints {
+	inventory := s.Cluster.Records.Inventory()
+	return pass.Hints{Records: s.Cluster.Records.Clusters(), Nodes: func(pool fleet.ID) (int, bool) {
+		if _, managed := inventory[pool]; !managed {
+			return 0, false
+		}
+		return hypershift.RunningNodes(s.Cluster.Objects.Content(pool))
+	}}
+}
+
+// previewPullRequests previews each open pull request into the synced branch, again whenever its head or its base moves.
+func (s *service) previewPullRequests(ctx context.Context) {
+	previewer := *s.Previewer
+	previewer.Hints, previewer.CRDs = s.hints, s.applier.Schemas
+	previewed := map[int]string{}
+	for failures, delay := 0, time.Duration(0); s.previewNow.wait(ctx, delay); delay = backoff(s.Interval, failures, 5*time.Minute) {
+		var ready bool
+		if s.update(func() { ready = s.passed }); !ready {
+			continue // The live counts and the schemas are not in yet.
+		}
+		if err := s.previewOnce(ctx, &previewer, previewed); err != nil && ctx.Err() == nil {
+			failures++
+			s.metrics.forgeFailures.Inc()
+			s.Log.Error("previewing pull requests failed", "error", err)
+		} else {
+			failures = 0
+		}
+	}
+}
+
+func (s *service) previewOnce(ctx context.Context, previewer *preview.Previewer, previewed map[int]string) error {
+	base, err := previewer.Repository.Resolve(ctx, s.Ref)
+	if err != nil {
+		return err
+	}
+	branch := previewer.Repository.Branch(s.Ref)
+	if branch == "" {
+		return nil // Nothing is merged into a tag or a commit.
+	}
+	listing, cancel := context.WithTimeout(ctx, forgeTimeout)
+	defer cancel()
+	requests, err := previewer.Forge.OpenPullRequests(listing, branch)
+	if err != nil {
+		return err
+	}
+	maps.DeleteFunc(previewed, func(number int, _ string) bool {
+		return !slices.ContainsFunc(requests, func(request forge.PullRequest) bool { return request.Number == number })
+	})
+	var errs []error
+	for _, request := range requests {
+		if previewed[request.Number] == base+request.Head {
+			continue
+		}
+		planned, err := previewer.Plan(ctx, request, base)
+		if err == nil {
+			err = previewer.Post(ctx, planned)
+		}
+		switch {
+		case errors.Is(err, forge.ErrRateLimited):
+			return err
+		case errors.Is(err, preview.ErrHeadMoved):
+			continue
+		case err == nil:
+			s.Log.Info("previewed", "pullRequest", request.Number, "verdict", report.Verdict(planned.Plan))
+		default:
+			errs = append(errs, fmt.Errorf("pull request %d: %w", request.Number, err))
+		}
+		// Asking again will not bring the permission.
+		if err == nil || errors.Is(err, forge.ErrForbidden) {
+			previewed[request.Number] = base + request.Head
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// commitStatus sums up how far the applied commit has got.
+func commitStatus(s *status.Status) (forge.State, string) {
+	switch {
+	case s.Errors() > 0:
+		return forge.Failure, fmt.Sprintf("failed: %s; see gitsync status", report.Count(s.Errors(), "error"))
+	case s.Totals[status.Rolling] > 0:
+		return forge.Running, "rolling: " + s.Headline()
+	case s.Totals[status.Waiting]+s.Totals[status.Suspended] > 0:
+		return forge.Pending, "waiting: " + s.Headline()
+	case s.Totals[status.Delivering] > 0:
+		return forge.Pending, "applied: " + s.Headline()
+	}
+	return forge.Success, "done: " + s.Headline()
+}
+
+// reportCommits keeps a status on the applied commit, which follows it to its end.
+func (s *service) reportCommits(ctx context.Context) {
+	var commit string
+	var last forge.Status
+	post := func(commit string, state forge.State, description string) bool {
+		ctx, cancel := context.WithTimeout(ctx, forgeTimeout)
+		defer cancel()
+		err := s.Previewer.Forge.SetStatus(ctx, commit, forge.Status{Context: "gitsync/" + s.Cluster.Instance, State: state, Description: description})
+		if err != nil && !errors.Is(err, context.Canceled) {
+			s.metrics.forgeFailures.Inc()
+			s.Log.Error("posting the commit status failed", "commit", commit, "error", err)
+		}
+		return err == nil
+	}
+	for failures := 0; s.reportNow.wait(ctx, time.Minute); {
+		// The pause lets propagation open its rotations, without which a commit would look done too early.
+		if !signal(nil).wait(ctx, backoff(time.Second, failures, 5*time.Minute)) {
+			return
+		}
+		current := s.status()
+		state, description := commitStatus(current)
+		s.update(func() {
+			if s.unreadable != "" {
+				current.Commit, state, description = s.unreadable, forge.Failure, "failed: "+strings.SplitN(s.sourceErr.Error(), "\n", 2)[0]
+			}
+		})
+		// Counts alone are no news: a forge accepts only so many statuses on a commit.
+		phase := func(description string) string { return strings.SplitN(description, ":", 2)[0] }
+		if current.Commit == "" || current.Commit == commit && phase(description) == phase(last.Description) {
+			continue
+		}
+		if current.Commit != commit && (last.State == forge.Pending || last.State == forge.Running) {
+			post(commit, forge.Success, fmt.Sprintf("superseded by %.12s", current.Commit))
+			last = forge.Status{}
+		}
+		if failures++; post(current.Commit, state, description) {
+			failures, commit, last = 0, current.Commit, forge.Status{State: state, Description: description}
+		}
+	}
+}

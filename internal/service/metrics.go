@@ -1,0 +1,141 @@
+package service
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/utils/lru"
+
+	"github.com/gitsync-hcp/gitsync/internal/content"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/status"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// metrics counts what happens, and reads the gauges from the records at each scrape.
+type metrics struct {
+	service  *service
+	registry *prometheus.Registry
+	// expiries holds each source's first expiry by UID and version, since parsing certificates is slow.
+	expiries *lru.Cache
+
+	passes                                     *prometheus.CounterVec
+	passSeconds                                *prometheus.HistogramVec
+	gitFailures, forgeFailures, driftCorrected prometheus.Counter
+}
+
+func newMetrics(s *service) *metrics {
+	m := &metrics{service: s, registry: prometheus.NewRegistry(), expiries: lru.New(16384)}
+	factory := promauto.With(m.registry)
+	counter := func(name, help string) prometheus.Counter {
+		return factory.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	m.passes = factory.NewCounterVec(prometheus.CounterOpts{Name: "gitsync_passes_total", Help: "Passes, by cause and by whether they could run."}, []string{"cause", "result"})
+	m.passSeconds = factory.NewHistogramVec(prometheus.HistogramOpts{Name: "gitsync_pass_duration_seconds", Help: "How long passes take.",
+		Buckets: prometheus.ExponentialBuckets(0.005, 4, 8)}, []string{"cause"})
+	m.gitFailures = counter("gitsync_git_failures_total", "Polls that could not read the newest revision.")
+	m.forgeFailures = counter("gitsync_forge_failures_total", "Failed previews and commit statuses.")
+	m.driftCorrected = counter("gitsync_drift_corrected_total", "Objects restored to what Git declares.")
+	m.registry.MustRegister(m, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}
+
+func (m *metrics) observe(cause string, began time.Time, err error) {
+	result := "ok"
+	if err != nil {
+		result = "error"
+	}
+	m.passes.WithLabelValues(cause, result).Inc()
+	m.passSeconds.WithLabelValues(cause).Observe(time.Since(began).Seconds())
+}
+
+// Describe implements prometheus.Collector. It describes nothing, which lets the set of gauges vary.
+func (*metrics) Describe(chan<- *prometheus.Desc) {}
+
+func bit(set bool) int {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+// Collect implements prometheus.Collector.
+func (m *metrics) Collect(out chan<- prometheus.Metric) {
+	gauge := func(name, help string, value int, labels ...string) {
+		pairs := prometheus.Labels{}
+		for i := 0; i < len(labels); i += 2 {
+			pairs[labels[i]] = labels[i+1]
+		}
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("gitsync_"+name, help, nil, pairs), prometheus.GaugeValue, float64(value))
+	}
+	page := m.service.page()
+	gauge("build_info", "The version of gitsync.", 1, "version", m.service.Version)
+	gauge("leader", "Whether this replica leads.", bit(page.Leading))
+	gauge("applied_commit_info", "The commit of the last pass.", 1, "commit", page.Commit)
+	gauge("last_sync_timestamp_seconds", "When a pass last took in a commit or wrote an object.", int(max(0, page.SyncedAt.Unix())))
+	gauge("last_drift_check_timestamp_seconds", "When this replica last checked for drift.", int(max(0, page.DriftCheckedAt.Unix())))
+	gauge("source_readable", "Whether the newest revision could be read.", bit(page.SourceError == ""))
+	gauge("errors", "Errors that hold something back.", page.Errors())
+	gauge("drifted_objects", "Objects that differ from Git and were not corrected.", len(page.Drift))
+	for _, state := range status.States {
+		gauge("clusters", "Hosted clusters by state.", page.Totals[state], "state", string(state))
+	}
+
+	waiting, running, stuck, rotating := map[string]int{"approval": 0, "window": 0, "slot": 0, "control-plane": 0, "halted": 0, "blocked": 0}, 0, 0, 0
+	for _, cluster := range page.Clusters {
+		for _, entry := range cluster.Waiting {
+			waiting[entry.For] += max(1, len(entry.Pools))
+		}
+		for _, rollout := range cluster.Rollouts {
+			running, stuck = running+1, stuck+bit(rollout.Stuck)
+		}
+		for _, rotation := range cluster.Rotations {
+			rotating += bit(rotation.Count(state.Pending) > 0)
+		}
+		for _, pool := range cluster.Agent {
+			for progress, nodes := range map[string]int{"done": pool.Done, "pending": pool.Pending, "failed": pool.Failed} {
+				gauge("agent_nodes", "Nodes by how far the agent has got.", nodes, "cluster", cluster.Namespace+"/"+cluster.Name, "pool", pool.Pool, "state", progress)
+			}
+		}
+		for source, expiry := range m.expiriesOf(fleet.NewID(hypershift.HostedCluster, cluster.Namespace, cluster.Name)) {
+			gauge("certificate_expiry_timestamp_seconds", "When the first certificate in a referenced source expires.",
+				int(expiry.Unix()), "cluster", cluster.Namespace+"/"+cluster.Name, "object", source.String())
+		}
+	}
+	for reason, pools := range waiting {
+		gauge("rollouts_waiting", "Pools whose rollout may not start yet.", pools, "reason", reason)
+	}
+	gauge("rollouts_running", "Pools that are rolling.", running)
+	gauge("rollouts_stuck", "Pools whose rollout has failed or stalled.", stuck)
+	gauge("rotations_pending", "Rotations that have not arrived everywhere they will.", rotating)
+}
+
+func (m *metrics) expiriesOf(cluster fleet.ID) map[fleet.ID]time.Time {
+	objects, expiries := m.service.Cluster.Objects.Content, map[fleet.ID]time.Time{}
+	object := m.service.Cluster.Objects.Get(cluster)
+	if object == nil {
+		return nil
+	}
+	for _, id := range object.References() {
+		source := objects(id)
+		key := tree.String(source, "metadata", "uid") + tree.String(source, "metadata", "resourceVersion")
+		expiry, known := m.expiries.Get(key)
+		if !known {
+			var bundle string
+			for name := range tree.Object(source, "data") {
+				value, _ := hypershift.Value(source, name)
+				bundle += value + "\n"
+			}
+			expiry = content.Expiry(bundle)
+			m.expiries.Add(key, expiry)
+		}
+		if at := expiry.(time.Time); !at.IsZero() {
+			expiries[id] = at
+		}
+	}
+	return expiries
+}

@@ -1,0 +1,97 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/pkg/source"
+)
+
+// poll keeps the snapshot at the newest revision. Commits that arrive between two polls are never seen singly.
+func (s *service) poll(ctx context.Context) {
+	for failures := 0; ; {
+		began, previous := time.Now(), s.current()
+		commit, snapshot, err := s.read(ctx, previous)
+		if ctx.Err() != nil {
+			return
+		}
+		if failures++; err == nil || commit != "" {
+			failures = 0 // A bad commit is no reason to be slow in noticing its fix.
+		}
+		if err != nil {
+			s.metrics.gitFailures.Inc()
+			snapshot = s.lastGood(ctx, previous)
+		}
+		changed := snapshot != previous
+		s.update(func() {
+			if (err == nil) != (s.sourceErr == nil) || err != nil && err.Error() != s.sourceErr.Error() {
+				if changed = true; err != nil {
+					s.Log.Error("the newest revision cannot be read, so the last good one stays", "error", err)
+				}
+			}
+			if snapshot != previous {
+				s.snapshot, s.noticedAt = snapshot, began
+			}
+			if s.sourceErr, s.unreadable = err, ""; err != nil {
+				s.unreadable = commit
+			}
+		})
+		if changed {
+			s.passNow.raise()
+			s.previewNow.raise()
+		}
+		if !s.pollNow.wait(ctx, wait.Jitter(backoff(s.Interval, failures, min(8*s.Interval, 5*time.Minute)), 0.1)) {
+			return
+		}
+	}
+}
+
+// read returns the newest revision's snapshot, which is previous if nothing has changed.
+func (s *service) read(ctx context.Context, previous *fleet.Snapshot) (commit string, snapshot *fleet.Snapshot, err error) {
+	commit, err = s.Repository.Resolve(ctx, s.Ref)
+	switch {
+	case errors.Is(err, source.ErrNoCommits) && s.Ref == "" && s.Repository.IsPlainDirectory():
+		snapshot, err = s.Repository.WorkingTree(ctx)
+	case err != nil:
+	case previous != nil && previous.Revision == commit && !worthRereading(previous):
+		snapshot = previous
+	default:
+		snapshot, err = s.Repository.Snapshot(ctx, commit)
+	}
+	return commit, snapshot, err
+}
+
+// worthRereading reports whether a snapshot lacks something that a server may have back by now: CRDs, or a KMS key.
+func worthRereading(snapshot *fleet.Snapshot) bool {
+	for _, problem := range snapshot.Problems {
+		if problem.Code == code.CRDSourceInvalid || problem.Code == code.SecretEncrypted {
+			return true
+		}
+	}
+	for _, object := range snapshot.Objects {
+		if object.Encrypted {
+			return true
+		}
+	}
+	return false
+}
+
+// lastGood returns the snapshot to go on with. After a restart that is the last applied commit, if the cache has it.
+func (s *service) lastGood(ctx context.Context, previous *fleet.Snapshot) *fleet.Snapshot {
+	commit := s.Cluster.Records.Instance().Commit
+	if previous != nil || commit == "" {
+		return previous
+	}
+	snapshot, err := s.Repository.Snapshot(ctx, commit)
+	if err != nil {
+		s.Log.Debug("the last applied commit is not at hand", "commit", commit, "error", err)
+		return nil
+	}
+	s.Log.Info("going on with the last applied commit", "commit", commit)
+	return snapshot
+}
