@@ -1,0 +1,36 @@
+export CGO_ENABLED := 0
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+LDFLAGS := -s -w -X main.version=$(VERSION)
+
+.PHONY: build test demo bench lint dist clean
+
+build:
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+# The servers are fetched first, so that test binaries running side by side do not each do it.
+test:
+	assets=$$(hack/servers.sh) && KUBEBUILDER_ASSETS=$$assets go test -count=1 -timeout 30m ./...
+	@[ -n "$$GITSYNC_TEST_GITEA" ] || command -v gitea >/dev/null || \
+	  echo "Left out: the tests against a real Gitea. To run them, put gitea on PATH or set GITSYNC_TEST_GITEA to its binary."
+	@command -v chromium >/dev/null || \
+	  echo "Left out: the test of the status page in a browser. To run it, put chromium on PATH."
+
+# make demo STAY=1 keeps everything up until Ctrl-C.
+demo: build
+	go run ./test/demo $(if $(STAY),-stay)
+
+bench: build
+	go run ./test/bench $(BENCHFLAGS)
+
+lint:
+	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "Run gofmt on: $$unformatted"; exit 1; }
+	go build ./...
+	go vet ./...
+	golangci-lint run
+
+dist:
+	VERSION='$(VERSION)' LDFLAGS='$(LDFLAGS)' hack/dist.sh
+
+clean:
+	rm -rf bin dist
