@@ -3,6 +3,7 @@ package yamldoc
 import (
 	"fmt"
 	"math"
+	"strings"
 	"unique"
 
 	"go.yaml.in/yaml/v3"
@@ -64,6 +65,12 @@ func (d *decoder) mapping(node *yaml.Node, depth int) (any, *Error) {
 		}
 		if key.Kind != yaml.ScalarNode {
 			return nil, &Error{code.UnrenderedTemplate, key.Line, "this is an unrendered Helm or Jinja template; " + renderInCI}
+		}
+		if key.Tag == "!!binary" { // Other parsers decode it, and would see another key than this one does.
+			return nil, &Error{code.InvalidYAML, key.Line, "the key has a YAML tag; remove it"}
+		}
+		if key.Style == 0 && strings.HasPrefix(key.Value, "\u00a0") {
+			return nil, noBreakSpaces(key.Line)
 		}
 		if _, repeated := object[key.Value]; repeated {
 			return nil, &Error{code.InvalidYAML, key.Line, "the key on this line is already set; remove one, or separate two objects with ---"}

@@ -11,8 +11,6 @@ import (
 	"io"
 	"regexp"
 	"strconv"
-	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
@@ -25,6 +23,8 @@ import (
 const (
 	MaxFileSize = 32 << 20
 	maxDepth    = 100
+	// maxValues bounds memory: a parsed value takes a hundred times the two bytes that can spell it.
+	maxValues = 2_000_000
 	// Aliases may add this much to a file, in values and in bytes of text.
 	maxAliasedValues = 100_000
 	maxAliasedBytes  = 32 << 20
@@ -78,6 +78,9 @@ func Parse(text []byte) ([]Document, *Error) {
 		return nil, &Error{Code: code.LimitExceeded, Message: fmt.Sprintf("the file is larger than %d MiB; split or exclude it", MaxFileSize>>20)}
 	}
 	text = Normalize(text)
+	if len(text) > maxValues && estimateValues(text) > maxValues {
+		return nil, &Error{Code: code.LimitExceeded, Message: fmt.Sprintf("the file has more than %d lines or values; split or exclude it", maxValues)}
+	}
 	nodes, err := parseNodes(text)
 	if err != nil {
 		return nil, explain(err, text)
@@ -94,6 +97,15 @@ func Parse(text []byte) ([]Document, *Error) {
 		}
 	}
 	return documents, nil
+}
+
+// estimateValues counts what may start a value, since the parser cannot be stopped halfway.
+func estimateValues(text []byte) int {
+	count := max(bytes.Count(text, []byte("\n")), bytes.Count(text, []byte("\r")))
+	for _, start := range []string{",", "[", "{", "- ", "? ", "\u0085", "\u2028", "\u2029"} {
+		count += bytes.Count(text, []byte(start))
+	}
+	return count
 }
 
 func parseNodes(text []byte) ([]*yaml.Node, error) {
@@ -124,51 +136,4 @@ func jsonAsYAML(text []byte) []byte {
 		}
 		return []byte(strconv.Quote(value))
 	})
-}
-
-var (
-	parserLine   = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	templateLine = regexp.MustCompile(`^\s*(\{\{|\{%)|\{\{-?\s*(\.Values|\.Release|\.Chart|include |toYaml )|: \{\{`)
-	conflictLine = regexp.MustCompile(`^(<<<<<<< |>>>>>>> )`)
-)
-
-const renderInCI = "gitsync renders no templates, so render the file in CI and commit the result, or exclude it"
-
-// explain finds the everyday cause behind a parser error.
-func explain(err error, text []byte) *Error {
-	message, line := err.Error(), 1
-	if match := parserLine.FindStringSubmatch(message); match != nil {
-		if number, err := strconv.Atoi(match[1]); err == nil {
-			line = number
-		}
-		message = message[len(match[0]):]
-	}
-	number := 0
-	for content := range bytes.Lines(text) {
-		number++
-		indent := content[:len(content)-len(bytes.TrimLeft(content, " \t"))]
-		switch {
-		case conflictLine.Match(content):
-			return &Error{code.InvalidYAML, number, "the file holds a merge conflict; resolve it"}
-		case templateLine.Match(content):
-			return &Error{code.UnrenderedTemplate, number, "this is an unrendered Helm or Jinja template; " + renderInCI}
-		case bytes.ContainsRune(indent, '\t') && number >= line:
-			return &Error{code.InvalidYAML, number, "the line is indented with a tab, which YAML forbids; use spaces"}
-		case !utf8.Valid(content):
-			return &Error{code.InvalidYAML, number, "the line is not UTF-8; save the file as UTF-8"}
-		case bytes.HasPrefix(content[len(indent):], []byte("\u00a0")):
-			return &Error{code.InvalidYAML, number, "the line is indented with no-break spaces; use plain spaces"}
-		}
-	}
-	switch {
-	case strings.Contains(message, "max depth"):
-		return tooDeep(line)
-	case strings.Contains(message, "anchor"): // The parser quotes the name, which may be a password that starts with *.
-		message = "an alias names no anchor (quote a value that starts with *)"
-	}
-	return &Error{code.InvalidYAML, line, "the file does not parse: " + message + "; correct it, or exclude it if it is no manifest"}
-}
-
-func tooDeep(line int) *Error {
-	return &Error{code.LimitExceeded, line, fmt.Sprintf("values are nested more than %d deep; flatten them", maxDepth)}
 }
