@@ -7,13 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing/transport"
-	"github.com/go-git/go-git/v5/plumbing/transport/http"
 	"github.com/go-git/go-git/v5/plumbing/transport/ssh"
 	"golang.org/x/net/proxy"
 )
@@ -37,13 +37,27 @@ func (a Auth) method(ctx context.Context, endpoint *transport.Endpoint) (transpo
 		return a.sshMethod(endpoint)
 	}
 	if a.Password == nil {
-		return nil, nil
+		return httpAuth{}, nil
 	}
 	password, err := a.Password(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("getting the Git credential: %w", err)
 	}
-	return &http.BasicAuth{Username: cmp.Or(a.Username, "x-access-token"), Password: password}, nil
+	return httpAuth{cmp.Or(a.Username, "x-access-token"), password}, nil
+}
+
+// httpAuth is basic authentication, or none, on a connection that is not kept.
+// With a CA, go-git makes a transport for each request, and would leave its connection idle.
+type httpAuth struct{ username, password string }
+
+func (httpAuth) Name() string     { return "http-basic-auth" }
+func (a httpAuth) String() string { return a.Name() }
+
+func (a httpAuth) SetAuth(request *http.Request) {
+	request.Close = true
+	if a.username != "" {
+		request.SetBasicAuth(a.username, a.password)
+	}
 }
 
 func (a Auth) sshMethod(endpoint *transport.Endpoint) (transport.AuthMethod, error) {

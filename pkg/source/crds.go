@@ -68,7 +68,7 @@ func (r *Repository) loadCRDs(l *loader, snapshot *fleet.Snapshot, untrusted boo
 		return nil
 	}
 	switch {
-	case errors.Is(err, errDamaged) && source.Path != "":
+	case errors.Is(err, errDamaged) && source.Path != "", err != nil && l.ctx.Err() != nil:
 		return err
 	case err != nil:
 		snapshot.Problems = append(snapshot.Problems, fleet.Problem{Severity: fleet.Error, Code: code.CRDSourceInvalid,
@@ -105,6 +105,9 @@ func (r *Repository) fetchCRDs(l *loader, source fleet.GitSource) ([]*fleet.CRD,
 		if commit, err = other.Resolve(l.ctx, source.Ref); err != nil {
 			return nil, err
 		}
+		if other.Branch(source.Ref) != "" {
+			return nil, fmt.Errorf("%q is a branch, so the CRDs could change without a commit here; pin a tag or a commit", source.Ref)
+		}
 	}
 	var crds []*fleet.CRD
 	err = other.healing(l.ctx, func() error {
@@ -135,6 +138,9 @@ func collectCRDs(l *loader, top *entry, at string) ([]*fleet.CRD, error) {
 				return fmt.Errorf("%s: %w", file, err)
 			}
 			return nil
+		}
+		if err := l.spend(entryCost); err != nil {
+			return err
 		}
 		children, err := e.list()
 		for _, child := range children {

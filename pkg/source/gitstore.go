@@ -1,26 +1,33 @@
 package source
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 	"sync"
 
+	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/cache"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/storage/filesystem"
+	"github.com/go-git/go-git/v5/storage/filesystem/dotgit"
 	"k8s.io/utils/lru"
 
 	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
 )
 
-var errDamaged = errors.New("a Git object is missing or damaged")
+var (
+	errDamaged = errors.New("a Git object is missing or damaged")
+	errFormat  = errors.New("gitsync cannot read SHA-256 or reftable repositories")
+)
 
 // gitStore reads objects from a repository on disk.
 type gitStore struct {
@@ -41,12 +48,17 @@ func newGitStore(location string) *gitStore {
 // openLocal finds the repository that holds a directory. It returns no store for a plain directory,
 // no working tree for a bare repository, and the directory's path from the top.
 func openLocal(location string) (store *gitStore, workingTree, relative string, err error) {
-	location, err = filepath.Abs(location)
+	if info, err := os.Stat(cmp.Or(location, ".")); err != nil || !info.IsDir() {
+		if at := strings.LastIndexByte(location, '@'); at >= 0 {
+			location = "..." + location[at:] // A mistyped URL may hold a credential.
+		}
+		return nil, "", "", fmt.Errorf("the repository %s is no directory here; give a directory, or an https:// or ssh:// URL", location)
+	}
+	if location, err = filepath.Abs(location); err == nil {
+		location, err = filepath.EvalSymlinks(location)
+	}
 	if err != nil {
 		return nil, "", "", err
-	}
-	if info, err := os.Stat(location); err != nil || !info.IsDir() {
-		return nil, "", "", fmt.Errorf("the repository %s is no directory here; give a directory, or an https:// or ssh:// URL", location)
 	}
 	exists := func(parts ...string) bool {
 		_, err := os.Stat(filepath.Join(parts...))
@@ -71,16 +83,49 @@ func (s *gitStore) use(work func(*git.Repository) error) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.repository == nil {
-		plain, err := git.PlainOpenWithOptions(s.location, &git.PlainOpenOptions{EnableDotGitCommonDir: true})
+		storage, err := openStorage(s.location)
 		if err != nil {
-			return fmt.Errorf("%w: opening %s: %w", errDamaged, s.location, err)
+			return err
 		}
-		// The default storage reopens a pack for every object and caches 96 MiB.
-		s.storage = filesystem.NewStorageWithOptions(plain.Storer.(*filesystem.Storage).Filesystem(), cache.NewObjectLRU(4*cache.MiByte),
-			filesystem.Options{MaxOpenDescriptors: 8, LargeObjectThreshold: yamldoc.MaxFileSize})
+		s.storage = storage
 		s.repository = &git.Repository{Storer: s.storage}
 	}
 	return work(s.repository)
+}
+
+// openStorage does without git.PlainOpen, which refuses every extension, even that of a sparse checkout.
+func openStorage(location string) (*filesystem.Storage, error) {
+	// follow returns the directory that a file such as a linked working tree's .git points to.
+	follow := func(directory, file, prefix string) (string, bool) {
+		text, err := os.ReadFile(filepath.Join(directory, file))
+		target := strings.TrimSpace(strings.TrimPrefix(string(text), prefix))
+		if !filepath.IsAbs(target) {
+			target = filepath.Join(directory, target)
+		}
+		return target, err == nil
+	}
+	own, linked := follow(location, ".git", "gitdir:")
+	if _, err := os.Stat(filepath.Join(location, ".git")); err == nil && !linked {
+		own = filepath.Join(location, ".git")
+	}
+	files := osfs.New(own)
+	if common, shared := follow(own, "commondir", ""); shared {
+		files = dotgit.NewRepositoryFilesystem(files, osfs.New(common))
+	}
+	// The default storage reopens a pack for every object and caches 96 MiB.
+	storage := filesystem.NewStorageWithOptions(files, cache.NewObjectLRU(4*cache.MiByte),
+		filesystem.Options{MaxOpenDescriptors: 8, LargeObjectThreshold: yamldoc.MaxFileSize, AlternatesFS: osfs.New("/")})
+	config, err := storage.Config()
+	if err == nil {
+		_, err = files.Stat("HEAD")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: opening %s: %w", errDamaged, location, err)
+	}
+	if extensions := config.Raw.Section("extensions"); extensions.Option("objectformat") == "sha256" || extensions.Option("refstorage") == "reftable" {
+		return nil, fmt.Errorf("%w; %s must use SHA-1 and ref files", errFormat, location)
+	}
+	return storage, nil
 }
 
 // close forgets the open packs. The next read finds those that another process has written since.
@@ -93,11 +138,42 @@ func (s *gitStore) close() {
 	s.repository, s.storage = nil, nil
 }
 
+// splitRevision parts main~2 into main and ~2.
+func splitRevision(revision string) (name, ancestry string) {
+	if i := strings.IndexAny(revision, "~^"); i >= 0 {
+		return revision[:i], revision[i:]
+	}
+	return revision, ""
+}
+
+// findRef returns the ref that Git would take a name for, or nil.
+func findRef(repository *git.Repository, name string) *plumbing.Reference {
+	for _, rule := range plumbing.RefRevParseRules {
+		if ref, err := repository.Reference(plumbing.ReferenceName(fmt.Sprintf(rule, name)), true); err == nil && !ref.Hash().IsZero() {
+			return ref
+		}
+	}
+	return nil
+}
+
+// resolveRevision leaves only the ancestry to go-git, which would take the tag 2024 for the
+// start of a hash, and HEAD@{1} for HEAD.
+func resolveRevision(repository *git.Repository, revision string) (*plumbing.Hash, error) {
+	name, ancestry := splitRevision(revision)
+	if ref := findRef(repository, name); ref != nil && !plumbing.IsHash(name) {
+		name = ref.Hash().String()
+	}
+	if !commitLike.MatchString(name) || strings.Trim(strings.TrimSuffix(ancestry, "^{commit}"), "~^0123456789") != "" {
+		return nil, plumbing.ErrReferenceNotFound
+	}
+	return repository.ResolveRevision(plumbing.Revision(name + strings.TrimSuffix(ancestry, "^{commit}")))
+}
+
 func (s *gitStore) resolve(revision string) (plumbing.Hash, error) {
 	var hash *plumbing.Hash
 	var empty bool
 	attempt := func(repository *git.Repository) (err error) {
-		if hash, err = repository.ResolveRevision(plumbing.Revision(revision)); err != nil {
+		if hash, err = resolveRevision(repository, revision); err != nil {
 			_, headErr := repository.Head()
 			empty = revision == "HEAD" && errors.Is(headErr, plumbing.ErrReferenceNotFound)
 		}
@@ -110,7 +186,7 @@ func (s *gitStore) resolve(revision string) (plumbing.Hash, error) {
 	switch err := s.use(attempt); {
 	case err == nil:
 		return *hash, nil
-	case errors.Is(err, errDamaged):
+	case errors.Is(err, errDamaged), errors.Is(err, errFormat):
 		return plumbing.ZeroHash, err
 	case empty:
 		return plumbing.ZeroHash, fmt.Errorf("%w on the current branch of %s; commit the manifests, or name a branch", ErrNoCommits, s.location)
@@ -120,10 +196,8 @@ func (s *gitStore) resolve(revision string) (plumbing.Hash, error) {
 
 func (s *gitStore) branch(revision string) (found plumbing.ReferenceName) {
 	_ = s.use(func(repository *git.Repository) error {
-		for _, name := range []plumbing.ReferenceName{plumbing.ReferenceName(revision), plumbing.NewBranchReferenceName(revision)} {
-			if ref, err := repository.Reference(name, true); err == nil {
-				found = ref.Name()
-			}
+		if ref := findRef(repository, revision); ref != nil {
+			found = ref.Name()
 		}
 		return nil
 	})
@@ -142,7 +216,7 @@ func damaged(hash plumbing.Hash, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%w (%.12s: %w); fetch or clone the repository again", errDamaged, hash, err)
+	return fmt.Errorf("%w (%.12s: %w); fetch or clone the repository again, with its whole history", errDamaged, hash, err)
 }
 
 func (s *gitStore) top(commit *object.Commit) *entry {

@@ -8,13 +8,15 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 
-	"github.com/go-git/go-git/v5/plumbing"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/kustomize/kyaml/openapi"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
@@ -24,7 +26,7 @@ import (
 // build runs kustomize on a root, over the revision's files alone.
 func (l *loader) build(place located, kustomization string) (*root, error) {
 	files := &buildFS{loader: l, root: place.path, kustomization: kustomization,
-		outside: map[string]plumbing.Hash{}, manifests: map[string]bool{}, read: map[string]readFile{}}
+		outside: map[string]fingerprint{}, manifests: map[string]bool{}, read: map[string]readFile{}}
 	result := &root{hash: place.hash, filter: l.filter, outside: files.outside}
 
 	resources, err := runKustomize(files, path.Join(mountPoint, place.path))
@@ -46,7 +48,12 @@ func (l *loader) build(place located, kustomization string) (*root, error) {
 	return result, nil
 }
 
+// loadSchema fills kustomize's global schema before any build. Left to itself, one build
+// would write those maps while another reads them, which kills the process.
+var loadSchema = sync.OnceValue(openapi.Schema)
+
 func runKustomize(files *buildFS, directory string) (resources resmap.ResMap, err error) {
+	loadSchema()
 	// kustomize panics on some malformed input, and one bad root must not stop the rest.
 	defer func() {
 		if recover() != nil {
@@ -65,6 +72,7 @@ func (f *buildFS) addResource(built *unit, item *resource.Resource) error {
 		from.file = path.Join(f.root, source.Path+source.ConfiguredIn)
 		if source.Path == "" {
 			from.decrypted = f.decryptedGeneratorInput
+			from.line = lineOfGenerator(f.read[from.file].original, item.GetKind(), item.GetName())
 		} else {
 			from.decrypted = f.read[from.file].decrypted
 			from.line = lineInBase(f.read[from.file].original, item.GetKind(), item.GetName())
@@ -87,7 +95,7 @@ func (f *buildFS) addResource(built *unit, item *resource.Resource) error {
 
 // lineInBase locates fields in the file that an object was built from, where it may have had another name.
 func lineInBase(text []byte, kind, name string) func(tree.Path) int {
-	return func(field tree.Path) int {
+	index := sync.OnceValue(func() int {
 		documents, _ := yamldoc.Parse(text)
 		best, bestLength := 0, -1
 		for _, document := range documents {
@@ -99,11 +107,30 @@ func lineInBase(text []byte, kind, name string) func(tree.Path) int {
 				best, bestLength = document.Index, length
 			}
 		}
-		return yamldoc.Line(text, best, field)
-	}
+		return best
+	})
+	return func(field tree.Path) int { return yamldoc.Line(text, index(), field) }
 }
 
-// explain reports a failed build, at the file that does not parse if there is one.
+// lineOfGenerator locates the entry of a kustomization that made a Secret or ConfigMap.
+func lineOfGenerator(text []byte, kind, name string) func(tree.Path) int {
+	field := map[string]string{"Secret": "secretGenerator", "ConfigMap": "configMapGenerator"}[kind]
+	line := sync.OnceValue(func() int {
+		documents, _ := yamldoc.Parse(text)
+		best, bestLength := 1, 0
+		for _, document := range documents {
+			for i, generator := range tree.List(document.Value, field) {
+				if original := tree.String(generator, "name"); strings.Contains(name, original) && len(original) > bestLength {
+					best, bestLength = yamldoc.Line(text, document.Index, tree.Path{field}.Item(i)), len(original)
+				}
+			}
+		}
+		return best
+	})
+	return func(tree.Path) int { return line() }
+}
+
+// explain reports a failed build, without the values that kustomize quotes.
 func (f *buildFS) explain(err error) *unit {
 	if f.refusal != nil {
 		return f.refusal
@@ -114,12 +141,8 @@ func (f *buildFS) explain(err error) *unit {
 		if !f.manifests[file] && !isKustomization(path.Base(file)) {
 			// A generator's input, which may be a secret line by line.
 			secrets = append(secrets, strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '=' })...)
-			continue
 		}
-		documents, fault := yamldoc.Parse(text)
-		if fault != nil {
-			return unreadableUnit(f.root, file, fault.Code, fault.Line, fault.Message)
-		}
+		documents, _ := yamldoc.Parse(text)
 		for _, document := range documents {
 			secrets = secretValues(secrets, document.Value, false)
 		}
@@ -144,18 +167,35 @@ func secretValues(values []string, node any, inside bool) []string {
 			_, afterKey, _ := strings.Cut(text, "=")
 			values = append(values, text, afterKey)
 		}
+		// A kustomization may hold patches and plugin configurations as text.
+		if text, _ := node.(string); strings.Contains(text, ": ") {
+			documents, _ := yamldoc.Parse([]byte(text))
+			for _, document := range documents {
+				if _, isString := document.Value.(string); !isString {
+					values = secretValues(values, document.Value, false)
+				}
+			}
+		}
 	}
 	return values
 }
 
-// dump marks where kustomize starts to quote an object, a patch or a value.
-var dump = regexp.MustCompile("(?s)(map\\[|\\{|\\n|`|\\[[^\\]]*[ =]|\"[^\"]*(: |\\\\n)).*")
+var (
+	// quotedConfig is a transformer's whole configuration, which kustomize puts before the cause.
+	quotedConfig = regexp.MustCompile("(?s) with config: `.*`: ")
+	// dump marks where kustomize starts to quote an object, a patch or a value.
+	dump = regexp.MustCompile("(?s)(map\\[|\\{|\\n|`|\\[[^\\]]*[ =]|\"[^\"]*(: |\\\\n)).*")
+)
 
 func redact(message string, secrets []string) string {
+	message = quotedConfig.ReplaceAllString(message, ": ")
 	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
 	for _, secret := range secrets {
 		if secret = strings.TrimSpace(secret); len(secret) >= 4 {
-			message = strings.NewReplacer(secret, "(hidden)", base64.StdEncoding.EncodeToString([]byte(secret)), "(hidden)").Replace(message)
+			quoted := strconv.Quote(secret)
+			for _, form := range []string{secret, quoted[1 : len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(secret))} {
+				message = strings.ReplaceAll(message, form, "(hidden)")
+			}
 		}
 	}
 	return strings.ReplaceAll(dump.ReplaceAllString(message, "(hidden)"), mountPoint+"/", "")

@@ -1,7 +1,6 @@
 package source
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -13,7 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-git/go-git/v5/plumbing"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 	sigsyaml "sigs.k8s.io/yaml"
@@ -30,8 +28,9 @@ var (
 	errReadOnly = errors.New("the repository is read-only")
 	errRefused  = errors.New("refused")
 
-	// remotePath matches what kustomize would download or clone.
-	remotePath = regexp.MustCompile(`(?i)://|^\s*(git::|github\.com[/:]|[^/]+@)|(^|=)\s*https?:`)
+	// remotePath matches what kustomize would download or clone. remoteInput does so for a generator's [key=]file.
+	remotePath  = regexp.MustCompile(`(?i)^\s*(git::|https?:|[a-z][a-z0-9+.-]*://|github\.com[/:]|[a-z][a-z0-9-]*@)`)
+	remoteInput = regexp.MustCompile(`(?i)(^|=)\s*https?:`)
 )
 
 // buildFS shows kustomize one revision, decrypted, and notes what it reads.
@@ -41,7 +40,7 @@ type buildFS struct {
 	loader              *loader
 	root, kustomization string
 
-	outside map[string]plumbing.Hash
+	outside map[string]fingerprint
 	// manifests are the files that a kustomization lists as YAML, rather than as a generator's input.
 	manifests               map[string]bool
 	read                    map[string]readFile
@@ -68,13 +67,13 @@ func (f *buildFS) find(absolute string) (found *entry, file string) {
 		f.fatal = err
 	}
 	if !strings.HasPrefix(file+"/", f.root+"/") && f.root != "." {
-		if found == nil {
-			f.outside[file] = plumbing.ZeroHash
-		} else if found.kind != directory {
-			f.outside[file] = found.hash
-		}
+		f.outside[file] = fingerprintOf(found)
 	}
 	return found, file
+}
+
+func notFound(file string) error {
+	return fmt.Errorf("%s: %w", cmp.Or(file, "a path outside the repository"), fs.ErrNotExist)
 }
 
 func (f *buildFS) refuse(file, problem string, line int, message string) error {
@@ -89,7 +88,7 @@ func (f *buildFS) ReadFile(absolute string) ([]byte, error) {
 	found, file := f.find(absolute)
 	switch {
 	case found == nil || found.kind == directory:
-		return nil, fmt.Errorf("%s: %w", file, fs.ErrNotExist)
+		return nil, notFound(file)
 	case found.kind == link:
 		return nil, f.refuse(file, code.UnreadableFile, 0, "symbolic links and submodules are not followed; commit the file itself")
 	}
@@ -113,18 +112,19 @@ func (f *buildFS) ReadFile(absolute string) ([]byte, error) {
 	if f.manifests[file] {
 		plain = yamldoc.Normalize(plain)
 	}
-	if bytes.ContainsRune(plain, '&') && bytes.ContainsRune(plain, '*') {
-		if _, fault := yamldoc.Parse(plain); fault != nil && fault.Code == code.LimitExceeded {
-			return nil, f.refuse(file, fault.Code, fault.Line, fault.Message)
-		}
+	// Any other file may still be a patch that a built-in transformer names, so the limits hold for it too.
+	if _, fault := yamldoc.Parse(plain); fault != nil && (f.manifests[file] || fault.Code == code.LimitExceeded) {
+		return nil, f.refuse(file, fault.Code, fault.Line, fault.Message)
 	}
 	return plain, nil
 }
 
 // vetKustomization refuses whatever leads out of the repository, and asks for each object's origin.
 func (f *buildFS) vetKustomization(file string, text []byte) ([]byte, error) {
-	if _, fault := yamldoc.Parse(text); fault != nil {
+	if documents, fault := yamldoc.Parse(text); fault != nil {
 		return nil, f.refuse(file, fault.Code, fault.Line, fault.Message)
+	} else if len(documents) != 1 {
+		return nil, f.refuse(file, code.KustomizeFailed, 0, "a kustomization must be one YAML document; write resources: [] if it is meant to be empty")
 	}
 	// Decoding as kustomize does leaves no spelling that it accepts and this misses.
 	var k types.Kustomization
@@ -183,22 +183,26 @@ const notFetched = "remote bases and URLs are not fetched; commit a copy to this
 
 // vetReference checks one path, or inline document, of a kustomization. It returns the fault, or "".
 func (f *buildFS) vetReference(directoryPath, field, reference string) string {
-	isPlugin := field == "generators" || field == "transformers" || field == "validators"
+	isPlugin, isInput := field == "generators" || field == "transformers" || field == "validators", strings.HasSuffix(field, "Generator")
+	// This comes first, since kustomize tries as a path whatever fails as an inline document.
+	if isInput && remoteInput.MatchString(reference) || !isInput && remotePath.MatchString(reference) {
+		return notFetched
+	}
+	if isInput || reference == "" {
+		return ""
+	}
 	documents, fault := yamldoc.Parse([]byte(reference))
-	if fault != nil && fault.Code == code.LimitExceeded {
-		return fault.Message
+	if fault != nil && strings.ContainsAny(reference, "\n:") {
+		return "in the inline document, " + fault.Message
 	}
 	inline := len(documents) > 0 && tree.String(documents[0].Value) == ""
 	if !inline || !isPlugin && !strings.HasPrefix(field, "patches") {
-		if remotePath.MatchString(reference) {
-			return notFetched
-		}
-		if reference == "" || strings.HasSuffix(field, "Generator") {
-			return ""
-		}
 		found, file := f.find(path.Join(mountPoint, directoryPath, reference))
-		if found == nil || path.IsAbs(reference) {
-			return fmt.Sprintf("%.80q is not in the repository; correct the path, or commit the file", strings.SplitN(reference, "\n", 2)[0])
+		switch {
+		case found == nil && strings.ContainsAny(reference, "\n:="):
+			return "an entry is neither a path in the repository nor a document; correct its indentation"
+		case found == nil || path.IsAbs(reference):
+			return fmt.Sprintf("%.80q is not in the repository; correct the path, or commit the file", reference)
 		}
 		if f.manifests[file] = true; !isPlugin {
 			return ""
@@ -233,7 +237,7 @@ func namesRemotePath(node any, isPath bool) bool {
 	case []any:
 		return slices.ContainsFunc(node, func(item any) bool { return namesRemotePath(item, isPath) })
 	case string:
-		return isPath && remotePath.MatchString(node)
+		return isPath && (remotePath.MatchString(node) || remoteInput.MatchString(node))
 	}
 	return false
 }
@@ -243,7 +247,7 @@ func (f *buildFS) CleanedAbs(absolute string) (filesys.ConfirmedDir, string, err
 	found, file := f.find(absolute)
 	switch absolute = path.Join(mountPoint, file); {
 	case found == nil:
-		return "", "", fmt.Errorf("%s: %w", cmp.Or(file, "a path outside the repository"), fs.ErrNotExist)
+		return "", "", notFound(file)
 	case found.kind == directory:
 		return filesys.ConfirmedDir(absolute), "", nil
 	}

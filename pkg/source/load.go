@@ -53,10 +53,25 @@ type root struct {
 	hash   plumbing.Hash
 	filter string
 	units  []*unit
-	// outside holds the content of what a kustomization read beyond its own directory.
-	outside map[string]plumbing.Hash
-	// nested is set if the root holds a kustomization or another root, and so depends on the list of roots.
-	nested bool
+	// outside holds what a kustomization looked at beyond its own directory.
+	outside map[string]fingerprint
+}
+
+// fingerprint is all that a build can learn from looking at one path. A directory's files have their own.
+type fingerprint struct {
+	exists bool
+	kind   entryKind
+	hash   plumbing.Hash
+}
+
+func fingerprintOf(e *entry) fingerprint {
+	switch {
+	case e == nil:
+		return fingerprint{}
+	case e.kind == directory:
+		return fingerprint{exists: true, kind: directory}
+	}
+	return fingerprint{true, e.kind, e.hash}
 }
 
 func (r *Repository) load(ctx context.Context, top *entry, how loading) (*fleet.Snapshot, error) {
@@ -71,7 +86,7 @@ func (r *Repository) load(ctx context.Context, top *entry, how loading) (*fleet.
 	if how.untrusted {
 		l.keys, l.budget = nil, newBudget(maxUntrustedBytes)
 	}
-	l.filter = fmt.Sprint(profile.Exclude, profile.Roots, profile.CRDs.Source.Path, l.keys != nil)
+	l.filter = fmt.Sprintf("%q %q %q %t", profile.Exclude, profile.Roots, profile.CRDs.Source.Path, l.keys != nil)
 
 	snapshot := &fleet.Snapshot{Revision: how.revision, Profile: profile}
 	units, err := l.readRoots(snapshot, &r.roots)
@@ -139,7 +154,7 @@ func (l *loader) readRoots(snapshot *fleet.Snapshot, cache *map[string]*root) ([
 			snapshot.Problems = append(snapshot.Problems, problem)
 		}
 		for _, match := range matches {
-			if !l.rootPaths[match.path] && !l.excluded(match.path) {
+			if !l.rootPaths[match.path] && !l.excludedWithParents(match.path) {
 				l.rootPaths[match.path], places = true, append(places, match)
 			}
 		}
@@ -164,8 +179,8 @@ func (l *loader) readRoots(snapshot *fleet.Snapshot, cache *map[string]*root) ([
 	*cache = make(map[string]*root, len(places))
 	var units []*unit
 	for i, place := range places {
-		// A cloud KMS may answer next time, so what did not decrypt is read again.
-		if l.keys == nil || !slices.ContainsFunc(roots[i].units, func(u *unit) bool { return u.sealed }) {
+		// A key service may answer next time, so what did not decrypt is read again.
+		if !l.keys.asksOthers() || !slices.ContainsFunc(roots[i].units, func(u *unit) bool { return u.sealed }) {
 			(*cache)[place.path] = roots[i]
 		}
 		units = append(units, roots[i].units...)
@@ -174,12 +189,11 @@ func (l *loader) readRoots(snapshot *fleet.Snapshot, cache *map[string]*root) ([
 }
 
 func (l *loader) isCurrent(previous *root, place located) bool {
-	if previous == nil || previous.nested || previous.filter != l.filter || !place.sameAs(previous.hash) {
+	if previous == nil || previous.filter != l.filter || !place.sameAs(previous.hash) {
 		return false
 	}
-	for file, hash := range previous.outside {
-		found, err := l.top.find(file)
-		if err != nil || found == nil && !hash.IsZero() || found != nil && !found.sameAs(hash) {
+	for file, before := range previous.outside {
+		if found, err := l.top.find(file); err != nil || fingerprintOf(found) != before {
 			return false
 		}
 	}
@@ -210,7 +224,11 @@ func (l *loader) expand(pattern string) ([]located, error) {
 				matched, _ := path.Match(segment, child.name)
 				if matched && (!hasWildcard(segment) || isRelevant(child)) {
 					deeper = append(deeper, located{child, path.Join(parent.path, child.name)})
+					l.budget.spent.Add(entryCost)
 				}
+			}
+			if err := l.spend(0); err != nil {
+				return nil, err
 			}
 		}
 		matches = deeper
@@ -233,6 +251,15 @@ func (l *loader) excluded(file string) bool {
 	return slices.ContainsFunc(l.profile.Exclude, func(pattern string) bool {
 		return doublestar.MatchUnvalidated(strings.TrimSuffix(strings.TrimPrefix(pattern, "./"), "/"), relative)
 	})
+}
+
+func (l *loader) excludedWithParents(file string) bool {
+	for ; file != l.base && file != "."; file = path.Dir(file) {
+		if l.excluded(file) {
+			return true
+		}
+	}
+	return false
 }
 
 var builtInKinds = map[string]string{
@@ -281,9 +308,12 @@ func assemble(snapshot *fleet.Snapshot, units []*unit) {
 				// Overlays of one base may all yield its Namespace or pull secret.
 			default:
 				other := first.Problem(fleet.Error, "", "", "")
+				message := fmt.Sprintf("the object is also defined at %s:%d; keep one definition", other.File, other.Line)
+				if unit.built && first.File == object.File {
+					message = fmt.Sprintf("%s and another root both build this object, with different content; rename it in one of them", unit.path)
+				}
 				snapshot.Rejected = append(snapshot.Rejected, object.ID)
-				snapshot.Problems = append(snapshot.Problems, object.Problem(fleet.Error, code.DuplicateObject, "metadata.name",
-					fmt.Sprintf("the object is also defined at %s:%d; keep one definition", other.File, other.Line)))
+				snapshot.Problems = append(snapshot.Problems, object.Problem(fleet.Error, code.DuplicateObject, "metadata.name", message))
 			}
 		}
 	}

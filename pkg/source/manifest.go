@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
 	"github.com/go-git/go-git/v5/plumbing"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -82,6 +83,9 @@ func (u *unit) add(document any, from origin) {
 			u.add(item, from.below(tree.Path{}.Item(i)))
 		}
 	case strings.HasSuffix(kind, "List") && (content["items"] != nil || kind == "List"):
+		if _, isList := content["items"].([]any); !isList {
+			unreadable(fleet.Error, code.InvalidObject, "items", "this "+kind+" has no list of items; write one, or items: [] if it is meant to be empty")
+		}
 		for i, item := range tree.List(content, "items") {
 			u.add(item, from.below(tree.Path{"items"}.Item(i)))
 		}
@@ -157,6 +161,16 @@ func withoutServerFields(content tree.Map) tree.Map {
 	return content
 }
 
+// misspeltKind returns the kind that was probably meant. Skipped as another kind, the object would read as deleted.
+func misspeltKind(id fleet.ID) string {
+	for kind, group := range builtInKinds {
+		if group == id.Group && levenshtein.ComputeDistance(strings.ToLower(id.Kind), strings.ToLower(kind)) <= 2 {
+			return kind
+		}
+	}
+	return ""
+}
+
 func checkMetadata(object *fleet.Object) fleet.Problems {
 	var faults fleet.Problems
 	fault := func(problem, path, format string, arguments ...any) {
@@ -166,12 +180,11 @@ func checkMetadata(object *fleet.Object) fleet.Problems {
 	group, builtIn := builtInKinds[id.Kind]
 	apiVersion := tree.String(object.Content, "apiVersion")
 	switch {
-	case id.Group == hypershift.Group && !builtIn && strings.Contains(suggest.Remedy(id.Kind, []string{hypershift.HostedCluster, hypershift.NodePool}), "mean") &&
-		id.Kind != "HostedControlPlane":
-		fault(code.InvalidObject, "kind", "unknown kind; %s", suggest.Remedy(id.Kind, []string{hypershift.HostedCluster, hypershift.NodePool}))
+	case !builtIn && misspeltKind(id) != "":
+		fault(code.InvalidObject, "kind", "unknown kind; did you mean %q?", misspeltKind(id))
 	case group == hypershift.Group && apiVersion != hypershift.APIVersion:
 		fault(code.UnservedVersion, "apiVersion", "HyperShift does not serve %s; convert the manifest to %s", apiVersion, hypershift.APIVersion)
-	case builtIn && group == "" && id.Group == "" && apiVersion != "v1":
+	case builtIn && group == "" && !strings.Contains(id.Group, ".") && apiVersion != "v1":
 		fault(code.UnservedVersion, "apiVersion", "Kubernetes does not serve %s; write v1", apiVersion)
 	}
 	if !builtIn || group != id.Group {
@@ -214,6 +227,8 @@ func checkMetadata(object *fleet.Object) fleet.Problems {
 var (
 	helmExpression = regexp.MustCompile(`\{\{-?\s*(\.Values\b|\.Release\.|\.Chart\.|include ")`)
 	placeholder    = regexp.MustCompile(`\$\{[A-Za-z_][^}\s]*\}|\{\{.*\}\}|<[A-Za-z][\w -]*>`)
+	// oauthVariables removes what a RequestHeader identity provider fills in for itself.
+	oauthVariables = strings.NewReplacer("${url}", "", "${query}", "")
 )
 
 // findPlaceholders finds values that a person or a tool forgot to fill in. The data of a Secret or
@@ -241,6 +256,9 @@ func findPlaceholders(object *fleet.Object) fleet.Problems {
 			if !strings.ContainsAny(node, "{<") {
 				return
 			}
+			if key := path[len(path)-1]; key == "loginURL" || key == "challengeURL" {
+				node = oauthVariables.Replace(node)
+			}
 			match := placeholder.FindString(node)
 			strict := path[0] == "spec" && object.Cluster() != fleet.ID{} || path[0] == "metadata" && (len(path) == 2 || path[1] == "labels")
 			whole := object.ID.IsSource() && path[0] != "metadata" && match == strings.TrimSpace(node)
@@ -255,5 +273,8 @@ func findPlaceholders(object *fleet.Object) fleet.Problems {
 		}
 	}
 	visit(object.Content)
+	if len(found) > 1 {
+		return found.Sorted()
+	}
 	return found
 }

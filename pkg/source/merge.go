@@ -27,7 +27,8 @@ func (e *ConflictError) Error() string {
 	return "the branches conflict in " + strings.Join(e.Files, ", ")
 }
 
-// merge returns the three-way merge of two commits. It follows no renames, so an edit to a moved file is a conflict.
+// merge returns the three-way merge of two commits. It follows a file that one side moved
+// unchanged and the other edited. If both changed it, that is a conflict, though Git might merge it.
 func (s *gitStore) merge(ctx context.Context, ours, theirs *object.Commit) (*entry, error) {
 	var bases []*object.Commit
 	if err := s.use(func(*git.Repository) (err error) {
@@ -39,8 +40,14 @@ func (s *gitStore) merge(ctx context.Context, ours, theirs *object.Commit) (*ent
 	if len(bases) == 0 {
 		return nil, errors.New("the branches share no history; branch from the base")
 	}
-	m := &merger{ctx: ctx}
-	top, err := m.entry(".", s.top(bases[0]), s.top(ours), s.top(theirs))
+	m := &merger{ctx: ctx, tops: [3]*entry{s.top(bases[0]), s.top(ours), s.top(theirs)}, settled: map[string]*entry{}, onTheWay: map[string]bool{}}
+	top, err := m.entry(".", m.tops[0], m.tops[1], m.tops[2])
+	if err == nil && len(m.conflicts) > 0 {
+		if err = m.followMoves(); err == nil {
+			m.conflicts = nil
+			top, err = m.entry(".", m.tops[0], m.tops[1], m.tops[2])
+		}
+	}
 	if err == nil && len(m.conflicts) > 0 {
 		err = &ConflictError{Files: m.conflicts}
 	}
@@ -48,21 +55,86 @@ func (s *gitStore) merge(ctx context.Context, ours, theirs *object.Commit) (*ent
 }
 
 type merger struct {
-	ctx       context.Context
+	ctx context.Context
+	// tops are the base, ours and theirs.
+	tops      [3]*entry
 	conflicts []string
+	// settled holds the outcome at both ends of a move, and onTheWay the directories above them.
+	settled  map[string]*entry
+	onTheWay map[string]bool
+}
+
+// followMoves settles each conflict in which one side edited a file that the other only moved.
+func (m *merger) followMoves() error {
+	added := [3]map[plumbing.Hash][]string{1: {}, 2: {}}
+	for side := 1; side <= 2; side++ {
+		if err := m.listAdded(added[side], ".", m.tops[0], m.tops[side], newBudget(maxUntrustedBytes)); err != nil {
+			return err
+		}
+	}
+	for _, from := range m.conflicts {
+		for mover, editor := range map[int]int{1: 2, 2: 1} {
+			// The conflict was found by reading these directories, so the errors are known to be nil.
+			base, _ := m.tops[0].find(from)
+			left, _ := m.tops[mover].find(from)
+			edited, _ := m.tops[editor].find(from)
+			if base == nil || left != nil || edited == nil || edited.kind != regularFile || len(added[mover][base.hash]) != 1 {
+				continue
+			}
+			to := added[mover][base.hash][0]
+			if taken, err := m.tops[editor].find(to); err != nil || taken != nil || m.settled[to] != nil {
+				continue
+			}
+			m.settled[from], m.settled[to] = nil, &entry{name: path.Base(to), hash: edited.hash, read: edited.read}
+			for above := path.Dir(to); above != "."; above = path.Dir(above) {
+				m.onTheWay[above] = true
+			}
+		}
+	}
+	return nil
+}
+
+// listAdded gathers, by content, the files that a side has and the base has not.
+func (m *merger) listAdded(added map[plumbing.Hash][]string, at string, base, side *entry, allowance *budget) error {
+	allowance.spent.Add(entryCost)
+	if err := errors.Join(m.ctx.Err(), allowance.err()); err != nil || base != nil && base.hash == side.hash {
+		return err
+	}
+	if side.kind != directory {
+		if base == nil && side.kind == regularFile {
+			added[side.hash] = append(added[side.hash], at)
+		}
+		return nil
+	}
+	children, err := side.list()
+	for _, child := range children {
+		var before *entry
+		if before, err = base.find(child.name); err == nil {
+			err = m.listAdded(added, path.Join(at, child.name), before, child, allowance)
+		}
+		if err != nil {
+			break
+		}
+	}
+	return err
 }
 
 func (m *merger) entry(at string, base, ours, theirs *entry) (*entry, error) {
 	same := func(a, b *entry) bool { return a == b || a != nil && b != nil && a.kind == b.kind && a.hash == b.hash }
 	is := func(e *entry, kind entryKind) bool { return e != nil && e.kind == kind }
-	switch {
+	mergeable := (ours == nil || is(ours, directory)) && (theirs == nil || is(theirs, directory))
+	switch outcome, isSettled := m.settled[at]; {
 	case m.ctx.Err() != nil:
 		return nil, m.ctx.Err()
+	case isSettled:
+		return outcome, nil
+	case m.onTheWay[at] && mergeable:
+		return m.directory(at, base, ours, theirs)
 	case same(ours, theirs), same(base, theirs):
 		return ours, nil
 	case same(base, ours):
 		return theirs, nil
-	case (ours == nil || is(ours, directory)) && (theirs == nil || is(theirs, directory)):
+	case mergeable:
 		return m.directory(at, base, ours, theirs)
 	case is(base, regularFile) && is(ours, regularFile) && is(theirs, regularFile):
 		var texts [3][]byte
@@ -105,6 +177,9 @@ func (m *merger) directory(at string, sides ...*entry) (*entry, error) {
 		if child != nil {
 			children = append(children, child)
 		}
+	}
+	if len(children) == 0 && at != "." {
+		return nil, nil // Git has no empty directories.
 	}
 	return &entry{name: path.Base(at), kind: directory, list: func() ([]*entry, error) { return children, nil }}, nil
 }

@@ -30,13 +30,22 @@ func (b *budget) err() error {
 	return nil
 }
 
+// entryCost is charged for each file and directory, since a small commit can hold billions of empty ones.
+const entryCost = 512
+
+// spend charges the budget, and reports whether there is any of it, and any time, left.
+func (l *loader) spend(bytes int) error {
+	l.budget.spent.Add(int64(bytes))
+	return errors.Join(l.ctx.Err(), l.budget.err())
+}
+
 // read returns a file's content while there is time and budget left.
 func (l *loader) read(file *entry) ([]byte, error) {
-	if err := errors.Join(l.ctx.Err(), l.budget.err()); err != nil {
+	if err := l.spend(entryCost); err != nil {
 		return nil, err
 	}
 	text, err := file.read()
-	l.budget.spent.Add(int64(len(text)) + 512) // Many empty files cost something too.
+	l.budget.spent.Add(int64(len(text)))
 	return text, err
 }
 
@@ -97,7 +106,7 @@ const maxDirectoryDepth = 64
 func (l *loader) walk(place located, result *root, files []located, depth int) ([]located, error) {
 	refuse := func(file, problem, message string) ([]located, error) {
 		result.units = append(result.units, unreadableUnit(place.path, file, problem, 0, message))
-		return files, nil
+		return files, l.spend(entryCost)
 	}
 	const nested = "this kustomization lies under a root that is read as plain files; list %s in roots to build it, or exclude it if it is a base"
 	switch {
@@ -110,25 +119,18 @@ func (l *loader) walk(place located, result *root, files []located, depth int) (
 	case depth > maxDirectoryDepth || len(files) > maxObjects:
 		return nil, fmt.Errorf("%s: a root holds more than %d files or %d levels; narrow the roots", place.path, maxObjects, maxDirectoryDepth)
 	}
-	if l.budget.spent.Add(512); l.budget.err() != nil || l.ctx.Err() != nil {
-		return nil, errors.Join(l.ctx.Err(), l.budget.err())
+	if err := l.spend(entryCost); err != nil {
+		return nil, err
 	}
 	entries, err := place.list()
 	if err != nil {
 		return nil, err
 	}
 	if kustomization := kustomizationIn(entries); kustomization != nil {
-		result.nested = true
 		return refuse(path.Join(place.path, kustomization.name), code.NestedKustomization, fmt.Sprintf(nested, place.path))
 	}
 	for _, child := range entries {
-		if !isRelevant(child) {
-			continue
-		}
-		childPath := path.Join(place.path, child.name)
-		if l.rootPaths[childPath] {
-			result.nested = true
-		} else if !l.excluded(childPath) {
+		if childPath := path.Join(place.path, child.name); isRelevant(child) && !l.rootPaths[childPath] && !l.excluded(childPath) {
 			if files, err = l.walk(located{child, childPath}, result, files, depth+1); err != nil {
 				return nil, err
 			}

@@ -22,16 +22,18 @@ import (
 	"github.com/go-git/go-git/v5/storage/memory"
 )
 
+// maxPacks bounds the cache: every fetch adds a pack, and a fresh clone has one and no garbage.
+var maxPacks = 100
+
 const (
-	// maxPacks bounds the cache: every fetch adds a pack, and a fresh clone has one and no garbage.
-	maxPacks     = 100
 	maxRefs      = 32
 	fetchTimeout = 10 * time.Minute
 )
 
 var (
 	scpLike    = regexp.MustCompile(`^[^/]+@[^/]+:`)
-	commitLike = regexp.MustCompile(`^[0-9a-fA-F]{7,40}$`)
+	strayAt    = regexp.MustCompile(`[^/]@`)
+	commitLike = regexp.MustCompile(`^[0-9a-fA-F]{4,40}$`)
 	everything = []config.RefSpec{"+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"}
 )
 
@@ -57,6 +59,10 @@ func newRemote(options Options) (*remote, error) {
 	if err != nil || endpoint.Host == "" || !slices.Contains([]string{"https", "http", "ssh"}, endpoint.Protocol) {
 		return nil, errors.New("the repository URL is malformed; write https://host/path, ssh://user@host/path or user@host:path")
 	}
+	// Either may be a credential in a place where it would not be recognized, and so be shown.
+	if endpoint.Protocol != "ssh" && (strings.ContainsAny(endpoint.Path, "?#") || strayAt.MatchString(endpoint.Path)) {
+		return nil, errors.New("the repository URL has a ?, # or @ after its host; write https://host/path, and give a token with --git-token-file")
+	}
 	r := &remote{url: options.Location, endpoint: endpoint, auth: options.Auth, refs: map[string]plumbing.ReferenceName{}}
 	if endpoint.Protocol != "ssh" && endpoint.User != "" || endpoint.Password != "" {
 		if password := cmp.Or(endpoint.Password, endpoint.User); r.auth.Password == nil {
@@ -81,10 +87,7 @@ func newRemote(options Options) (*remote, error) {
 }
 
 func (r *remote) resolve(ctx context.Context, revision string) (plumbing.Hash, error) {
-	name, ancestry := revision, ""
-	if i := strings.IndexAny(revision, "~^"); i >= 0 {
-		name, ancestry = revision[:i], revision[i:]
-	}
+	name, ancestry := splitRevision(revision)
 	if plumbing.IsHash(name) {
 		if hash, err := r.store.resolve(revision); err == nil {
 			r.wantsCommits = true
@@ -188,6 +191,9 @@ func (r *remote) lookUp(ctx context.Context, name string) (plumbing.ReferenceNam
 		return "", plumbing.ZeroHash, nil
 	}
 	slices.Sort(branches)
+	if len(branches) == 0 {
+		return "", plumbing.ZeroHash, explainTransport(r.url, transport.ErrEmptyRemoteRepository)
+	}
 	return "", plumbing.ZeroHash, fmt.Errorf("%s has no branch or tag %q; name one that exists, such as %s",
 		r.url, name, strings.Join(branches[:min(len(branches), 5)], ", "))
 }

@@ -2,8 +2,11 @@ package source
 
 import (
 	"bytes"
+	"encoding/base64"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/ProtonMail/go-crypto/openpgp"
@@ -27,15 +30,41 @@ func newSigners(files [][]byte) (*signers, error) {
 	for _, file := range files {
 		found := len(s.pgp) + len(s.ssh)
 		s.pgp = append(s.pgp, readKeyRings(file)...)
-		// An allowed-signers line reads as an authorized key whose options are the principals.
-		for key, _, _, rest, err := ssh.ParseAuthorizedKey(file); err == nil; key, _, _, rest, err = ssh.ParseAuthorizedKey(rest) {
-			s.ssh = append(s.ssh, key)
+		keys, err := readSSHSigners(file)
+		if err != nil {
+			return nil, err
 		}
+		s.ssh = append(s.ssh, keys...)
 		if len(s.pgp)+len(s.ssh) == found {
 			return nil, errors.New("a --verify-keys file holds no key; give armored OpenPGP public keys, or SSH public keys one to a line")
 		}
 	}
 	return s, nil
+}
+
+// restriction matches the options of an allowed-signers line that narrow what its key may sign.
+var restriction = regexp.MustCompile(`(?i)(^|[ ,])(cert-authority|valid-after=|valid-before=|namespaces="[^"]*")`)
+
+// readSSHSigners reads public keys, bare or after the principals and options of an allowed-signers line.
+func readSSHSigners(file []byte) ([]ssh.PublicKey, error) {
+	var keys []ssh.PublicKey
+	for line := range strings.Lines(string(file)) {
+		fields := strings.Fields(line)
+		for i := 1; i < len(fields) && fields[0][0] != '#'; i++ {
+			blob, _ := base64.StdEncoding.DecodeString(fields[i]) // What is not base64 is no key.
+			key, err := ssh.ParsePublicKey(blob)
+			if err != nil {
+				continue
+			}
+			for _, option := range restriction.FindAllString(strings.Join(fields[:i], " "), -1) {
+				if !slices.Contains(strings.FieldsFunc(option, func(r rune) bool { return r == '"' || r == ',' }), "git") {
+					return nil, fmt.Errorf("a --verify-keys file has the option %s, which gitsync cannot honour; remove the option or the key", strings.Trim(option, " ,="))
+				}
+			}
+			keys = append(keys, key)
+		}
+	}
+	return keys, nil
 }
 
 // readKeyRings reads every armored block, where the library stops after the first.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -54,6 +55,9 @@ func newKeyring(keys Keys) (*keyring, error) {
 	if len(keys.PGP) > 0 && len(ring.pgp.DecryptionKeys()) == 0 {
 		return nil, errors.New("the PGP key cannot decrypt; export it with gpg --export-secret-keys --armor")
 	}
+	if slices.ContainsFunc(ring.pgp.DecryptionKeys(), func(key openpgp.Key) bool { return key.PrivateKey.Encrypted }) {
+		return nil, errors.New("the PGP key has a passphrase; export a copy without one, or leave the key to gpg")
+	}
 	if len(keys.Age) > 0 {
 		var err error
 		if ring.age, err = age.ParseIdentities(bytes.NewReader(keys.Age)); err != nil {
@@ -61,6 +65,11 @@ func newKeyring(keys Keys) (*keyring, error) {
 		}
 	}
 	return ring, nil
+}
+
+// asksOthers reports whether a file that does not open now may open later.
+func (k *keyring) asksOthers() bool {
+	return k != nil && (k.gnuPG || k.kms)
 }
 
 // Decrypt opens a file's data key.
@@ -116,6 +125,8 @@ func sopsStore(file string) sops.Store {
 	return json.NewBinaryStore(&stores.JSONBinary)
 }
 
+var errNotSOPS = errors.New("the file holds SOPS ciphertext without valid sops metadata; encrypt it again from the plain text")
+
 // open decrypts a file if SOPS encrypted it for one of the keys. Any other file comes back as it is.
 func (k *keyring) open(file string, text []byte) (plain []byte, decrypted bool, err error) {
 	if k == nil {
@@ -128,10 +139,16 @@ func (k *keyring) open(file string, text []byte) (plain []byte, decrypted bool, 
 	if _, fault := yamldoc.Parse(normalized); fault != nil && isManifestName(file) {
 		return text, false, nil // The caller reports this, and SOPS is spared a file beyond the limits.
 	}
+	// SOPS panics on some malformed files, and one bad file must not stop the rest.
+	defer func() {
+		if recover() != nil {
+			plain, decrypted, err = nil, false, errNotSOPS
+		}
+	}()
 	store := sopsStore(file)
 	sealed, err := store.LoadEncryptedFile(normalized)
 	if err != nil {
-		return nil, false, errors.New("the file holds SOPS ciphertext without valid sops metadata; encrypt it again from the plain text")
+		return nil, false, errNotSOPS
 	}
 	dataKey, err := sealed.Metadata.GetDataKeyWithKeyServices([]keyservice.KeyServiceClient{k}, sops.DefaultDecryptionOrder)
 	if err != nil {
