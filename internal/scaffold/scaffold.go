@@ -5,7 +5,6 @@ package scaffold
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -20,6 +19,8 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/source"
 )
 
@@ -44,7 +45,7 @@ func Profile(ctx context.Context, directory string, given []string) (string, err
 		if repository.Close(); err != nil {
 			return "", err
 		}
-		if len(snapshot.Objects) == 0 {
+		if len(snapshot.Objects) == 0 || isInstallation(snapshot) {
 			continue
 		}
 		roots = append(roots, candidate)
@@ -54,8 +55,8 @@ func Profile(ctx context.Context, directory string, given []string) (string, err
 			}
 		}
 		for _, problem := range snapshot.Problems {
-			if i := strings.Index(problem.File, candidate); problem.Code == code.NotAManifest && i >= 0 {
-				excluded[problem.File[i:]] = true
+			if problem.Code == code.NotAManifest {
+				excluded[relative(files, problem.File)] = true
 			} else if kind, _, _ := strings.Cut(problem.Object, "/"); problem.Code == code.KindNotManaged {
 				otherKinds[kind] = true
 			}
@@ -94,7 +95,7 @@ drift:
   action: correct # or: report
 `
 
-// findKustomizations returns the directories that have a kustomization, and the paths that one includes.
+// findKustomizations returns the directories that have a kustomization, and the paths that one includes or that are charts.
 func findKustomizations(files fs.FS) (kustomized, included map[string]bool, err error) {
 	kustomized, included = map[string]bool{}, map[string]bool{}
 	err = fs.WalkDir(files, ".", func(file string, entry fs.DirEntry, err error) error {
@@ -103,13 +104,16 @@ func findKustomizations(files fs.FS) (kustomized, included map[string]bool, err 
 			return err
 		case entry.IsDir() && file != "." && entry.Name()[0] == '.':
 			return fs.SkipDir
+		case entry.Name() == "Chart.yaml":
+			included[path.Dir(file)] = true // Helm's to render, as a base is kustomize's.
+			return nil
 		case !slices.Contains(konfig.RecognizedKustomizationFileNames(), entry.Name()):
 			return nil
 		}
 		kustomized[path.Dir(file)] = true
 		text, err := fs.ReadFile(files, file)
 		var parts struct{ Resources, Bases, Components []string }
-		if err == nil && yaml.Unmarshal(text, &parts) == nil {
+		if err == nil && yaml.Unmarshal(yamldoc.Normalize(text), &parts) == nil {
 			for _, part := range slices.Concat(parts.Resources, parts.Bases, parts.Components) {
 				included[path.Join(path.Dir(file), part)] = true
 			}
@@ -121,12 +125,10 @@ func findKustomizations(files fs.FS) (kustomized, included map[string]bool, err 
 
 // candidates lists the kustomizations that no other includes, and the largest trees that hold none.
 func candidates(files fs.FS, directory string, kustomized, included map[string]bool) []string {
-	holdsKustomization := slices.ContainsFunc(slices.Collect(maps.Keys(kustomized)), func(other string) bool { return strings.HasPrefix(other, directory+"/") })
-	_, err := fs.Stat(files, path.Join(directory, "Chart.yaml"))
 	switch {
-	case included[directory] || !errors.Is(err, fs.ErrNotExist):
+	case included[directory]:
 		return nil
-	case kustomized[directory], !holdsKustomization && directory != ".":
+	case kustomized[directory], directory != "." && !holdsAny(directory, kustomized) && !holdsAny(directory, included):
 		return []string{directory}
 	}
 	var found []string
@@ -140,6 +142,36 @@ func candidates(files fs.FS, directory string, kustomized, included map[string]b
 		}
 	}
 	return found
+}
+
+// relative turns a path from the repository's top into one from the directory, which may lie deeper.
+func relative(files fs.FS, file string) string {
+	for {
+		_, rest, deeper := strings.Cut(file, "/")
+		if _, err := fs.Stat(files, file); err == nil || !deeper {
+			return file
+		}
+		file = rest
+	}
+}
+
+func holdsAny(directory string, paths map[string]bool) bool {
+	for other := range paths {
+		if strings.HasPrefix(other, directory+"/") {
+			return true
+		}
+	}
+	return false
+}
+
+// isInstallation reports whether a snapshot is an operator's own manifests: CRDs, and no cluster or pool.
+func isInstallation(snapshot *fleet.Snapshot) bool {
+	for id := range snapshot.Objects {
+		if id.IsCluster() || id.IsPool() {
+			return false
+		}
+	}
+	return slices.ContainsFunc(snapshot.Problems, func(p fleet.Problem) bool { return strings.HasPrefix(p.Object, "CustomResourceDefinition/") })
 }
 
 // collapse writes parent/* where every entry of a directory is a root, so that a new cluster needs no edit of the profile.
