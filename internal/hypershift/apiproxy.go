@@ -120,6 +120,12 @@ func isPrivate(cluster tree.Map) (private bool, path string) {
 	return strings.Contains(tree.String(cluster, tree.ParsePath(path)...), "Private"), path
 }
 
+// goesThroughInternet reports whether HyperShift sends the nodes' API traffic through a proxy if there is one. On GCP it always does.
+func goesThroughInternet(cluster tree.Map) bool {
+	private, _ := isPrivate(cluster)
+	return !private || Platform(cluster) == "GCP"
+}
+
 // publishedHostname returns the API server's host name if the spec sets one.
 func publishedHostname(cluster tree.Map) (hostname, path string) {
 	for i, service := range tree.List(cluster, "spec", "services") {
@@ -151,8 +157,7 @@ func MayUseProxyMode(cluster tree.Map) bool {
 
 func proxyModeOf(cluster tree.Map) proxyMode {
 	proxy := tree.Object(cluster, "spec", "configuration", "proxy")
-	private, _ := isPrivate(cluster)
-	if tree.String(proxy, "httpsProxy") == "" || private && Platform(cluster) != "GCP" {
+	if tree.String(proxy, "httpsProxy") == "" || !goesThroughInternet(cluster) {
 		return proxyOff
 	}
 	noProxy := tree.String(proxy, "noProxy")
@@ -171,7 +176,7 @@ func proxyModeOf(cluster tree.Map) proxyMode {
 	}
 	host, _ := publishedHostname(cluster)
 	host = cmp.Or(tree.String(cluster, "status", "controlPlaneEndpoint", "host"), host)
-	if private {
+	if private, _ := isPrivate(cluster); private {
 		host = "api." + nameOf(cluster) + ".hypershift.local"
 	}
 	port := fmt.Sprint(cmp.Or(tree.Int(cluster, "status", "controlPlaneEndpoint", "port"), 6443))

@@ -212,10 +212,15 @@ func (m *inputModel) addClusterConfig() {
 // addSection records a section of spec.configuration, all of which is hashed, fields yet to come included.
 func (m *inputModel) addSection(reason, section, caPath, caReason string) {
 	at := tree.Path{"spec", "configuration", section}
-	tree.Leaves(tree.Compact(tree.Get(m.Cluster, at...)), at, func(path tree.Path, _ any) {
-		if path.String() == caPath {
+	tree.Leaves(tree.Compact(tree.Get(m.Cluster, at...)), at, func(path tree.Path, value any) {
+		switch {
+		case path.String() == caPath:
 			m.addField(caReason, Config, m.Cluster, caPath)
-		} else {
+		case path[len(path)-1] == "allowedRegistriesForImport":
+			m.addField(reason, Config, m.Cluster, path.String()).value = tree.JSON(editEach(value, func(registry tree.Map) tree.Map {
+				return dropIf(registry, "insecure", false)
+			}))
+		default:
 			m.addField(reason, Config, m.Cluster, path.String())
 		}
 	})

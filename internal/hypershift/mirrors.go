@@ -26,6 +26,16 @@ func readMirrors(entries []any) []Mirror {
 	return rules
 }
 
+// mirrorsDecode reports whether the mirror rules in a document's spec, if any, have the types that HyperShift decodes into.
+func mirrorsDecode(spec tree.Map) bool {
+	is := func(value any, want string) bool { return value == nil || jsonType(value) == want }
+	return !slices.ContainsFunc([]any{spec["imageDigestMirrors"], spec["repositoryDigestMirrors"]}, func(rules any) bool {
+		return !is(rules, "list") || slices.ContainsFunc(tree.List(rules), func(rule any) bool {
+			return !is(rule, "object") || !is(tree.Get(rule, "source"), "string") || !is(tree.Get(rule, "mirrors"), "list")
+		})
+	})
+}
+
 // ClusterMirrors returns a cluster's imageContentSources.
 func ClusterMirrors(cluster tree.Map) []Mirror {
 	return readMirrors(tree.List(cluster, tree.ParsePath(MirrorsPath)...))

@@ -45,6 +45,10 @@ var configKinds = map[string]map[string]string{
 	"operator.openshift.io/v1alpha1 ImageContentSourcePolicy": nil,
 }
 
+// metadataFields are those that survive decoding.
+var metadataFields = strings.Fields(`name generateName namespace selfLink uid resourceVersion generation creationTimestamp
+	deletionTimestamp deletionGracePeriodSeconds labels annotations ownerReferences finalizers managedFields`)
+
 // parsedConfigs spares a plan from parsing a shared ConfigMap once per pool and per edit.
 var parsedConfigs = lru.New(1024)
 
@@ -94,6 +98,8 @@ func parseConfigDocument(raw string) Document {
 			"ContainerRuntimeConfig, ImageDigestMirrorSet, ImageContentSourcePolicy or ClusterImagePolicy", document.Kind, apiVersion)
 	case fields != nil:
 		document.hashed, document.Err = reencode(document, fields)
+	case !mirrorsDecode(tree.Object(document.Content, "spec")):
+		document.Err = errors.New("has mirror rules of the wrong shape; write a list of entries, each with a source and a list of mirrors")
 	case document.Kind == "ClusterImagePolicy" && strings.HasSuffix(apiVersion, "v1alpha1"):
 		document.hashed = strings.Replace(raw, apiVersion, "config.openshift.io/v1", 1)
 	}
@@ -128,8 +134,9 @@ func reencode(document Document, fields map[string]string) (string, error) {
 		metadata = tree.Without(metadata, "labels", "machineconfiguration.openshift.io/role")
 	}
 	kept := tree.Map{}
-	for key, value := range metadata {
+	for _, key := range metadataFields {
 		// An empty label value counts, so only the top level is compacted.
+		value := metadata[key]
 		if members, isMap := value.(tree.Map); tree.Compact(value) != nil || isMap && len(members) > 0 {
 			kept[key] = value
 		}
@@ -170,28 +177,46 @@ func ConfigNames(pool tree.Map, list string) []string {
 	return names
 }
 
+// documents returns the documents of one kind that are at hand in the pool's spec.config or spec.tuningConfig.
+func (p Pool) documents(list, key, kind string) []Document {
+	var found []Document
+	for _, name := range ConfigNames(p.NodePool, list) {
+		text, _ := Value(p.Source(ConfigMap, name), key)
+		for _, document := range ParseConfig(text) {
+			if document.Kind == kind {
+				found = append(found, document)
+			}
+		}
+	}
+	return found
+}
+
+func (p Pool) usesRunc() bool {
+	return slices.ContainsFunc(p.documents("config", ConfigKey, "ContainerRuntimeConfig"), func(document Document) bool {
+		return tree.String(document.Content, "spec", "containerRuntimeConfig", "defaultRuntime") == "runc"
+	})
+}
+
 func (m *inputModel) addNodeConfig() {
-	usesRunc := false
 	m.addDocuments(code.NodeConfigChanged, "config", ConfigKey, func(text string) (hashed []string) {
 		for _, document := range ParseConfig(text) {
 			hashed = append(hashed, document.hashed)
-			usesRunc = usesRunc || tree.String(document.Content, "spec", "containerRuntimeConfig", "defaultRuntime") == "runc"
 		}
 		return hashed
 	})
-	if !slices.Contains(tree.Strings(m.Cluster, "spec", "capabilities", "disabled"), "NodeTuning") {
+	if RunsNodeTuning(m.Cluster) {
 		m.addDocuments(code.TuningChanged, "tuningConfig", TuningKey, tuningMachineConfigs).Doubt =
 			"the node tuning operator decides whether this changes a MachineConfig"
 	}
 
 	defaultStream := "rhel-9"
-	if m.release.Version != nil && m.release.Version.Major >= 5 && !usesRunc {
+	if m.release.Version != nil && m.release.Version.Major >= 5 && !m.usesRunc() {
 		defaultStream = "rhel-10"
 	}
 	if m.release.Version == nil {
 		m.addField(code.OSStreamChanged, Config, m.NodePool, "spec.osImageStream.name").Doubt =
 			"it may be the release's default stream, and the image name gives no version"
-	} else if tree.String(m.NodePool, "spec", "osImageStream", "name") != defaultStream {
+	} else if osStream(m.NodePool) != defaultStream {
 		m.addField(code.OSStreamChanged, Config, m.NodePool, "spec.osImageStream.name")
 	}
 }

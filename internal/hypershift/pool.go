@@ -1,6 +1,7 @@
 package hypershift
 
 import (
+	"net/url"
 	"slices"
 	"time"
 
@@ -59,34 +60,89 @@ func BatchSize(pool tree.Map, nodes int) int {
 	return max(1, min(batch, nodes))
 }
 
-// SpecFault is a pool spec that the API server accepts and the operator then refuses.
+// SpecFault is a spec that the API server accepts and the operator then refuses.
 type SpecFault struct{ Path, Message string }
 
-// SpecFaults lists what would stall the pool, apart from its release and its ConfigMaps.
+type faults []SpecFault
+
+func (f *faults) addIf(found bool, path, message string) {
+	if found {
+		*f = append(*f, SpecFault{path, message})
+	}
+}
+
+const badVMPatch = `HyperShift cannot decode this JSON patch; write a list such as [{"op": "add", "path": "/spec/...", "value": ...}]`
+
+// SpecFaults lists what would stall the pool, apart from its release and its ConfigMaps. cluster may be nil.
 func SpecFaults(pool, cluster tree.Map) []SpecFault {
-	var faults []SpecFault
-	replace := tree.Object(pool, "spec", "management", "replace")
-	switch {
-	case UpdatesInPlace(pool) || replace == nil || WaitsForDeletion(pool):
-	case replace["strategy"] != "RollingUpdate":
-		faults = append(faults, SpecFault{"spec.management.replace.strategy", "the strategy is missing; set RollingUpdate or OnDelete"})
-	case replace["rollingUpdate"] == nil:
-		faults = append(faults, SpecFault{"spec.management.replace.rollingUpdate", "RollingUpdate needs its parameters; set maxSurge and maxUnavailable"})
+	var found faults
+	if replace := tree.Object(pool, "spec", "management", "replace"); replace != nil && !UpdatesInPlace(pool) && !WaitsForDeletion(pool) {
+		rolling := replace["strategy"] == "RollingUpdate"
+		found.addIf(!rolling, "spec.management.replace.strategy", "the strategy is missing; set RollingUpdate or OnDelete")
+		found.addIf(rolling && replace["rollingUpdate"] == nil, "spec.management.replace.rollingUpdate",
+			"RollingUpdate needs its parameters; set maxSurge and maxUnavailable")
 	}
-	kubevirt := tree.Object(pool, "spec", "platform", "kubevirt")
-	if kubevirt["attachDefaultNetwork"] == false && len(tree.List(kubevirt, "additionalNetworks")) == 0 {
-		faults = append(faults, SpecFault{"spec.platform.kubevirt.attachDefaultNetwork", "the nodes would have no network; add one to additionalNetworks"})
+	release := ReleaseOf(pool)
+	switch Platform(pool) {
+	case "KubeVirt":
+		kubevirt := tree.Object(pool, "spec", "platform", "kubevirt")
+		_, patchDecodes := vmPatch(pool)
+		found.addIf(!patchDecodes, vmPatchPath.String(), badVMPatch)
+		found.addIf(kubevirt == nil, "spec.platform.kubevirt", "a KubeVirt pool needs this section; write kubevirt: {} for the defaults")
+		found.addIf(kubevirt["attachDefaultNetwork"] == false && len(tree.List(kubevirt, "additionalNetworks")) == 0,
+			"spec.platform.kubevirt.attachDefaultNetwork", "the nodes would have no network; add one to additionalNetworks")
+		found.addIf(tree.String(kubevirt, "rootVolume", "type") == "Persistent" && tree.Get(kubevirt, "rootVolume", "persistent") == nil,
+			"spec.platform.kubevirt.rootVolume.persistent", "a Persistent root volume needs this field; set its size")
+	case "Azure":
+		found.addIf(release.Version != nil && !release.AtLeast(20) && !azureImageComplete(tree.Object(pool, "spec", "platform", "azure", "image")),
+			"spec.platform.azure.image", "releases before 4.20 have no default image; set imageID, or all of azureMarketplace")
 	}
-	if tree.String(kubevirt, "rootVolume", "type") == "Persistent" && tree.Get(kubevirt, "rootVolume", "persistent") == nil {
-		faults = append(faults, SpecFault{"spec.platform.kubevirt.rootVolume.persistent", "a Persistent root volume needs this field; set its size"})
+	found.addIf(release.Version != nil && release.Version.Major < 5 && osStream(pool) == "rhel-10",
+		"spec.osImageStream.name", "rhel-10 needs release 5.0 or later; upgrade the pool first")
+	found.addIf(Platform(pool) != "" && Platform(cluster) != "" && Platform(pool) != Platform(cluster) && HasMachines(pool) && HasMachines(cluster),
+		"spec.platform.type", "the pool is "+Platform(pool)+" but its cluster is "+Platform(cluster)+"; correct the type or clusterName")
+	return found
+}
+
+func osStream(pool tree.Map) string {
+	return tree.String(pool, "spec", "osImageStream", "name")
+}
+
+// ConfigFaults lists the combinations of documents, each valid by itself, that would stall the pool.
+func (p Pool) ConfigFaults() []SpecFault {
+	var found faults
+	// Only the code that feeds the node tuning operator counts documents.
+	if RunsNodeTuning(p.Cluster) {
+		found.addIf(len(p.documents("config", ConfigKey, "KubeletConfig")) > 1,
+			"spec.config", "the pool would stall on having more than one KubeletConfig; merge them into one")
+		found.addIf(len(p.documents("tuningConfig", TuningKey, "PerformanceProfile")) > 1,
+			"spec.tuningConfig", "the pool would stall on having more than one PerformanceProfile; merge them into one")
 	}
-	if version := ReleaseOf(pool).Version; version != nil && version.Major < 5 && tree.String(pool, "spec", "osImageStream", "name") == "rhel-10" {
-		faults = append(faults, SpecFault{"spec.osImageStream.name", "rhel-10 needs release 5.0 or later; upgrade the pool first"})
+	found.addIf(osStream(p.NodePool) == "rhel-10" && p.usesRunc(),
+		"spec.osImageStream.name", "the pool would stall, since rhel-10 has no runc; change defaultRuntime to crun")
+	return found
+}
+
+// HasRivalKubeletConfigs reports whether the KubeletConfig that is generated from a PerformanceProfile will meet one in spec.config.
+func (p Pool) HasRivalKubeletConfigs() bool {
+	return RunsNodeTuning(p.Cluster) &&
+		len(p.documents("tuningConfig", TuningKey, "PerformanceProfile")) > 0 && len(p.documents("config", ConfigKey, "KubeletConfig")) > 0
+}
+
+// ClusterFaults lists what in a HostedCluster would stall all of its pools.
+func ClusterFaults(cluster tree.Map) []SpecFault {
+	var found faults
+	_, patchDecodes := vmPatch(cluster)
+	found.addIf(!patchDecodes && Platform(cluster) == "KubeVirt", vmPatchPath.String(), badVMPatch)
+	bundle := tree.Object(cluster, "spec", "additionalTrustBundle")
+	found.addIf(bundle != nil && tree.String(bundle, "name") == "", "spec.additionalTrustBundle",
+		"every pool would stall looking for a ConfigMap without a name; name one, or remove the field")
+	if proxy := tree.String(cluster, "spec", "configuration", "proxy", "httpsProxy"); proxy != "" && goesThroughInternet(cluster) {
+		parsed, err := url.Parse(proxy)
+		found.addIf(err != nil || parsed.Scheme == "", "spec.configuration.proxy.httpsProxy",
+			"every pool would stall, since this is not a URL; write http://host:port, and percent-encode any password")
 	}
-	if Platform(pool) != "" && Platform(cluster) != "" && Platform(pool) != Platform(cluster) && HasMachines(pool) && HasMachines(cluster) {
-		faults = append(faults, SpecFault{"spec.platform.type", "the pool is " + Platform(pool) + " but its cluster is " + Platform(cluster) + "; correct the type or clusterName"})
-	}
-	return faults
+	return found
 }
 
 // AssumesSyncer reports whether a cluster of this release and platform runs HyperShift's pull secret syncer.
@@ -96,12 +152,16 @@ func AssumesSyncer(cluster tree.Map) bool {
 
 // RunsNodeCA reports whether the cluster runs the DaemonSet that delivers registry CAs to its nodes.
 func RunsNodeCA(cluster tree.Map) bool {
-	for _, capability := range tree.Strings(cluster, "spec", "capabilities", "disabled") {
-		if capability == "ImageRegistry" {
-			return false
-		}
-	}
-	return true
+	return hasCapability(cluster, "ImageRegistry")
+}
+
+// RunsNodeTuning reports whether HyperShift reads the tuningConfig of the cluster's pools.
+func RunsNodeTuning(cluster tree.Map) bool {
+	return hasCapability(cluster, "NodeTuning")
+}
+
+func hasCapability(cluster tree.Map, name string) bool {
+	return !slices.Contains(tree.Strings(cluster, "spec", "capabilities", "disabled"), name)
 }
 
 // RegionPaths are the HostedCluster fields that place a cluster. Changing one strands its cloud resources.

@@ -222,11 +222,19 @@ func (r Reference) CopyMatches(source, copied tree.Map) bool {
 	return true
 }
 
-// OverwritesOwnObject reports whether the copy would land on an object that HyperShift keeps for itself.
-func (r Reference) OverwritesOwnObject() bool {
-	own := []string{"pull-secret", "ssh-key", "root-ca", "user-ca-bundle", "sa-signing-key", "admin-kubeconfig",
-		"etcd-signer", "kubeadmin-password", "trusted-ca-bundle-managed", "machine-config-server"}
-	return r.Copy != NotCopied && r.copyName == "" && slices.Contains(own, r.Name)
+// ownObjects are names that HyperShift uses in a control-plane namespace.
+var ownObjects = map[string][]string{
+	Secret:    {"pull-secret", "ssh-key", "root-ca", "sa-signing-key", "admin-kubeconfig", "etcd-signer", "kubeadmin-password"},
+	ConfigMap: {"root-ca", "user-ca-bundle", "trusted-ca-bundle-managed", "machine-config-server"},
+}
+
+// OverwritesOwnObject reports whether the copy would land on an object that HyperShift keeps for the cluster.
+// It does no harm if that object is a copy of the same source, as when user-ca-bundle is both trust bundle and proxy CA.
+func (r Reference) OverwritesOwnObject(cluster tree.Map) bool {
+	return r.Copy != NotCopied && r.copyName == "" && slices.Contains(ownObjects[r.Kind], r.Name) &&
+		!slices.ContainsFunc(References(cluster), func(other Reference) bool {
+			return other.Kind == r.Kind && other.Name == r.Name && other.copyName == r.Name
+		})
 }
 
 // fieldRestarts lists the components that an edit of a HostedCluster field restarts. It is read from

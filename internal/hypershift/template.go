@@ -35,7 +35,7 @@ var templateRules = map[string]templateRule{
 			"rootVolume.encrypted rootVolume.encryptionKey rootVolume.iops rootVolume.size rootVolume.type",
 	},
 	"Azure": {
-		section: "azure", resolve: resolveAzure,
+		section: "azure", bootImage: "image", resolve: resolveAzure,
 		known: "availabilityZone diagnostics.storageAccountType diagnostics.userManaged encryptionAtHost subnetID vmSize " +
 			"image.type image.imageID image.azureMarketplace " +
 			"osDisk.diskStorageAccountType osDisk.encryptionSetID osDisk.persistence osDisk.sizeGiB",
@@ -129,6 +129,15 @@ func orDefault(section tree.Map, path string, value any) tree.Map {
 	return section
 }
 
+// editEach returns a list of objects with edit applied to each.
+func editEach(list any, edit func(tree.Map) tree.Map) []any {
+	var edited []any
+	for _, item := range tree.List(list) {
+		edited = append(edited, edit(tree.Object(item)))
+	}
+	return edited
+}
+
 func (m *inputModel) addFlag(object tree.Map, name, value string) {
 	if annotation(object, name) == value {
 		m.addField(code.MachineTemplateChanged, Template, object, annotationPath(name).String())
@@ -190,15 +199,25 @@ func resolveAzure(m *inputModel, azure tree.Map) tree.Map {
 	return dropIf(dropIf(azure, "osDisk.persistence", "Persistent"), "osDisk.sizeGiB", int64(0))
 }
 
-func resolveKubeVirt(m *inputModel, kubevirt tree.Map) tree.Map {
-	for _, object := range []tree.Map{m.Cluster, m.NodePool} {
-		origin := field(object, annotationPath("kubevirt-vm-jsonpatch").String())
-		patch := annotation(object, "kubevirt-vm-jsonpatch")
-		if decoded := []any{}; json.Unmarshal([]byte(patch), &decoded) == nil {
-			patch = strings.TrimPrefix(tree.JSON(decoded), "[]")
-		}
-		m.add(code.MachineTemplateChanged, Template, origin.Kind+".jsonpatch", patch, origin)
+// vmPatch returns the operations in an object's KubeVirt JSON patch. ok is false if HyperShift could not decode it.
+func vmPatch(object tree.Map) (operations []any, ok bool) {
+	text, present := tree.Get(object, vmPatchPath...).(string)
+	if present && json.Unmarshal([]byte(text), &operations) != nil {
+		return []any{text}, false
 	}
+	return operations, !slices.ContainsFunc(operations, func(operation any) bool {
+		return !slices.Contains([]string{"add", "remove", "replace", "move", "copy", "test"}, tree.String(operation, "op")) || tree.Get(operation, "path") == nil
+	})
+}
+
+var vmPatchPath = annotationPath("kubevirt-vm-jsonpatch")
+
+func resolveKubeVirt(m *inputModel, kubevirt tree.Map) tree.Map {
+	// The cluster's patch is applied and then the pool's, so it does not matter which holds an operation.
+	first, _ := vmPatch(m.Cluster)
+	second, _ := vmPatch(m.NodePool)
+	m.add(code.MachineTemplateChanged, Template, "jsonpatch", tree.JSON(slices.Concat(first, second)),
+		field(m.NodePool, vmPatchPath.String()), field(m.Cluster, vmPatchPath.String()))
 	if tree.Get(m.NodePool, topologySpreadPath...) != nil {
 		m.add(code.MachineTemplateChanged, Template, "spread", "true", field(m.NodePool, topologySpreadPath.String()))
 	}
@@ -209,6 +228,9 @@ func resolveKubeVirt(m *inputModel, kubevirt tree.Map) tree.Map {
 	kubevirt = dropIf(kubevirt, "rootVolume.cacheStrategy.type", "None")
 	if tree.Get(kubevirt, "rootVolume", "diskImage", "containerDiskImage") != nil {
 		kubevirt = tree.With(kubevirt, nil, "rootVolume", "cacheStrategy")
+	}
+	if at := []string{"rootVolume", "persistent", "storageClass"}; tree.Get(kubevirt, at...) == "" {
+		kubevirt = tree.With(kubevirt, `""`, at...) // It asks for no class, where absence asks for the default one.
 	}
 	var devices []any
 	for _, device := range tree.List(kubevirt, "hostDevices") {
@@ -228,6 +250,9 @@ func asWritten(section tree.Map, key string, emptyCounts bool) tree.Map {
 
 func resolveAgent(_ *inputModel, agent tree.Map) tree.Map {
 	agent = dropIf(dropIf(agent, "agentLabelSelector.matchLabels", tree.Map{}), "agentLabelSelector.matchExpressions", []any{})
+	if at := []string{"agentLabelSelector", "matchExpressions"}; tree.Get(agent, at...) != nil {
+		agent = tree.With(agent, editEach(tree.Get(agent, at...), func(term tree.Map) tree.Map { return dropIf(term, "values", []any{}) }), at...)
+	}
 	return asWritten(agent, "agentLabelSelector", true)
 }
 

@@ -21,6 +21,8 @@ func (p *planner) checkCluster(c *cluster) {
 	if declared, platform := p.profile.CRDs.Platforms, hypershift.Platform(c.stock); len(declared) > 0 && platform != "" && !slices.Contains(declared, platform) {
 		fault(code.PlatformNotDeclared, "spec.platform.type", "the profile declares %v, so the CRDs for %s are not installed; add it to crds.platforms", declared, platform)
 	}
+	p.flagFaults(c, c.item, code.InvalidPoolSpec, hypershift.ClusterFaults(c.before), hypershift.ClusterFaults(c.stock))
+	p.checkSupported(c, c.item)
 	if c.before == nil {
 		if namespace := hypershift.ControlPlaneNamespace(c.id.Namespace, c.id.Name); len(namespace) > 63 {
 			fault(code.NamespaceTooLong, "metadata.name", "the control-plane namespace %s would exceed 63 characters; shorten the name", namespace)
@@ -32,10 +34,26 @@ func (p *planner) checkCluster(c *cluster) {
 			fault(code.RegionChanged, path, "the cluster's cloud resources stay in %s, so it cannot move to %s; undo the edit, and create a new cluster there", was, is)
 		}
 	}
-	if tree.Get(c.before, "spec", "fips") == nil && tree.Get(c.stock, "spec", "fips") == true {
+	if was, is := tree.Get(c.before, "spec", "fips"), tree.Get(c.stock, "spec", "fips"); was == nil && is == true || was == true && is == nil {
+		// The CRD catches any other edit.
 		fault(code.FIPSChanged, "spec.fips", "FIPS mode is chosen when a cluster is created; undo the edit, and create a new cluster")
 	}
 	p.checkDowngrade(c, c.item, tree.String(c.before, "status", "version", "history", "[0]", "version"))
+}
+
+// flagFaults reports the faults of an object, as errors unless it had them before.
+func (p *planner) flagFaults(c *cluster, it *item, problem string, known, faults []hypershift.SpecFault) {
+	for _, fault := range faults {
+		p.flag(c, it, it.problem(severityIf(!slices.Contains(known, fault)), problem, fault.Path, "%s", fault.Message))
+	}
+}
+
+// checkSupported only warns, since the operator in the cluster may be another than the measured one.
+func (p *planner) checkSupported(c *cluster, it *item) {
+	if release := hypershift.ReleaseOf(it.stock); release.Unsupported() && release.Image != hypershift.ReleaseOf(it.before).Image && !hypershift.SkipsReleaseValidation(c.stock) {
+		p.report(it.problem(fleet.Warning, code.VersionSkew, releasePath,
+			"HyperShift %s accepts releases %s; make sure that your operator accepts %s", hypershift.MeasuredOn, hypershift.SupportedReleases, release.Version), c)
+	}
 }
 
 // checkDowngrade compares the new release with the running one, or where that is not known with the one in the spec.
@@ -51,6 +69,14 @@ func (p *planner) checkDowngrade(c *cluster, it *item, running string) {
 	}
 }
 
+// model returns the pool in one state, as package hypershift takes it.
+func (pl *pool) model(in view) hypershift.Pool {
+	return hypershift.Pool{
+		NodePool: in(pl.item), Cluster: in(pl.cluster.item),
+		Source: func(kind, name string) tree.Map { return pl.source(in, kind, name) },
+	}
+}
+
 // checkPool finds what the API server accepts in a NodePool and the operator then stalls on.
 func (p *planner) checkPool(pl *pool) {
 	c := pl.cluster
@@ -63,27 +89,14 @@ func (p *planner) checkPool(pl *pool) {
 			p.flag(c, pl.item, problem)
 		}
 	}
-	known := hypershift.SpecFaults(pl.before, c.before)
-	for _, fault := range hypershift.SpecFaults(pl.stock, c.stock) {
-		p.flag(c, pl.item, pl.problem(severityIf(!slices.Contains(known, fault)), code.InvalidPoolSpec, fault.Path, "%s", fault.Message))
+	p.flagFaults(c, pl.item, code.InvalidPoolSpec, hypershift.SpecFaults(pl.before, c.before), hypershift.SpecFaults(pl.stock, c.stock))
+	p.flagFaults(c, pl.item, code.InvalidNodeConfig, pl.model(before).ConfigFaults(), pl.model(stock).ConfigFaults())
+	if pl.model(stock).HasRivalKubeletConfigs() {
+		p.report(pl.problem(fleet.Warning, code.InvalidNodeConfig, "spec.tuningConfig",
+			"a PerformanceProfile yields a KubeletConfig, and the pool stalls on having that and the one in spec.config; "+
+				"move those settings to the profile's annotation kubeletconfig.experimental"), c)
 	}
-	for _, single := range []struct{ list, key, kind string }{{"config", hypershift.ConfigKey, "KubeletConfig"}, {"tuningConfig", hypershift.TuningKey, "PerformanceProfile"}} {
-		count := func(in view) (found int) {
-			for _, name := range hypershift.ConfigNames(in(pl.item), single.list) {
-				text, _ := hypershift.Value(pl.source(in, hypershift.ConfigMap, name), single.key)
-				for _, document := range hypershift.ParseConfig(text) {
-					if document.Kind == single.kind {
-						found++
-					}
-				}
-			}
-			return found
-		}
-		if found := count(stock); found > 1 {
-			p.flag(c, pl.item, pl.problem(severityIf(found > count(before)), code.InvalidNodeConfig, "spec."+single.list,
-				"the pool would stall on its %d documents of kind %s; merge them into one", found, single.kind))
-		}
-	}
+	p.checkSupported(c, pl.item)
 	p.checkDowngrade(c, pl.item, tree.String(pl.before, "status", "version"))
 	p.checkSkew(pl)
 }

@@ -43,6 +43,9 @@ func (p *planner) isProvided(id fleet.ID) bool {
 func (p *planner) checkReferences(c *cluster, user *item) {
 	previous := hypershift.References(user.before)
 	for _, reference := range hypershift.References(user.stock) {
+		if _, tunes := reference.Keys[hypershift.TuningKey]; tunes && !hypershift.RunsNodeTuning(c.stock) {
+			continue // HyperShift never reads it.
+		}
 		source := p.item(fleet.NewID(reference.Kind, user.id.Namespace, reference.Name))
 		isNew := !slices.ContainsFunc(previous, func(old hypershift.Reference) bool { return old.Role == reference.Role && old.Name == reference.Name })
 		switch {
@@ -81,7 +84,7 @@ func (p *planner) checkContent(c *cluster, user *item, reference hypershift.Refe
 				p.flag(c, source, source.problem(severityIf(!hypershift.IsCiphertext(value+old)), code.EncryptionKeyChanged, path,
 					"overwriting this key leaves the etcd data of %s unreadable; put the new key in a new Secret, name that as activeKey, and keep this one", user.id))
 			case hypershift.IsCiphertext(value):
-			case key == hypershift.ConfigKey || key == hypershift.TuningKey:
+			case user.id.IsPool():
 				p.checkDocuments(c, source, key, value, introduced)
 			default:
 				if problem, message := content.Check(format, value, p.now); problem != "" {
@@ -93,7 +96,7 @@ func (p *planner) checkContent(c *cluster, user *item, reference hypershift.Refe
 
 	switch {
 	case !isNew && !source.differs():
-	case reference.OverwritesOwnObject():
+	case reference.OverwritesOwnObject(c.stock):
 		p.flag(c, user, user.problem(severityIf(isNew), code.CopyHazard, reference.Path,
 			"the copy of %s would overwrite HyperShift's own object of that name in the control-plane namespace; rename it", source.id))
 	case reference.Copy == hypershift.CopiesVerbatim && source.stock["immutable"] == true:
@@ -106,7 +109,7 @@ func (p *planner) checkContent(c *cluster, user *item, reference hypershift.Refe
 
 func (p *planner) checkDocuments(c *cluster, source *item, key, text string, introduced bool) {
 	documents := hypershift.ParseConfig(text)
-	if key == hypershift.TuningKey && len(documents) > 0 {
+	if key == hypershift.TuningKey {
 		documents = []hypershift.Document{hypershift.ParseTuning(text)}
 	}
 	for i, document := range documents {

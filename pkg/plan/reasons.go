@@ -49,7 +49,9 @@ func (pl *pool) reasonFor(difference hypershift.Difference) Reason {
 	reason := Reason{Code: difference.Code, Object: id.String(), Path: difference.Path, Message: text.message}
 	it, path := pl.planner.item(id), tree.ParsePath(difference.Path)
 	if was, is := tree.Get(it.before, path...), tree.Get(it.stock, path...); !id.IsSource() && !pl.planner.confidential(it) && isShort(was) && isShort(is) && was != is {
-		reason.Message += hypershift.WithoutPasswords(fmt.Sprintf(" (%s to %s)", shorten(was), shorten(is)))
+		if from, to := shorten(was, is), shorten(is, was); from != to {
+			reason.Message += fmt.Sprintf(" (%s to %s)", from, to)
+		}
 	}
 	if difference.Doubt != "" {
 		reason.Message += "; " + difference.Doubt
@@ -72,15 +74,17 @@ func isShort(value any) bool {
 	return true
 }
 
-func shorten(value any) string {
+// shorten renders a value. Of a release image it gives only the tag, if that tells it from the other.
+func shorten(value, other any) string {
 	if value == nil {
 		return "unset"
 	}
+	tag := func(image string) string { return image[strings.LastIndex(image, ":")+1:] }
 	text := fmt.Sprint(value)
-	if version := hypershift.ParseRelease(text).Version; version != nil {
-		return text[strings.LastIndex(text, "/")+1:]
+	if hypershift.ParseRelease(text).Version != nil && !strings.Contains(text, "@") && tag(text) != tag(fmt.Sprint(other)) {
+		return tag(text)
 	}
-	return text
+	return hypershift.WithoutPasswords(text)
 }
 
 // describePool says what the change does to a pool. ok is false if it does nothing.
@@ -132,6 +136,11 @@ func (p *planner) describePool(pl *pool) (described Pool, ok bool) {
 		described.Action = Patch
 	}
 	described.Reasons = append(described.Reasons, patches...)
+	if held := pl.hold(before); p.live == nil && !described.StockRollout && pl.hold(stock) == "" && (held == poolPaused || held == poolOnDelete) {
+		reason := pl.releasedReason()
+		reason.Message += ", if there were any; gitsync plan --live knows"
+		described.Reasons, described.Certain = append(described.Reasons, reason), false
+	}
 	if u := pl.unit; u != nil && slices.Contains(u.gated, pl) {
 		described.Rollout, described.When = u.id, u.when
 		if slices.Contains(u.rolling, pl) {
