@@ -1,0 +1,10 @@
+package hypershift
+
+// Defaults returns the built-in defaults of a kind, by path.
+func Defaults(kind string) map[string]any {
+	values := map[string]any{}
+	for _, entry := range defaults[kind] {
+		values[entry.path] = entry.value
+	}
+	return values
+}
