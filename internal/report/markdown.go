@@ -110,6 +110,14 @@ func span(text string) string {
 	return "`" + clip(text) + "`"
 }
 
+// optionalSpan is span after a space, or nothing for an empty text.
+func optionalSpan(text string) string {
+	if text == "" {
+		return ""
+	}
+	return " " + span(text)
+}
+
 func profileItems(fields []plan.Field) []string {
 	var first, rest []string
 	for _, field := range fields {
@@ -161,7 +169,7 @@ func problemItems(problems fleet.Problems) []string {
 		if problem.Waived {
 			code += " (waived)"
 		}
-		items = append(items, fmt.Sprintf("- **%s** %s: %s\n", Escape(code), span(problem.Place()), Escape(problem.Message)))
+		items = append(items, fmt.Sprintf("- **%s**%s: %s\n", Escape(code), optionalSpan(problem.Place()), Escape(problem.Message)))
 	}
 	return items
 }
@@ -209,7 +217,12 @@ func poolRow(pool plan.Pool) string {
 			why = append(why, fmt.Sprintf("and %d more", len(pool.Reasons)-i))
 			break
 		}
-		text := span(reason.Path) + ": " + Escape(reason.Message)
+		// A field of the pool or its cluster speaks for itself; a key of a Secret or ConfigMap does not.
+		place := reason.Path
+		if strings.HasPrefix(place, "data") {
+			place = reason.Object
+		}
+		text := span(place) + ": " + Escape(reason.Message)
 		if reason.Hint != "" {
 			text += ". _To avoid it: " + Escape(reason.Hint) + "_"
 		}
@@ -223,7 +236,7 @@ var backticks = regexp.MustCompile("`{3,}")
 func changeItems(changes []plan.Change) []string {
 	var items []string
 	for _, change := range changes {
-		item := fmt.Sprintf("\n**%s** %s %s%s\n", change.Action, span(change.Object), span(change.File), parenthesis(changeNotes(change)))
+		item := fmt.Sprintf("\n**%s** %s%s%s\n", change.Action, span(change.Object), optionalSpan(change.File), parenthesis(changeNotes(change)))
 		// Every line gets a prefix, so none can be a GitLab quick action.
 		var diff strings.Builder
 	fields:

@@ -65,8 +65,9 @@ func (t Terminal) Plan(p *plan.Plan) {
 		t.line(actionStyles[pool.Action], "%-7s %s/%s, %s%s", pool.Action, pool.Namespace, pool.Name, nodes, parenthesis(notes))
 		for _, reason := range pool.Reasons {
 			t.line(plain, "        %s: %s", reason.Code, reason.Message)
+			t.line(faint, "          at %s %s", reason.Object, reason.Path)
 			if reason.Hint != "" {
-				t.line(faint, "        to avoid it: %s", reason.Hint)
+				t.line(faint, "          to avoid it: %s", reason.Hint)
 			}
 		}
 	}

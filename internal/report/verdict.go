@@ -28,16 +28,12 @@ func Count(n int, noun string) string {
 func Verdict(p *plan.Plan) string {
 	total := p.Summary
 	var parts []string
-	rolls := func(verb string, nodes, pools int) {
-		if total.UpTo {
-			verb += " up to"
-		}
-		if pools > 0 {
-			parts = append(parts, fmt.Sprintf("%s %s in %s", verb, Count(nodes, "node"), Count(pools, "pool")))
-		}
+	if total.PoolsReplaced > 0 {
+		parts = append(parts, "replaces "+nodeCount(p, plan.Replace, total.NodesReplaced)+" in "+Count(total.PoolsReplaced, "pool"))
 	}
-	rolls("replaces", total.NodesReplaced, total.PoolsReplaced)
-	rolls("reboots", total.NodesRebooted, total.PoolsRebooted)
+	if total.PoolsRebooted > 0 {
+		parts = append(parts, "reboots "+nodeCount(p, plan.Reboot, total.NodesRebooted)+" in "+Count(total.PoolsRebooted, "pool"))
+	}
 	switch {
 	case len(parts) > 0:
 	case len(p.Changes) == 0 && total.Errors > 0:
@@ -54,10 +50,32 @@ func Verdict(p *plan.Plan) string {
 	}
 	add(total.InPlace, Count(total.InPlace, "change")+" in place")
 	add(total.Creations, "creates "+Count(total.Creations, "object"))
-	add(total.Deletions, "deletes "+Count(total.Deletions, "object"))
+	add(total.Deletions, "deletes "+Count(total.Deletions, "object")+lostNodes(p))
 	add(total.Errors, Count(total.Errors, "error"))
 	add(total.Warnings, Count(total.Warnings, "warning"))
 	return strings.Join(parts, "; ")
+}
+
+// nodeCount words the nodes of the pools with one action. It is an upper bound if one of them is autoscaled.
+func nodeCount(p *plan.Plan, action plan.Action, nodes int) string {
+	if slices.ContainsFunc(p.Pools, func(pool plan.Pool) bool { return pool.Action == action && pool.MinNodes != nil }) {
+		return "up to " + Count(nodes, "node")
+	}
+	return Count(nodes, "node")
+}
+
+// lostNodes keeps "replaces no nodes" from hiding that deleted pools take theirs along.
+func lostNodes(p *plan.Plan) string {
+	nodes := 0
+	for _, pool := range p.Pools {
+		if pool.Action == plan.Delete && pool.When != plan.Blocked {
+			nodes += pool.Nodes
+		}
+	}
+	if nodes == 0 {
+		return ""
+	}
+	return ", which removes " + nodeCount(p, plan.Delete, nodes)
 }
 
 func nodesOf(pool plan.Pool) string {
@@ -168,7 +186,10 @@ func diffLines(field plan.Field) []string {
 		return ""
 	}
 	before, after := terminated(field.Before), terminated(field.After)
-	if before == after {
+	switch {
+	case before == after && strings.Contains(before, ":xxxxx@"):
+		return []string{"  (only a password differs)"}
+	case before == after:
 		return []string{"  (only the final newline or the type differs)"}
 	}
 	unified, _ := udiff.ToUnified("", "", before, udiff.Lines(before, after), 2) // The edits are its own.
