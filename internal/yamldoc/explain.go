@@ -49,8 +49,13 @@ func explain(err error, text []byte) *Error {
 			return &Error{code.InvalidYAML, number, "the line is indented with a tab, which YAML forbids; use spaces"}
 		case !utf8.Valid(content):
 			return &Error{code.InvalidYAML, number, "the line is not UTF-8; save the file as UTF-8"}
-		case bytes.HasPrefix(content[len(indent):], []byte("\u00a0")):
+		case inBlock:
+		case bytes.HasPrefix(content[len(indent):], []byte("\u00a0")), bytes.Contains(content, []byte(":\u00a0")):
 			return noBreakSpaces(number)
+		case bytes.HasPrefix(content, []byte("```")):
+			return &Error{code.InvalidYAML, number, "the line is a Markdown fence; remove it"}
+		case bytes.HasPrefix(content[len(indent):], []byte("//")):
+			return &Error{code.InvalidYAML, number, "neither JSON nor YAML has // comments; remove the line"}
 		}
 	}
 	switch {
@@ -94,7 +99,7 @@ func locate(err error, text []byte) int {
 }
 
 func noBreakSpaces(line int) *Error {
-	return &Error{code.InvalidYAML, line, "the line is indented with no-break spaces; use plain spaces"}
+	return &Error{code.InvalidYAML, line, "the line has no-break spaces; use plain spaces"}
 }
 
 func tooDeep(line int) *Error {

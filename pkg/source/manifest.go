@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/agnivade/levenshtein"
 	"github.com/go-git/go-git/v5/plumbing"
@@ -66,6 +67,8 @@ func parseManifests(file string, text []byte, keys *keyring) *unit {
 	return u
 }
 
+var kindPattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*$`)
+
 // add takes in one document, which may be a list of objects.
 func (u *unit) add(document any, from origin) {
 	content, _ := document.(tree.Map)
@@ -97,6 +100,11 @@ func (u *unit) add(document any, from origin) {
 		unreadable(fleet.Error, code.NotAManifest, "", "this document has no apiVersion and kind; add them, or exclude the file if it is no manifest")
 	case tree.String(content, "metadata", "name") == "":
 		unreadable(fleet.Error, code.InvalidObject, "metadata.name", "this "+kind+" has no name; set one as a string, or exclude the file")
+	case !kindPattern.MatchString(kind):
+		unreadable(fleet.Error, code.InvalidObject, "kind", fmt.Sprintf("%+.40q is no kind; write it in plain letters and digits, such as NodePool", kind))
+	// Messages show names as they are, on terminals and in logs.
+	case strings.ContainsFunc(tree.String(content, "metadata", "name")+tree.String(content, "metadata", "namespace"), unicode.IsControl):
+		unreadable(fleet.Error, code.InvalidObject, "metadata.name", "the name or namespace holds a line break or another control character; remove it")
 	default:
 		u.addObject(content, from)
 	}

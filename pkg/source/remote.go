@@ -158,15 +158,35 @@ func (r *remote) proxy() transport.ProxyOptions {
 	return transport.ProxyOptions{}
 }
 
-// lookUp finds the ref that a name stands for, and its tip. The ref is empty if the name can only be a commit.
-func (r *remote) lookUp(ctx context.Context, name string) (plumbing.ReferenceName, plumbing.Hash, error) {
+// list asks the server for its refs. It returns when the context ends, which go-git's SSH handshake would not.
+func (r *remote) list(ctx context.Context) ([]*plumbing.Reference, error) {
 	auth, err := r.auth.method(ctx, r.endpoint)
 	if err != nil {
-		return "", plumbing.ZeroHash, err
+		return nil, err
 	}
-	listed, err := git.NewRemote(memory.NewStorage(), r.config()).ListContext(ctx, &git.ListOptions{Auth: auth, CABundle: r.auth.CA, ProxyOptions: r.proxy()})
+	var listed []*plumbing.Reference
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		listed, err = git.NewRemote(memory.NewStorage(), r.config()).ListContext(ctx, &git.ListOptions{Auth: auth, CABundle: r.auth.CA, ProxyOptions: r.proxy()})
+		done <- err
+	}()
+	select {
+	case err = <-done:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
 	if err != nil {
-		return "", plumbing.ZeroHash, explainTransport(r.url, err)
+		return nil, explainTransport(r.url, err)
+	}
+	return listed, nil
+}
+
+// lookUp finds the ref that a name stands for, and its tip. The ref is empty if the name can only be a commit.
+func (r *remote) lookUp(ctx context.Context, name string) (plumbing.ReferenceName, plumbing.Hash, error) {
+	listed, err := r.list(ctx)
+	if err != nil {
+		return "", plumbing.ZeroHash, err
 	}
 	refs := map[plumbing.ReferenceName]*plumbing.Reference{}
 	var branches []string

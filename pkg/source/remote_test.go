@@ -2,11 +2,14 @@ package source_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gitsync-hcp/gitsync/pkg/source"
 	"github.com/gitsync-hcp/gitsync/test/testenv"
@@ -173,6 +176,23 @@ func TestCacheServesWhileTheServerIsDown(t *testing.T) {
 		s.SetDown(false)
 		s.push("next")
 		wantObjects(t, read(t, restarted, "main"), "next")
+	}
+}
+
+func TestSilentServerDoesNotOutlastTheContext(t *testing.T) {
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	defer silent.Close()
+	options := newServed(t).ssh(t)
+	for _, scheme := range []string{"ssh", "https"} {
+		options.Location = scheme + "://" + silent.Addr().String() + "/fleet.git"
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		start := time.Now()
+		_, err := open(t, options).Resolve(ctx, "main")
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) || time.Since(start) > 20*time.Second {
+			t.Errorf("%s: got %v after %s", scheme, err, time.Since(start))
+		}
 	}
 }
 
