@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/pass"
@@ -54,6 +55,11 @@ func newCache(cluster *Cluster) *Cache {
 func kindOf(id fleet.ID) schema.GroupKind { return schema.GroupKind{Group: id.Group, Kind: id.Kind} }
 
 func keepsAll(id fleet.ID) bool { return id.IsCluster() || id.IsPool() }
+
+// canExist reports whether an object could have the name, which a reference in a spec does not guarantee.
+func canExist(id fleet.ID) bool {
+	return id.Name != "" && len(rest.IsValidPathSegmentName(id.Name))+len(rest.IsValidPathSegmentName(id.Namespace)) == 0
+}
 
 // OnChange has listener called, outside any lock, whenever a cached object changes. It must not block.
 func (c *Cache) OnChange(listener func(fleet.ID)) {
@@ -211,7 +217,7 @@ func (c *Cache) Follow(ctx context.Context, ids ...fleet.ID) (found int, err err
 	c.mutex.Lock()
 	for _, id := range ids {
 		followed := c.followed[id]
-		if _, watched := c.watched[kindOf(id)]; !watched || keepsAll(id) || id.Name == "" || followed == nil && c.objects[id] != nil {
+		if _, watched := c.watched[kindOf(id)]; !watched || keepsAll(id) || !canExist(id) || followed == nil && c.objects[id] != nil {
 			continue
 		}
 		if followed == nil {

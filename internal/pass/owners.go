@@ -71,8 +71,15 @@ func (o *Owners) Operators(path tree.Path) bool { return anyHolds(path, o.operat
 // Others reports whether anyone but gitsync manages the field or something in it.
 func (o *Owners) Others(path tree.Path) bool { return anyHolds(path, o.others...) }
 
-// OursWhole reports whether gitsync manages a map as one value, as the schema of a selector demands.
-func (o *Owners) OursWhole(path tree.Path) bool {
-	node := tree.Object(o.ours, TriePath(path)...)
-	return node != nil && len(node) == 0
+// Atomic reports whether a map or list is managed as one value, as the schema of a selector demands.
+func (o *Owners) Atomic(path tree.Path) bool {
+	held := false
+	for _, trie := range append([]tree.Map{o.ours}, o.others...) {
+		node := tree.Object(trie, TriePath(path)...)
+		if len(node) > 0 {
+			return false
+		}
+		held = held || node != nil
+	}
+	return held
 }

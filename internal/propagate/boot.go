@@ -325,7 +325,6 @@ func (s *step) verifyFlush(ctx context.Context) (state.Stage, error) {
 		}
 	}
 	s.delivery.Flushed, s.delivery.FlushedAt, s.delivery.Flush = s.delivery.Flush.Content, s.now, nil
-	s.live.Event(ctx, s.live.Objects.Get(s.id), corev1.EventTypeNormal, "BootPayloadRefreshed", "New nodes boot with the current pull secret and CAs")
 	return stage, nil
 }
 

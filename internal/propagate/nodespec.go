@@ -52,7 +52,10 @@ func (s *step) syncNodeSpecs(ctx context.Context) {
 			wait = err.Error()
 		}
 		if wait != "" {
-			specs[name], stage = "", pending("pool %s: %s", name, wait)
+			stage = pending("pool %s: %s", name, wait)
+		}
+		if wait != "" || len(keys) == 0 {
+			delete(specs, name)
 		}
 	}
 	s.delivery.NodeSpecs, s.delivery.Nodes = specs, stage

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -84,7 +85,7 @@ type step struct {
 }
 
 // ReconcileAll takes one step for every cluster.
-func (p *Propagator) ReconcileAll(ctx context.Context, profile fleet.Profile) []Outcome {
+func (p *Propagator) ReconcileAll(ctx context.Context, profile fleet.Profile, thorough bool) []Outcome {
 	ids := slices.SortedFunc(maps.Keys(p.live.Records.Clusters()), fleet.ID.Compare)
 	// One request for many sources, where each step would make its own. If it fails, so will theirs.
 	var sources []fleet.ID
@@ -100,7 +101,7 @@ func (p *Propagator) ReconcileAll(ctx context.Context, profile fleet.Profile) []
 	workers.SetLimit(8)
 	for i, id := range ids {
 		workers.Go(func() error {
-			outcomes[i] = p.Reconcile(ctx, id, profile, false)
+			outcomes[i] = p.Reconcile(ctx, id, profile, thorough)
 			return nil
 		})
 	}
@@ -124,9 +125,12 @@ func (p *Propagator) Reconcile(ctx context.Context, id fleet.ID, profile fleet.P
 	s.delivery = s.record.Delivery.Clone()
 	s.fleetNodes = sync.OnceValues(func() (*nodeSet, error) { return s.listNodes(ctx) })
 
+	flushedAt := s.delivery.FlushedAt
 	err := s.run(ctx)
 	if err = errors.Join(err, s.save(ctx)); err != nil {
-		outcome.Problems = fleet.Problems{s.problem(fleet.Error, "carrying the change on failed: %v; the next pass tries again", err)}
+		outcome.Problems = fleet.Problems{s.problem("carrying the change on failed: %v; the next pass tries again", err)}
+	} else if !s.delivery.FlushedAt.Equal(flushedAt) {
+		p.live.Event(ctx, p.live.Objects.Get(id), corev1.EventTypeNormal, "BootPayloadRefreshed", "New nodes boot with the current pull secret and CAs")
 	}
 	outcome.Busy = err != nil || s.delivery.Busy()
 	for _, rotation := range s.delivery.Rotations {
@@ -135,14 +139,14 @@ func (p *Propagator) Reconcile(ctx context.Context, id fleet.ID, profile fleet.P
 	}
 	for _, pool := range s.delivery.Agent {
 		if pool.Halted || pool.Failed > 0 {
-			outcome.Problems = append(outcome.Problems, s.problem(fleet.Error, "the agent failed on pool %s: %s", pool.Pool, pool.Message))
+			outcome.Problems = append(outcome.Problems, s.problem("the agent failed on pool %s: %s", pool.Pool, pool.Message))
 		}
 	}
 	return outcome
 }
 
-func (s *step) problem(severity fleet.Severity, format string, arguments ...any) fleet.Problem {
-	return fleet.Problem{Severity: severity, Code: code.PropagationFailed, Object: s.id.String(), Message: fmt.Sprintf(format, arguments...)}
+func (s *step) problem(format string, arguments ...any) fleet.Problem {
+	return fleet.Problem{Severity: fleet.Error, Code: code.PropagationFailed, Object: s.id.String(), Message: fmt.Sprintf(format, arguments...)}
 }
 
 func (s *step) annotation(key string) string {

@@ -51,6 +51,11 @@ func (s *service) makePasses(ctx context.Context) {
 		began := time.Now()
 		result, err := s.applier.Pass(ctx, snapshot, apply.CommitsOnly)
 		s.metrics.observe("commit", began, err)
+		// Looking again and again at what is outstanding must not take most of the time.
+		follow := max(min(followEvery, s.Interval), 4*time.Since(began))
+		if snapshot != last {
+			follow = min(followEvery, s.Interval)
+		}
 		if result.Plan != nil {
 			if snapshot != last {
 				failures = 0
@@ -72,8 +77,6 @@ func (s *service) makePasses(ctx context.Context) {
 		s.update(func() { s.passErr, s.passed = err, s.passed || err == nil })
 		s.reportNow.raise()
 
-		// Looking again must not take more than a tenth of the time.
-		follow := max(min(followEvery, s.Interval), 10*time.Since(began))
 		switch delay = time.Until(due); {
 		case err != nil:
 			s.Log.Error("the pass failed", "error", err)

@@ -39,11 +39,14 @@ func (c *Cluster) Sync(ctx context.Context, snapshot *fleet.Snapshot, options Sy
 	if later == CommitsAndDrift {
 		later = CommitsOnly
 	}
+	// Correcting drift includes copies, tokens and Nodes that have gone stale without a cause.
+	thorough := options.Scope == DriftOnly
 	var delivery fleet.Problems
 	for {
 		var outstanding, urgent bool
 		if !result.Unfinished {
-			delivery, outstanding, urgent = c.deliver(ctx, snapshot.Profile)
+			delivery, outstanding, urgent = c.deliver(ctx, snapshot.Profile, thorough)
+			thorough = false
 			outstanding = outstanding || c.awaitsCluster(result)
 			if !(options.Wait && outstanding || urgent && time.Since(started) < bootPayloadGrace) {
 				if urgent {
@@ -113,8 +116,8 @@ func (c *Cluster) awaitsCluster(result Result) bool {
 }
 
 // deliver takes one step of propagation for every cluster. urgent is set while an operator is at work on a boot payload.
-func (c *Cluster) deliver(ctx context.Context, profile fleet.Profile) (problems fleet.Problems, outstanding, urgent bool) {
-	for _, outcome := range c.propagator.ReconcileAll(ctx, profile) {
+func (c *Cluster) deliver(ctx context.Context, profile fleet.Profile, thorough bool) (problems fleet.Problems, outstanding, urgent bool) {
+	for _, outcome := range c.propagator.ReconcileAll(ctx, profile, thorough) {
 		problems, outstanding, urgent = append(problems, outcome.Problems...), outstanding || outcome.Busy, urgent || outcome.Urgent
 		record := c.live.Records.Cluster(outcome.Cluster)
 		if record == nil {

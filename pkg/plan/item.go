@@ -159,6 +159,9 @@ func (p *planner) defaulted(id fleet.ID, object tree.Map) tree.Map {
 	return hypershift.Default(object)
 }
 
+// atomicDepth is the depth above which HyperShift's schemas have no atomic map with more than one key.
+const atomicDepth = 3
+
 // merge lays config over live, and drops what gitsync set earlier and config no longer has.
 func merge(it *item, at tree.Path, live, config tree.Map) tree.Map {
 	// An object that Git has not changed has dropped nothing, which spares reading its managers.
@@ -178,6 +181,8 @@ func merge(it *item, at tree.Path, live, config tree.Map) tree.Map {
 		wanted, isMap := value.(tree.Map)
 		existing, wasMap := live[key].(tree.Map)
 		switch {
+		case isMap && wasMap && (mayDrop || len(at) >= atomicDepth) && len(wanted) > 0 && !tree.Equal(existing, wanted) && it.owners().Atomic(at.Child(key)):
+			result[key] = value
 		case isMap && wasMap:
 			result[key] = merge(it, at.Child(key), existing, wanted)
 		case modelled || it.committed() || !satisfies(live[key], value):
@@ -191,7 +196,7 @@ func merge(it *item, at tree.Path, live, config tree.Map) tree.Map {
 // A part that it shares with another manager goes, since Git dropped it.
 func remainder(owners *pass.Owners, path tree.Path, value any) any {
 	members, isMap := value.(tree.Map)
-	if !isMap || owners.OursWhole(path) && len(members) > 0 && !owners.Others(path) {
+	if !isMap || owners.Atomic(path) {
 		if owners.Operators(path) {
 			return value
 		}

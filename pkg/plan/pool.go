@@ -85,7 +85,10 @@ func (pl *pool) size(in view) (least, most int) {
 	if pl.planner.liveNodes != nil {
 		running, known = pl.planner.liveNodes(pl.id)
 	}
-	// A pool that is still booting its first nodes reports none, yet has machines to replace.
+	if config, _ := hypershift.CompletedHashes(pl.before); hypershift.HasOperator(pl.before) && running == 0 && config == "" && tree.Get(pl.before, "status", "version") == nil {
+		return 0, 0 // It has never come up, so there is nothing to drain.
+	}
+	// A pool that has lost its nodes reports none, yet has machines to replace.
 	if known && (running > 0 || least == 0) {
 		running = min(running, most)
 		return running, running

@@ -85,8 +85,18 @@ func (p *planner) findRemoved() []fleet.ID {
 func (p *planner) findClusters(removed []fleet.ID) {
 	touched, sources := map[fleet.ID]bool{}, map[fleet.ID]bool{}
 	touch := func(id fleet.ID) {
-		if id.IsSource() {
+		switch {
+		case id.IsSource():
 			sources[id] = true
+		case id.IsCluster():
+			touched[id] = true
+		case id.IsPool() && p.before[id] == nil && p.to.Objects[id] == nil:
+			// Only a record still knows whose pool it was.
+			for cluster, record := range p.records {
+				if cluster.Namespace == id.Namespace && record.Pools[id.Name] != nil {
+					touched[cluster] = true
+				}
+			}
 		}
 		for _, object := range []*fleet.Object{p.before[id], p.to.Objects[id]} {
 			if object != nil && object.Cluster() != (fleet.ID{}) {
@@ -260,7 +270,8 @@ func (p *planner) leaveOutOfScope() {
 		}
 	}
 	for _, c := range p.clusters {
-		c.idle = !needsAnotherLook(c.record) && !slices.ContainsFunc(p.itemsOf(c), func(it *item) bool {
+		lostPool := len(c.record.Pools) > len(c.pools)
+		c.idle = !needsAnotherLook(c.record) && !lostPool && !slices.ContainsFunc(p.itemsOf(c), func(it *item) bool {
 			return it.pending() || it.git == nil && it.declared == nil && it.entry.APIVersion != "" && p.live.Scope != pass.DriftOnly ||
 				slices.Contains(p.to.Rejected, it.id)
 		})

@@ -6,6 +6,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
 // atom is a part of an object's change that is written as a whole. A nil path is the creation of the object.
@@ -158,7 +159,7 @@ func (p *planner) formUnits(items []*item) {
 		joined.atoms = append(joined.atoms, it.held...)
 		p.units = append(p.units, joined)
 	}
-	p.units = slices.DeleteFunc(p.units, func(u *unit) bool { return u.atoms == nil })
+	p.units = slices.DeleteFunc(p.units, func(u *unit) bool { return u.atoms == nil && u.recreates == nil })
 	for _, u := range p.units {
 		slices.SortFunc(u.pools, func(a, b *pool) int { return a.id.Compare(b.id) })
 		for _, pl := range u.pools {
@@ -170,7 +171,15 @@ func (p *planner) formUnits(items []*item) {
 			}
 		}
 	}
-	slices.SortFunc(p.units, func(a, b *unit) int { return a.pools[0].id.Compare(b.pools[0].id) })
+	slices.SortFunc(p.units, func(a, b *unit) int { return a.leader().Compare(b.leader()) })
+}
+
+// leader returns the object by which the unit is ordered.
+func (u *unit) leader() fleet.ID {
+	if u.recreates != nil {
+		return u.recreates.id
+	}
+	return u.pools[0].id
 }
 
 // coreChanges counts the pool's changed inputs that reach it late, through the control-plane operator.

@@ -109,12 +109,11 @@ func (p *planner) needsWrite(it *item, config, result tree.Map) bool {
 	unowned := false
 	tree.Leaves(config, nil, func(path tree.Path, _ any) {
 		isIdentity := len(path) == 1 && (path[0] == "apiVersion" || path[0] == "kind") || path[0] == "metadata" && len(path) == 2
-		for covered := path; !isIdentity && !it.owners().Ours(path); covered = covered[:len(covered)-1] {
-			if len(covered) == 0 || it.owners().OursWhole(covered) {
-				unowned = unowned || len(covered) == 0
-				return
-			}
+		owned := isIdentity || it.owners().Ours(path)
+		for depth := len(path) - 1; depth > 0 && !owned; depth-- {
+			owned = it.owners().Ours(path[:depth]) && it.owners().Atomic(path[:depth])
 		}
+		unowned = unowned || !owned
 	})
 	return unowned && !it.postponed
 }

@@ -152,6 +152,7 @@ func (o *Operator) renderCoreConfig(cluster tree.Map, state *clusterState) {
 	if key := decode(o.get(Secrets, namespace, "ssh-key"), "id_rsa.pub"); key != state.sshKey {
 		state.sshKey, state.sshKeySeenAt = key, time.Now()
 	}
+	write("ignition-config-40-image-content-source", "config", tree.JSON(tree.Get(cluster, "spec", "imageContentSources")), tree.Map{prefix + "core-ignition-config": "true"})
 	if state.copiedFor != "" && (o.get(ConfigMaps, namespace, name) == nil || time.Since(state.sshKeySeenAt) > 3*time.Second) {
 		write(name, "config", state.sshKey, tree.Map{prefix + "core-ignition-config": "true"})
 	}

@@ -44,7 +44,7 @@ func (o *Operator) reconcilePool(pool tree.Map) {
 	if !o.finalize(NodePools, pool) || cluster == nil {
 		return
 	}
-	if image := []string{"spec", "platform", "azure", "image"}; tree.Get(pool, image...) != nil && tree.Get(pool, append(image, "azureMarketplace", "sku")...) == nil {
+	if image := []string{"spec", "platform", "azure", "image"}; tree.String(pool, append(image, "type")...) == "AzureMarketplace" && tree.Get(pool, append(image, "azureMarketplace", "sku")...) == nil {
 		o.save(NodePools, pool, tree.With(pool, tree.Map{"type": "AzureMarketplace",
 			"azureMarketplace": tree.Map{"publisher": "stand-in", "offer": "os", "sku": "default", "version": "1.0.0"}}, image...))
 		return

@@ -1,0 +1,161 @@
+package main
+
+import (
+	"crypto/sha3"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gitsync-hcp/gitsync/test/testenv"
+)
+
+const (
+	namespace = "clusters"
+	release   = "releases.example.com/openshift/ocp-image:4.19.10-multi"
+	profile   = "apiVersion: gitsync.hcp/v1\nkind: Profile\nroots: [clusters/*]\ninPlace: {preflight: false}\n"
+)
+
+func clusterName(i int) string { return fmt.Sprintf("hc-%04d", i) }
+
+func filler(seed string, size int) []byte { return sha3.SumSHAKE256([]byte(seed), size) }
+
+func b64(data []byte) string { return base64.StdEncoding.EncodeToString(data) }
+
+func header(apiVersion, kind, name, cluster string) string {
+	return fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata:\n  name: %s\n  namespace: %s\n  labels:\n    fleet.example.com/cluster: %s\n", apiVersion, kind, name, namespace, cluster)
+}
+
+// writeFleet writes one directory per cluster: a HostedCluster, three NodePools, two Secrets and a ConfigMap, one to a file.
+func writeFleet(repo *testenv.Repo, clusters int, kustomized bool) {
+	repo.Write("gitsync.yaml", profile)
+	for i := range clusters {
+		name := clusterName(i)
+		files := map[string]string{
+			"hostedcluster.yaml":  hostedCluster(name, []string{"us-east-1", "us-east-2", "us-west-2", "eu-west-1"}[i%4]),
+			"pull-secret.yaml":    pullSecret(name, 0),
+			"ssh-key.yaml":        sshKey(name),
+			"kubelet-config.yaml": header("v1", "ConfigMap", name+"-kubelet", name) + kubeletConfig,
+		}
+		for _, zone := range []string{"a", "b", "c"} {
+			files["nodepool-"+zone+".yaml"] = nodePool(name, zone)
+		}
+		if kustomized {
+			files["kustomization.yaml"] = "resources: [" + strings.Join(slices.Sorted(maps.Keys(files)), ", ") + "]\n"
+		}
+		for file, text := range files {
+			repo.Write("clusters/"+name+"/"+file, text)
+		}
+	}
+}
+
+func subnet(cluster, zone string) string {
+	return fmt.Sprintf("subnet-%x", filler(cluster+zone, 9))[:24]
+}
+
+func hostedCluster(name, region string) string {
+	var roles, services string
+	for role := range strings.FieldsSeq("controlPlaneOperator imageRegistry ingress kubeCloudController network nodePoolManagement storage") {
+		roles += fmt.Sprintf("        %sARN: arn:aws:iam::123456789012:role/%s-%[1]s\n", role, name)
+	}
+	for _, service := range [][2]string{{"APIServer", "LoadBalancer"}, {"OAuthServer", "Route"}, {"Konnectivity", "Route"}, {"Ignition", "Route"}} {
+		services += fmt.Sprintf("  - service: %s\n    servicePublishingStrategy:\n      type: %s\n", service[0], service[1])
+	}
+	return header("hypershift.openshift.io/v1beta1", "HostedCluster", name, name) + fmt.Sprintf(`spec:
+  release:
+    image: %[1]s
+  infraID: %[2]s
+  issuerURL: https://oidc.example.com/%[2]s
+  controllerAvailabilityPolicy: HighlyAvailable
+  pullSecret:
+    name: %[2]s-pull-secret
+  sshKey:
+    name: %[2]s-ssh-key
+  dns:
+    baseDomain: example.com
+    publicZoneID: Z%[3]X
+    privateZoneID: Z%[4]X
+  networking:
+    networkType: OVNKubernetes
+    machineNetwork:
+    - cidr: 10.0.0.0/16
+    clusterNetwork:
+    - cidr: 10.132.0.0/14
+    serviceNetwork:
+    - cidr: 172.31.0.0/16
+  etcd:
+    managementType: Managed
+    managed:
+      storage:
+        type: PersistentVolume
+        persistentVolume:
+          size: 8Gi
+          storageClassName: gp3-csi
+  platform:
+    type: AWS
+    aws:
+      region: %[5]s
+      endpointAccess: Public
+      cloudProviderConfig:
+        vpc: vpc-%[6]x
+        zone: %[5]sa
+        subnet:
+          id: %[7]s
+      resourceTags:
+      - key: cost-center
+        value: platform
+      rolesRef:
+%[8]s  services:
+%[9]s`, release, name, filler(name+"public", 10), filler(name+"private", 10), region, filler(name+"vpc", 8), subnet(name, "a"), roles, services)
+}
+
+func nodePool(name, zone string) string {
+	return header("hypershift.openshift.io/v1beta1", "NodePool", name+"-"+zone, name) + fmt.Sprintf(`spec:
+  clusterName: %[1]s
+  replicas: 2
+  arch: amd64
+  release:
+    image: %[2]s
+  management:
+    autoRepair: true
+    upgradeType: Replace
+  config:
+  - name: %[1]s-kubelet
+  platform:
+    type: AWS
+    aws:
+      instanceType: m6i.xlarge
+      instanceProfile: %[1]s-worker
+      rootVolume:
+        size: 120
+        type: gp3
+      subnet:
+        id: %[3]s
+`, name, release, subnet(name, zone))
+}
+
+func pullSecret(name string, generation int) string {
+	var auths []string
+	for i := range 4 {
+		auths = append(auths, fmt.Sprintf(`"registry%d.example.com": {"auth": "%s"}`, i, b64(append([]byte("robot:"), filler(fmt.Sprint(name, i, generation), 444)...))))
+	}
+	return header("v1", "Secret", name+"-pull-secret", name) + "type: kubernetes.io/dockerconfigjson\ndata:\n  .dockerconfigjson: " +
+		b64([]byte(`{"auths": {`+strings.Join(auths, ", ")+"}}")) + "\n"
+}
+
+func sshKey(name string) string {
+	key := append([]byte("\x00\x00\x00\x0bssh-ed25519\x00\x00\x00\x20"), filler(name+"ssh", 32)...)
+	return header("v1", "Secret", name+"-ssh-key", name) + "type: Opaque\ndata:\n  id_rsa.pub: " + b64([]byte("ssh-ed25519 "+b64(key)+" "+name+"\n")) + "\n"
+}
+
+const kubeletConfig = `data:
+  config: |
+    apiVersion: machineconfiguration.openshift.io/v1
+    kind: KubeletConfig
+    metadata:
+      name: max-pods
+    spec:
+      kubeletConfig:
+        maxPods: 250
+`

@@ -1,0 +1,130 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gitsync-hcp/gitsync/test/testenv"
+)
+
+const webhookSecret = "benchmark"
+
+// service is gitsync run on a stage, fetching over HTTPS from a real Git server. It polls only when its webhook is called.
+type service struct {
+	*stage
+	testenv.Service
+	git   *testenv.GitServer
+	cache string
+}
+
+func (s *stage) startService() *service {
+	running := &service{stage: s, git: testenv.NewGitServer(s), cache: s.TempDir()}
+	s.repo.Git("push", "-q", running.git.Dir, "main")
+	command := s.command("gitsync", "run", "--repo", running.git.HTTPSURL, "--git-ca-file", running.git.CAFile, "--interval", "1h", "--cache-dir", running.cache)
+	command.Env = append(command.Env, "GITSYNC_GIT_TOKEN="+running.git.Token, "GITSYNC_WEBHOOK_SECRET="+webhookSecret)
+	running.Service = s.StartService(command)
+	s.Await("the first drift pass", func() bool { return running.driftPasses() > 0 })
+	time.Sleep(time.Second)
+	return running
+}
+
+func (s *service) metric(name string) float64 {
+	value, _ := strconv.ParseFloat(regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(name) + ` (\S+)$|\z`).FindStringSubmatch(s.Get("/metrics"))[1], 64)
+	return value
+}
+
+func (s *service) driftPasses() int {
+	return int(s.metric(`gitsync_passes_total{cause="drift",result="ok"}`))
+}
+
+func (s *service) prompt() {
+	request, err := http.NewRequest(http.MethodPost, s.URL+"/webhook", strings.NewReader("{}"))
+	s.Must(err)
+	request.Header.Set("X-Gitlab-Token", webhookSecret)
+	response, err := http.DefaultClient.Do(request)
+	s.Must(err)
+	s.Must(response.Body.Close())
+}
+
+// push commits a change of one Secret, and returns how long it takes from the webhook until a watch sees the Secret written.
+func (s *service) push() time.Duration {
+	name := s.rotate()
+	s.repo.Git("push", "-q", s.git.Dir, "main")
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	watch, err := s.kube.CoreV1().Secrets(namespace).Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+	s.Must(err)
+	<-watch.ResultChan() // The Secret as it is.
+	began := time.Now()
+	s.prompt()
+	if _, open := <-watch.ResultChan(); !open {
+		s.Fatalf("%s was not written", name)
+	}
+	return time.Since(began)
+}
+
+// warm measures one commit. Its requests include those that follow the write: records, event and propagation.
+func (s *service) warm() sample {
+	result := s.counted(func() sample {
+		wall := s.push()
+		time.Sleep(700 * time.Millisecond)
+		return sample{wall: wall}
+	})
+	result.peakMiB = s.peakMiB()
+	return result
+}
+
+// peakMiB returns the service's highest resident memory so far; where the system does not tell, the present one.
+func (s *service) peakMiB() int {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.PID))
+	if kib, err := strconv.Atoi(regexp.MustCompile(`VmHWM:\s*(\d+)|\z`).FindStringSubmatch(string(status))[1]); err == nil {
+		return kib >> 10
+	}
+	return int(s.metric("process_resident_memory_bytes")) >> 20
+}
+
+// drift measures a drift pass that finds nothing.
+func (s *service) drift() sample {
+	schedule := func(lines string) {
+		s.repo.Write("gitsync.yaml", profile+lines)
+		commit := s.repo.Commit("schedule")
+		s.repo.Git("push", "-q", s.git.Dir, "main")
+		s.prompt()
+		s.Await("the new schedule", func() bool { return strings.Contains(s.Get("/metrics"), commit) })
+	}
+	nextPass := func() {
+		before := s.driftPasses()
+		s.Await("a drift pass", func() bool { return s.driftPasses() > before })
+	}
+	schedule(`drift: {schedule: "@every 5s"}` + "\n")
+	defer schedule("")
+	nextPass()
+	return s.counted(func() sample {
+		const seconds = `gitsync_pass_duration_seconds_sum{cause="drift"}`
+		before := s.metric(seconds)
+		nextPass()
+		return sample{wall: time.Duration((s.metric(seconds) - before) * float64(time.Second))}
+	})
+}
+
+func (s *service) resources() string {
+	var cached int64
+	_ = filepath.Walk(s.cache, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil && !info.IsDir() {
+			cached += info.Size()
+		}
+		return nil
+	})
+	return fmt.Sprintf("%d MiB resident, %.0f goroutines, %.0f open files, %.1f MiB of Git cache",
+		int(s.metric("process_resident_memory_bytes"))>>20, s.metric("go_goroutines"), s.metric("process_open_fds"), float64(cached)/(1<<20))
+}

@@ -1,0 +1,237 @@
+package e2e
+
+import (
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/gitsync-hcp/gitsync/internal/status"
+	"github.com/gitsync-hcp/gitsync/test/standin"
+	"github.com/gitsync-hcp/gitsync/test/testenv"
+)
+
+// serveGit makes a real Git server the repository of every later command. push commits and force-pushes to it.
+func (w *world) serveGit(protocol string) (server *testenv.GitServer, push func() string) {
+	server = testenv.NewGitServer(w.T)
+	w.secret = append(w.secret, server.Token)
+	if protocol == "ssh" {
+		w.environment = append(w.environment, "GITSYNC_REPO="+server.SSHURL, "GITSYNC_SSH_KEY_FILE="+server.SSHKeyFile, "GITSYNC_KNOWN_HOSTS="+server.KnownHostsFile)
+	} else {
+		w.environment = append(w.environment, "GITSYNC_REPO="+server.HTTPSURL, "GITSYNC_GIT_TOKEN="+server.Token, "GITSYNC_GIT_CA_FILE="+server.CAFile)
+	}
+	return server, func() string {
+		commit := w.Commit("change")
+		w.Git("push", "-q", "--force", server.Dir, "main")
+		return commit
+	}
+}
+
+func TestRunFollowsAGitServer(t *testing.T) {
+	for _, protocol := range []string{"https", "ssh"} {
+		t.Run(protocol, func(t *testing.T) {
+			w := newWorld(t, "a")
+			server, push := w.serveGit(protocol)
+			first := push()
+			service := w.run("--ref", "main", "--lease", "15s")
+			service.awaitCommit(first)
+
+			w.Replace("clusters/a/web.yaml", "replicas: 3", "replicas: 4")
+			push()
+			w.await(pools, "a-web", "spec.replicas", "4")
+
+			w.Git("reset", "-q", "--hard", first)
+			w.Git("push", "-q", "--force", server.Dir, "main")
+			w.await(pools, "a-web", "spec.replicas", "3")
+
+			w.Replace("clusters/a/web.yaml", "replicas: 3", "replicas: 5")
+			w.Git("commit", "-q", "-a", "--amend", "-m", "rewritten")
+			push()
+			w.await(pools, "a-web", "spec.replicas", "5")
+			service.stop()
+			w.expectText(service.log(), "stopped leading")
+		})
+	}
+}
+
+func TestDriftIsCorrectedWhileGitIsDown(t *testing.T) {
+	w := newWorld(t, "a")
+	w.profile(`drift: {schedule: "@every 1s"}`)
+	server, push := w.serveGit("https")
+	service := w.run()
+	service.awaitText("/metrics", "gitsync_source_readable 0")
+	if code, _ := service.get("/readyz"); code != http.StatusServiceUnavailable {
+		t.Errorf("/readyz is %d before any pass", code)
+	}
+	service.awaitCommit(push())
+	service.awaitText("/readyz", "ok")
+
+	server.SetDown(true)
+	service.stop()
+	service = w.run()
+	service.awaitText("/metrics", "gitsync_source_readable 0")
+	w.edit(pools, "a-web", `{"spec":{"replicas":9}}`)
+	w.await(pools, "a-web", "spec.replicas", "3")
+	w.expectText(w.gitsync(0, "status"), "the newest revision is not applied")
+
+	// A head without a usable profile is no better than none.
+	server.SetDown(false)
+	w.Write("gitsync.yaml", "roots: 1")
+	push()
+	service.awaitText("/", "gitsync.yaml:1")
+	w.edit(pools, "a-web", `{"spec":{"replicas":9}}`)
+	w.await(pools, "a-web", "spec.replicas", "3")
+}
+
+func TestAnUnsignedHeadIsNotApplied(t *testing.T) {
+	w := newWorld(t, "a")
+	key := filepath.Join(t.TempDir(), "key")
+	w.must(exec.Command("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key).Run())
+	sign := func() string {
+		w.Git("add", "-A")
+		w.Git("-c", "gpg.format=ssh", "-c", "user.signingkey="+key, "commit", "-q", "-S", "--allow-empty", "-m", "signed")
+		return w.Git("rev-parse", "HEAD")
+	}
+	commit := sign()
+	service := w.run("--verify-keys", key+".pub")
+	service.awaitCommit(commit)
+
+	w.Replace("clusters/a/web.yaml", "replicas: 3", "replicas: 4")
+	w.Commit("unsigned")
+	service.awaitText("/status.json", "is not signed")
+	w.expectText(w.gitsync(1, "sync", "--verify-keys", key+".pub"), "is not signed")
+	w.expect(pools, "a-web", "spec.replicas", "3")
+	sign()
+	w.await(pools, "a-web", "spec.replicas", "4")
+}
+
+func TestOneReplicaWritesAndTheOtherTakesOver(t *testing.T) {
+	w := newWorld(t, "a")
+	commit := w.Commit("start")
+	first := w.run("--lease", "5s")
+	first.awaitCommit(commit)
+	standby := testenv.NewProxy(t, w.account)
+	second := w.run("--lease", "5s", "--kubeconfig", standby.Kubeconfig)
+	second.awaitText("/readyz", "ok")
+
+	w.Replace("clusters/a/web.yaml", "replicas: 3", "replicas: 4")
+	second.awaitCommit(w.Commit("scale"))
+	for _, request := range standby.Take() {
+		if request.Writes() {
+			t.Errorf("the standby wrote: %s", request)
+		}
+	}
+
+	first.kill()
+	w.Replace("clusters/a/web.yaml", "replicas: 4", "replicas: 5")
+	w.Commit("scale again")
+	w.await(pools, "a-web", "spec.replicas", "5")
+	second.awaitText("/metrics", "gitsync_leader 1")
+
+	// A leader that is cut off stops leading, and leads again when it can.
+	standby.SetDown(true)
+	second.awaitText("/metrics", "gitsync_leader 0")
+	standby.SetDown(false)
+	w.Replace("clusters/a/web.yaml", "replicas: 5", "replicas: 6")
+	w.Commit("and again")
+	w.await(pools, "a-web", "spec.replicas", "6")
+}
+
+func TestCostFollowsTheChange(t *testing.T) {
+	w := newWorld(t, "a", "b", "c", "d", "e", "f", "g", "h")
+	w.commitAndSync(0)
+	service := w.run()
+	service.awaitText("/metrics", `gitsync_passes_total{cause="drift",result="ok"} 1`)
+
+	w.proxy.Take()
+	w.Write("clusters/c/pull-secret.yaml", w.pullSecret("c-pull-secret", "second"))
+	service.awaitCommit(w.Commit("rotate"))
+	w.await(secrets, "c-pull-secret", "data[.dockerconfigjson]", w.credential("second"))
+	w.eventually("the nudge", func() bool { return w.field(clusters, "c", "metadata.annotations[gitsync.hcp/sources]") != "" })
+	service.awaitState("c", status.Delivering)
+	if requests := w.proxy.Take(); len(requests) > 10 {
+		t.Errorf("a commit of one Secret took %d requests: %v", len(requests), requests)
+	}
+
+	w.profile(`drift: {schedule: "@every 1s"}`)
+	service.awaitCommit(w.Commit("check often"))
+	passes := func() string {
+		_, metrics := service.get("/metrics")
+		return regexp.MustCompile(`gitsync_passes_total\{cause="drift",result="ok"\} \d+`).FindString(metrics)
+	}
+	awaitPass := func() {
+		before := passes()
+		w.eventually("a drift pass", func() bool { return passes() != before })
+	}
+	awaitPass()
+	w.proxy.Take()
+	awaitPass()
+	awaitPass()
+	for _, request := range w.proxy.Take() {
+		if request.Writes() || strings.Contains(request.Path, "/namespaces/") && !request.Query.Has("watch") {
+			t.Errorf("a drift pass without drift made the request %s", request)
+		}
+	}
+}
+
+func TestMetricsCoverTheExampleAlerts(t *testing.T) {
+	w := newWorld(t, "a")
+	w.Write("clusters/a/trust.yaml", w.manifest("ConfigMap", "a-trust", "ca-bundle.crt", string(testenv.NewCA(t))))
+	w.addToSpec("clusters/a/cluster.yaml", "additionalTrustBundle: {name: a-trust}")
+	service := w.run()
+	service.awaitCommit(w.Commit("start"))
+	service.awaitText("/healthz", "ok")
+	service.awaitText("/metrics", "gitsync_passes_total")
+	_, metrics := service.get("/metrics")
+	alerts, err := os.ReadFile(filepath.Join(testenv.Top(), "examples", "alerts.yaml"))
+	w.must(err)
+	for _, name := range regexp.MustCompile(`gitsync_\w+`).FindAllString(string(alerts), -1) {
+		w.expectText(metrics, "# HELP "+name+" ")
+	}
+}
+
+// browse opens a page in headless Chromium, and returns what that prints.
+func (w *world) browse(url string, arguments ...string) string {
+	arguments = append(arguments, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+		"--disable-component-update", "--disable-sync", "--hide-scrollbars", "--user-data-dir="+w.TempDir())
+	if os.Geteuid() == 0 {
+		arguments = append(arguments, "--no-sandbox")
+	}
+	printed, err := exec.Command("chromium", append(arguments, url)...).Output()
+	w.must(err)
+	return string(printed)
+}
+
+func TestStatusPageInABrowser(t *testing.T) {
+	if _, err := exec.LookPath("chromium"); err != nil {
+		t.Skip("left out: put chromium on PATH to run this test")
+	}
+	w := newWorld(t, "calm", "rolling", "wrong")
+	w.bringUp(standin.Options{})
+	w.operator.Hold("rolling-web", true)
+	w.Replace("clusters/rolling/web.yaml", "m6i.large", "m6i.xlarge")
+	const hostile = `"><script>document.title='run'</script><img src=x>`
+	w.addToSpec("clusters/wrong/web.yaml", strconv.Quote(hostile)+": 1")
+	w.Commit("change")
+	service := w.run()
+	w.eventually("progress", func() bool {
+		rollouts := service.cluster("rolling").Rollouts
+		return len(rollouts) == 1 && rollouts[0].Updated == 1
+	})
+
+	page := w.browse(service.url, "--dump-dom")
+	w.expectText(page, `<progress value="1" max="3">`, "&lt;script&gt;", "replaces 3 nodes in 1 pool")
+	if regexp.MustCompile(`<script|<img|(src|href)="(http|//)`).MatchString(page) {
+		t.Errorf("the page holds a script, an image or an outside link:\n%s", page)
+	}
+	if order := regexp.MustCompile(`(?s)</span>wrong</th>.*</span>rolling</th>.*</span>calm</th>`); !order.MatchString(page) {
+		t.Errorf("the clusters are not in order of need:\n%s", page)
+	}
+	if response, err := http.Post(service.url, "text/plain", nil); err != nil || response.Body.Close() != nil || response.StatusCode != http.StatusMethodNotAllowed {
+		t.Errorf("a POST to the page gave %v, %v", response, err)
+	}
+}
