@@ -12,10 +12,10 @@ import (
 	"github.com/gitsync-hcp/gitsync/pkg/source"
 )
 
-// run runs a program with the given input, and returns its output.
-func run(t *testing.T, directory, input, program string, arguments ...string) string {
+// pipeToGit runs git with the given input, and returns its output.
+func pipeToGit(t *testing.T, directory, input string, arguments ...string) string {
 	t.Helper()
-	command := exec.Command(program, arguments...)
+	command := exec.Command("git", arguments...)
 	command.Dir, command.Stdin = directory, strings.NewReader(input)
 	out, err := command.Output()
 	check(t, err)

@@ -134,15 +134,15 @@ func TestSmallCommitWithBillionsOfEntriesIsRefused(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			repo := newRepo(t, files{source.ProfileFile: text})
 			base := repo.Commit("first")
-			bomb := run(t, repo.Dir, "", "git", "mktree")
+			bomb := pipeToGit(t, repo.Dir, "", "mktree")
 			for range 9 {
 				var listing string
 				for i := range 10 {
 					listing += fmt.Sprintf("040000 tree %s\t%d\n", bomb, i)
 				}
-				bomb = run(t, repo.Dir, listing, "git", "mktree")
+				bomb = pipeToGit(t, repo.Dir, listing, "mktree")
 			}
-			top := run(t, repo.Dir, repo.Git("ls-tree", base)+"\n040000 tree "+bomb+"\tbomb\n", "git", "mktree")
+			top := pipeToGit(t, repo.Dir, repo.Git("ls-tree", base)+"\n040000 tree "+bomb+"\tbomb\n", "mktree")
 			snapshot, err := open(t, source.Options{Location: repo.Dir}).Merge(t.Context(), base, repo.Git("commit-tree", "-p", base, "-m", "bomb", top))
 			if err == nil {
 				err = snapshot.Problems.Sorted()[0]

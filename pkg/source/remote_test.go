@@ -210,7 +210,7 @@ func TestPacksAndOpenFilesStayBounded(t *testing.T) {
 		}
 		fmt.Fprintf(&history, "M 644 inline clusters/prod/a.yaml\ndata %d\n%s\n", len(text), text)
 	}
-	run(t, s.GitServer.Dir, history.String(), "git", "fast-import", "--quiet")
+	pipeToGit(t, s.GitServer.Dir, history.String(), "fast-import", "--quiet")
 
 	options := s.https(t)
 	repository := open(t, options)

@@ -29,7 +29,7 @@ func TestSignatures(t *testing.T) {
 	// commit stores a commit with the signature where git commit -S puts it.
 	commit := func(text string, signature []byte) string {
 		header := "\ngpgsig " + strings.ReplaceAll(strings.TrimSpace(string(signature)), "\n", "\n ") + "\n\n"
-		return run(t, repo.Dir, strings.Replace(text, "\n\n", header, 1), "git", "hash-object", "-w", "-t", "commit", "--stdin")
+		return pipeToGit(t, repo.Dir, strings.Replace(text, "\n\n", header, 1), "hash-object", "-w", "-t", "commit", "--stdin")
 	}
 	byPGP := func(key *openpgp.Entity) []byte {
 		var signature bytes.Buffer
