@@ -185,7 +185,10 @@ func clusterItems(p *plan.Plan) []string {
 	}
 	for _, cluster := range p.Clusters {
 		name := cluster.Namespace + "/" + cluster.Name
-		notes[name], pools[name] = clusterNotes(cluster), pools[name]
+		notes[name] = clusterNotes(cluster)
+		if _, listed := pools[name]; !listed {
+			pools[name] = nil
+		}
 	}
 	var items []string
 	for _, name := range slices.SortedFunc(maps.Keys(pools), func(a, b string) int { return cmp.Or(drained[b]-drained[a], strings.Compare(a, b)) }) {

@@ -24,12 +24,12 @@ func mirrorSet(rules ...string) string {
 }
 
 // useCA adds a ConfigMap of CAs and names it at path.
-func useCA(cluster, path, name, bundle string) edits {
+func useCA(path, name, bundle string) edits {
 	key := hypershift.BundleKey
 	if path == hypershift.RegistryCAPath {
 		key = "registry.example.com"
 	}
-	return edits{put("ConfigMap/"+name, key, bundle), set(cluster, path, name)}
+	return edits{put("ConfigMap/"+name, key, bundle), set(kv, path, name)}
 }
 
 func usePullSecret(cluster, name string) edits {
@@ -60,25 +60,25 @@ func TestDeliveryWithAndWithoutTheAgent(t *testing.T) {
 	}{
 		"pull secret content": {nil, edits{fixtures.PullSecret("pull-secret", "new")}, patch, patch, code.NotDeliveredToNodes},
 		"pull secret name":    {nil, usePullSecret(kv, "pull-2"), replace, spared, ""},
-		"trust content":       {useCA(kv, trust, "a", firstCA), useCA(kv, trust, "a", secondCA), patch, patch, code.NotDeliveredToNodes},
-		"trust name":          {useCA(kv, trust, "a", firstCA), useCA(kv, trust, "b", secondCA), replace, spared, ""},
-		"proxy CA content":    {useCA(kv, proxyCA, "a", firstCA), useCA(kv, proxyCA, "a", secondCA), patch, patch, code.NotDeliveredToNodes},
-		"proxy CA name":       {useCA(kv, proxyCA, "a", firstCA), useCA(kv, proxyCA, "b", secondCA), replace, spared, ""},
-		"registry CA content": {useCA(kv, registryCA, "a", firstCA), useCA(kv, registryCA, "a", secondCA), patch, patch, ""},
-		"registry CA name":    {useCA(kv, registryCA, "a", firstCA), useCA(kv, registryCA, "b", secondCA), spared, spared, ""},
-		"registry CA name without node-ca": {append(useCA(kv, registryCA, "a", firstCA), set(kv, "spec.capabilities.disabled", "[ImageRegistry]")),
-			useCA(kv, registryCA, "b", secondCA), replace, spared, ""},
+		"trust content":       {useCA(trust, "a", firstCA), useCA(trust, "a", secondCA), patch, patch, code.NotDeliveredToNodes},
+		"trust name":          {useCA(trust, "a", firstCA), useCA(trust, "b", secondCA), replace, spared, ""},
+		"proxy CA content":    {useCA(proxyCA, "a", firstCA), useCA(proxyCA, "a", secondCA), patch, patch, code.NotDeliveredToNodes},
+		"proxy CA name":       {useCA(proxyCA, "a", firstCA), useCA(proxyCA, "b", secondCA), replace, spared, ""},
+		"registry CA content": {useCA(registryCA, "a", firstCA), useCA(registryCA, "a", secondCA), patch, patch, ""},
+		"registry CA name":    {useCA(registryCA, "a", firstCA), useCA(registryCA, "b", secondCA), spared, spared, ""},
+		"registry CA name without node-ca": {append(useCA(registryCA, "a", firstCA), set(kv, "spec.capabilities.disabled", "[ImageRegistry]")),
+			useCA(registryCA, "b", secondCA), replace, spared, ""},
 
-		"first trust bundle":       {nil, useCA(kv, trust, "a", firstCA), replace, spared, code.PartlyDelivered},
-		"first registry CA":        {nil, useCA(kv, registryCA, "a", firstCA), replace, spared, code.PartlyDelivered},
+		"first trust bundle":       {nil, useCA(trust, "a", firstCA), replace, spared, code.PartlyDelivered},
+		"first registry CA":        {nil, useCA(registryCA, "a", firstCA), replace, spared, code.PartlyDelivered},
 		"added cluster mirror":     {mirrors(appsRule), mirrors(appsRule, toolRule), replace, spared, code.PartlyDelivered},
 		"added mirror in a config": {useMirrors(appsRule), useMirrors(appsRule, toolRule), replace, spared, code.PartlyDelivered},
 		"added config of mirrors":  {nil, useMirrors(appsRule), replace, spared, code.PartlyDelivered},
 		"SSH key":                  {useSSHKey(fixtures.SSHKey()), useSSHKey(fixtures.SSHKey()), replace, spared, code.PartlyDelivered},
 		"first SSH key":            {nil, useSSHKey(fixtures.SSHKey()), replace, spared, code.PartlyDelivered},
 
-		"first proxy CA":              {nil, useCA(kv, proxyCA, "a", firstCA), replace, replace, ""},
-		"removed trust bundle":        {useCA(kv, trust, "a", firstCA), edits{set(kv, "spec.additionalTrustBundle", "null")}, replace, replace, ""},
+		"first proxy CA":              {nil, useCA(proxyCA, "a", firstCA), replace, replace, ""},
+		"removed trust bundle":        {useCA(trust, "a", firstCA), edits{set(kv, "spec.additionalTrustBundle", "null")}, replace, replace, ""},
 		"CA of the release registry":  {nil, append(image("additionalTrustedCA.name", "a"), put("ConfigMap/a", "quay.io", firstCA)), replace, replace, ""},
 		"mirror of the release":       {nil, mirrors("{source: quay.io/openshift-release-dev, mirrors: [m.example.com/ocp]}"), replace, replace, ""},
 		"mirror of the agent":         {nil, useMirrors("{source: agents.example.com, mirrors: [m.example.com]}"), replace, replace, ""},
@@ -118,7 +118,7 @@ func TestDeliveryWithAndWithoutTheAgent(t *testing.T) {
 }
 
 func TestWithheldFieldsRideAlong(t *testing.T) {
-	trust := useCA(kv, hypershift.TrustBundlePath, "a", firstCA)
+	trust := useCA(hypershift.TrustBundlePath, "a", firstCA)
 	const field = kv + " spec.additionalTrustBundle"
 
 	p := change{base: "kubevirt", before: edits{agentOn}, after: append(trust, release(kvWeb, "4.19.1"))}.plan()
@@ -137,13 +137,13 @@ func TestWithheldFieldsRideAlong(t *testing.T) {
 
 func TestInPlacePoolsGetOnlyAdditions(t *testing.T) {
 	const rolls, spared = "kv-db:reboot kv-web:replace", "kv-db:patch! kv-web:patch!"
-	key, trust := fixtures.SSHKey(), useCA(kv, hypershift.TrustBundlePath, "a", firstCA)
+	key, trust := fixtures.SSHKey(), useCA(hypershift.TrustBundlePath, "a", firstCA)
 	for name, test := range map[string]struct {
 		before, after edits
 		want          string
 	}{
-		"added CA":     {trust, useCA(kv, hypershift.TrustBundlePath, "b", firstCA+secondCA), spared},
-		"replaced CA":  {trust, useCA(kv, hypershift.TrustBundlePath, "b", secondCA), rolls},
+		"added CA":     {trust, useCA(hypershift.TrustBundlePath, "b", firstCA+secondCA), spared},
+		"replaced CA":  {trust, useCA(hypershift.TrustBundlePath, "b", secondCA), rolls},
 		"added key":    {useSSHKey(key), useSSHKey(key + fixtures.SSHKey()), spared},
 		"replaced key": {useSSHKey(key), useSSHKey(fixtures.SSHKey()), rolls},
 		"pull secret":  {nil, usePullSecret(kv, "pull-2"), rolls},
