@@ -155,13 +155,17 @@ func (r *Records) DeleteCluster(ctx context.Context, id fleet.ID) error {
 	return nil
 }
 
+func shardOf(id fleet.ID) uint32 {
+	hash := fnv.New32a()
+	hash.Write([]byte(inventoryKey(id)))
+	return hash.Sum32() % inventoryShards
+}
+
 // UpdateInventory sets the given entries. One that is the zero value is removed.
 func (r *Records) UpdateInventory(ctx context.Context, entries map[fleet.ID]state.Entry) error {
 	shards := map[uint32][]fleet.ID{}
 	for id := range entries {
-		hash := fnv.New32a()
-		hash.Write([]byte(inventoryKey(id)))
-		shards[hash.Sum32()%inventoryShards] = append(shards[hash.Sum32()%inventoryShards], id)
+		shards[shardOf(id)] = append(shards[shardOf(id)], id)
 	}
 	var writers errgroup.Group
 	writers.SetLimit(4)
