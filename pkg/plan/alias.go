@@ -167,7 +167,7 @@ func (p *planner) alias(c *cluster, alias state.Alias, old *item, updated tree.M
 			other := p.clusterOf[user.id]
 			if p.report(user.problem(fleet.Error, code.AliasConflict, "", "the live %s holds the content of %s for %s, not its own; use another name, or annotate that cluster with %s: rollout",
 				old.id, alias.Git, c.id, state.DeliveryAnnotation), other) {
-				other.block(heldByError)
+				other.block()
 			}
 		}
 	}

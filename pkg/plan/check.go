@@ -72,7 +72,7 @@ func (p *planner) checkReading() {
 	for _, it := range p.sortedItems() {
 		if place, lost := p.lostIn(it); lost {
 			for _, c := range p.clustersUsing(it) {
-				c.block(heldByError)
+				c.block()
 				c.problems = append(c.problems, it.problem(fleet.Error, code.UnreadableFile, "", "it was last seen in %s, which cannot be read; correct that", place))
 			}
 		}

@@ -69,14 +69,6 @@ func (p *planner) checkDowngrade(c *cluster, it *item, running string) {
 	}
 }
 
-// model returns the pool in one state, as package hypershift takes it.
-func (pl *pool) model(in view) hypershift.Pool {
-	return hypershift.Pool{
-		NodePool: in(pl.item), Cluster: in(pl.cluster.item),
-		Source: func(kind, name string) tree.Map { return pl.source(in, kind, name) },
-	}
-}
-
 // checkPool finds what the API server accepts in a NodePool and the operator then stalls on.
 func (p *planner) checkPool(pl *pool) {
 	c := pl.cluster

@@ -24,7 +24,7 @@ func (p *planner) flag(c *cluster, it *item, problem fleet.Problem) {
 	if it.differs() && it.id.IsSource() {
 		p.refuse(it, problem)
 	} else if p.report(problem, c) {
-		c.block(heldByError)
+		c.block()
 	}
 }
 

@@ -140,7 +140,7 @@ func (p *planner) refuse(it *item, problem fleet.Problem) {
 	if p.report(problem, clusters...) {
 		it.blocked = heldByError
 		for _, c := range clusters {
-			c.block(heldByError)
+			c.block()
 		}
 	}
 }

@@ -42,12 +42,17 @@ func (pl *pool) source(in view, kind, name string) tree.Map {
 	return in(pl.planner.item(fleet.NewID(kind, pl.id.Namespace, name)))
 }
 
-// allInputs computes what HyperShift builds the pool's machines from in one state.
-func (pl *pool) allInputs(in view) hypershift.Inputs {
-	return hypershift.RolloutInputs(hypershift.Pool{
+// model returns the pool in one state, as package hypershift takes it.
+func (pl *pool) model(in view) hypershift.Pool {
+	return hypershift.Pool{
 		NodePool: in(pl.item), Cluster: in(pl.cluster.item),
 		Source: func(kind, name string) tree.Map { return pl.source(in, kind, name) },
-	})
+	}
+}
+
+// allInputs computes what HyperShift builds the pool's machines from in one state.
+func (pl *pool) allInputs(in view) hypershift.Inputs {
+	return hypershift.RolloutInputs(pl.model(in))
 }
 
 // inputs leaves out those whose change does not roll this pool.
@@ -137,22 +142,16 @@ func (pl *pool) hold(in view) string {
 
 func (pl *pool) stalled(in view) bool {
 	texts, complete := pl.configs(in, in)
-	kubeletConfigs := 0
 	for _, text := range texts {
-		for _, document := range hypershift.ParseConfig(text) {
-			if document.Err != nil && complete {
-				return true
-			}
-			if document.Kind == "KubeletConfig" {
-				kubeletConfigs++
-			}
+		if complete && slices.ContainsFunc(hypershift.ParseConfig(text), func(d hypershift.Document) bool { return d.Err != nil }) {
+			return true
 		}
 	}
 	missing := pl.planner.live != nil && slices.ContainsFunc(hypershift.ConfigNames(in(pl.item), "config"), func(name string) bool {
 		// One that the pool is yet to name may arrive, and the rollout with it.
 		return pl.source(in, hypershift.ConfigMap, name) == nil && slices.Contains(hypershift.ConfigNames(pl.before, "config"), name)
 	})
-	return missing || kubeletConfigs > 1 || len(hypershift.SpecFaults(in(pl.item), nil)) > 0
+	return missing || len(slices.Concat(pl.model(in).ConfigFaults(), hypershift.SpecFaults(in(pl.item), nil), hypershift.ClusterFaults(in(pl.cluster.item)))) > 0
 }
 
 // lagging reports whether the live pool's nodes may have been built from other inputs than its present ones.

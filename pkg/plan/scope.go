@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -33,17 +34,15 @@ type cluster struct {
 
 	aliases  []state.Alias
 	withheld []state.Withheld
-	waiting  []state.Waiting
 	// hints says, by field, what would have avoided a rollout.
 	hints map[string]string
 	// unsure is set if the hosted cluster could not be asked whether a rename needs a rollout.
 	unsure bool
 }
 
-func (c *cluster) block(why string) {
-	if c.held == "" {
-		c.held = why
-	}
+// block holds the cluster back for an error, unless it is held already.
+func (c *cluster) block() {
+	c.held = cmp.Or(c.held, heldByError)
 }
 
 // annotated reports whether Git, or someone with kubectl, set the annotation on the HostedCluster.

@@ -121,6 +121,9 @@ func (u *unit) addObject(content tree.Map, from origin) {
 				return line
 			}
 		}
+		if len(parsed) > 0 && parsed[0] == "data" && content["data"] == nil {
+			parsed[0] = "stringData"
+		}
 		return from.line(parsed)
 	}
 

@@ -76,7 +76,7 @@ func main() {
 	})
 	d.awaitSettled(commit)
 	say("Committed. gitsync wrote the Secret, saw the copy converge, repaired the boot tokens and restarted ignition-server.",
-		fmt.Sprintf("Rollouts so far: %d. Running nodes would need HyperShift's syncer or the node agent, and status says so.",
+		fmt.Sprintf("Rollouts so far: %d. The offline plan assumed HyperShift's pull secret syncer on the nodes; none runs here, and status says so.",
 			operator.Rollouts("prod-web")+operator.Rollouts("prod-batch")))
 	d.show("gitsync", "status", "prod")
 
