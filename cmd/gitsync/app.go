@@ -107,9 +107,13 @@ func (a *app) setUp(command *cobra.Command) error {
 	klog.SetLogger(libraries)
 	controllerlog.SetLogger(libraries)
 
-	// A command that exits in a second gains little from collecting garbage.
-	if command.Name() != "run" && os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(300)
+	// A command that exits in a second gains little from collecting garbage. The service is mostly idle, and holds the fleet twice.
+	switch {
+	case os.Getenv("GOGC") != "":
+	case command.Name() == "run":
+		debug.SetGCPercent(60)
+	default:
+		debug.SetGCPercent(200)
 	}
 	return errors.Join(errs...)
 }

@@ -119,7 +119,7 @@ func versionOf(object tree.Map) int64 {
 	return parseVersion(tree.String(object, "metadata", "resourceVersion"))
 }
 
-// compact turns the managed fields into text, which is a tenth of their size as maps. pass.OwnersOf reads it.
+// compact shrinks an object for the cache, once. Its managed fields become text, a tenth of their size as maps, which pass.OwnersOf reads.
 func compact(object *unstructured.Unstructured) {
 	metadata := tree.Object(object.Object, "metadata")
 	if entries, decoded := metadata["managedFields"].([]any); decoded {
@@ -129,5 +129,10 @@ func compact(object *unstructured.Unstructured) {
 			}
 		}
 		metadata["managedFields"] = tree.JSON(entries)
+		for _, key := range []string{"spec", "status"} {
+			if object.Object[key] != nil {
+				object.Object[key] = tree.Share(object.Object[key])
+			}
+		}
 	}
 }

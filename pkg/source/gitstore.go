@@ -19,7 +19,6 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/storage/filesystem"
 	"github.com/go-git/go-git/v5/storage/filesystem/dotgit"
-	"k8s.io/utils/lru"
 
 	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
 )
@@ -32,8 +31,7 @@ var (
 // gitStore reads objects from a repository on disk.
 type gitStore struct {
 	location string
-	// listings holds decoded trees. It has room for a large fleet's directories and a few commits' changes.
-	listings *lru.Cache
+	listings listings
 
 	// mutex guards go-git's storage, which is not safe for concurrent use.
 	mutex      sync.Mutex
@@ -42,7 +40,7 @@ type gitStore struct {
 }
 
 func newGitStore(location string) *gitStore {
-	return &gitStore{location: location, listings: lru.New(8192)}
+	return &gitStore{location: location}
 }
 
 // openLocal finds the repository that holds a directory. It returns no store for a plain directory,
@@ -237,8 +235,8 @@ func (s *gitStore) entry(item object.TreeEntry) *entry {
 }
 
 func (s *gitStore) list(hash plumbing.Hash) ([]*entry, error) {
-	if cached, ok := s.listings.Get(hash); ok {
-		return cached.([]*entry), nil
+	if cached, ok := s.listings.get(hash); ok {
+		return cached, nil
 	}
 	var entries []*entry
 	err := s.use(func(repository *git.Repository) error {
@@ -256,7 +254,7 @@ func (s *gitStore) list(hash plumbing.Hash) ([]*entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.listings.Add(hash, sortEntries(entries))
+	s.listings.add(hash, sortEntries(entries))
 	return entries, nil
 }
 

@@ -111,6 +111,9 @@ func (u *unit) add(document any, from origin) {
 }
 
 func (u *unit) addObject(content tree.Map, from origin) {
+	if tree.String(content, "apiVersion") == hypershift.APIVersion && content["spec"] != nil {
+		content["spec"] = tree.Share(content["spec"])
+	}
 	object := fleet.NewObject(withoutServerFields(content))
 	object.File, object.Decrypted = from.file, from.decrypted
 	object.Locate = func(path string) int {

@@ -153,24 +153,24 @@ func (m *merger) entry(at string, base, ours, theirs *entry) (*entry, error) {
 }
 
 func (m *merger) directory(at string, sides ...*entry) (*entry, error) {
-	var listings [3][]*entry
+	var contents [3][]*entry
 	var names []string
 	for i, side := range sides {
 		if side == nil || side.kind != directory {
 			continue
 		}
 		var err error
-		if listings[i], err = side.list(); err != nil {
+		if contents[i], err = side.list(); err != nil {
 			return nil, err
 		}
-		for _, child := range listings[i] {
+		for _, child := range contents[i] {
 			names = append(names, child.name)
 		}
 	}
 	slices.Sort(names)
 	var children []*entry
 	for _, name := range slices.Compact(names) {
-		child, err := m.entry(path.Join(at, name), findEntry(listings[0], name), findEntry(listings[1], name), findEntry(listings[2], name))
+		child, err := m.entry(path.Join(at, name), findEntry(contents[0], name), findEntry(contents[1], name), findEntry(contents[2], name))
 		if err != nil {
 			return nil, err
 		}
