@@ -102,7 +102,7 @@ func PoolUnsettled(pool tree.Map) string {
 	}
 	least, most := Size(pool)
 	nodes, _ := RunningNodes(pool)
-	for _, name := range []string{"ReachedIgnitionEndpoint", "AllMachinesReady", "AllNodesHealthy", "Ready"} {
+	for _, name := range []string{"AllMachinesReady", "AllNodesHealthy", "Ready"} {
 		if condition := ConditionOf(pool, name); condition.Type != "" && condition.Status != "True" && max(least, nodes) > 0 {
 			return condition.String()
 		}

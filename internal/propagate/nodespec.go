@@ -1,6 +1,7 @@
 package propagate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,7 +30,7 @@ func (s *step) syncNodeSpecs(ctx context.Context) {
 	specs, stage := map[string]string{}, state.Stage{}
 	for _, pool := range s.pools {
 		name, keys := pool.ID.Name, hypershift.NodeKeys(pool.Content)
-		declared := s.record.Pools[name].NodeKeys
+		declared := cmp.Or(s.record.Pools[name], &state.Pool{}).NodeKeys
 		if len(keys)+len(declared) == 0 {
 			continue
 		}
@@ -68,10 +69,11 @@ func (s *step) syncPool(ctx context.Context, pool *fleet.Object, declared []stri
 		return "", err
 	}
 	nodes := set.byPool[pool.ID.Name]
+	ours := slices.Concat(declared, hypershift.NodeKeys(pool.Content))
 	var lastEviction time.Time
 	for _, node := range nodes {
 		for _, taint := range node.Spec.Taints {
-			if taint.Effect == corev1.TaintEffectNoExecute && taint.TimeAdded != nil && slices.Contains(declared, taintKey(taint)) && taint.TimeAdded.After(lastEviction) {
+			if taint.Effect == corev1.TaintEffectNoExecute && taint.TimeAdded != nil && slices.Contains(ours, taintKey(taint)) && taint.TimeAdded.After(lastEviction) {
 				lastEviction = taint.TimeAdded.Time
 			}
 		}

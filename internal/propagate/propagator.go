@@ -165,7 +165,7 @@ func (s *step) run(ctx context.Context) (err error) {
 		}
 	}
 	s.references = hypershift.References(s.cluster)
-	if err := s.follow(ctx, s.live.Objects.Get(s.id).References()...); err != nil {
+	if err := s.follow(ctx, fleet.NewObject(s.cluster).References()...); err != nil {
 		return err
 	}
 

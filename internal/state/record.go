@@ -57,6 +57,9 @@ type CRD struct {
 	Generation int64  `json:"generation"`
 }
 
+// PartlyApplied stands in Entry.Declared while only a part of a commit has been written.
+const PartlyApplied = "partial"
+
 // Entry is one managed object in the inventory, which alone decides what may be deleted.
 type Entry struct {
 	APIVersion string `json:"apiVersion"`
@@ -147,6 +150,8 @@ type Waiting struct {
 	Message string `json:"message"`
 	// Drift is set if no commit asked for it.
 	Drift bool `json:"drift,omitempty"`
+	// Drifted names the objects that it would restore.
+	Drifted []string `json:"drifted,omitempty"`
 }
 
 // Pool is the record of one NodePool.

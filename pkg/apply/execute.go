@@ -20,8 +20,11 @@ import (
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 )
 
-// execute does the planned work. Objects are written before the records of them, so a record never claims more than was done.
+// execute does the planned work. A record says that something is done only after it is.
 func (r *run) execute(ctx context.Context) error {
+	if err := r.announceCreations(ctx); err != nil {
+		return fmt.Errorf("keeping the records failed: %w", r.live.Explain(err))
+	}
 	r.applyWrites(ctx)
 
 	errs := multierror.Append(nil, r.recordClusters(ctx))
@@ -49,6 +52,20 @@ func (r *run) execute(ctx context.Context) error {
 	}
 	r.waiting = r.waiting || r.work.Deferred || slices.ContainsFunc(r.plan.Rollouts, func(rollout plan.Rollout) bool { return rollout.When != plan.Now })
 	return nil
+}
+
+// announceCreations puts new objects in the inventory before they exist, so that a kill cannot leave one untracked.
+func (r *run) announceCreations(ctx context.Context) error {
+	writes, entries := slices.Clip(r.work.Writes), map[fleet.ID]state.Entry{}
+	for _, rollout := range r.work.Rollouts {
+		writes = append(writes, rollout.Writes...)
+	}
+	for _, write := range writes {
+		if _, known := r.view.Inventory[write.ID]; !known && write.Live == nil {
+			entries[write.ID] = state.Entry{APIVersion: write.Entry.APIVersion, File: write.Entry.File}
+		}
+	}
+	return r.live.Records.UpdateInventory(ctx, entries)
 }
 
 // leftSourcesUnused reports whether the pass deleted something, after which the sources of that may go too.
@@ -139,20 +156,14 @@ func (r *run) write(ctx context.Context, write pass.Write) bool {
 
 	r.log.DebugContext(ctx, "applied", "object", write.ID.String())
 	// A first sync would otherwise leave an event on every object of the fleet.
-	if previous, known := r.view.Inventory[write.ID]; known {
+	if previous := r.view.Inventory[write.ID]; previous.Applied != "" {
 		reason, message := "Applied", fmt.Sprintf("Applied commit %.12s", r.snapshot.Revision)
-		if previous.Declared == write.Entry.Declared && previous.Applied == write.Entry.Applied && !slices.Contains(r.heldBack(), write.ID) {
+		if previous == write.Entry && previous.Declared != state.PartlyApplied {
 			reason, message = "DriftCorrected", fmt.Sprintf("Restored to commit %.12s", r.snapshot.Revision)
 		}
 		r.live.Event(ctx, r.live.Objects.Get(write.ID), corev1.EventTypeNormal, reason, message)
 	}
 	return true
-}
-
-func (r *run) heldBack() []fleet.ID {
-	r.results.Lock()
-	defer r.results.Unlock()
-	return r.work.Unsettled
 }
 
 func (r *run) delete(ctx context.Context, deletion pass.Delete) {

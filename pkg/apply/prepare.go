@@ -209,16 +209,26 @@ func (r *run) tryPullSecrets(ctx context.Context) {
 	})
 }
 
-// tryRollouts asks the server about every write of a rollout first, so that none is left half-made or holds a slot in vain.
+// tryRollouts asks the server about every write of a cluster that is to roll, so that no rollout is left half-made or holds a slot in vain.
 func (r *run) tryRollouts(ctx context.Context) {
 	var writes []pass.Write
+	starting := map[fleet.ID]bool{}
 	for _, rollout := range r.work.Rollouts {
 		writes = append(writes, rollout.Writes...)
+		for _, pool := range rollout.Pools {
+			starting[pool.Cluster] = true
+		}
+	}
+	for _, write := range r.work.Writes {
+		if slices.ContainsFunc(write.Clusters, func(id fleet.ID) bool { return starting[id] }) {
+			writes = append(writes, write)
+		}
 	}
 	// A dry run cannot see the effect of claims, without which the object may look invalid.
 	writes = slices.DeleteFunc(writes, func(write pass.Write) bool { return len(write.Claims) > 0 })
 	parallel(writes, func(write pass.Write) {
-		if err := r.dryRun(ctx, write); apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) {
+		// An internal error is what a webhook that is down looks like.
+		if err := r.dryRun(ctx, write); apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsInternalError(err) {
 			r.veto(write.ID, failure(write, err))
 		}
 	})

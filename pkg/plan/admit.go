@@ -12,6 +12,9 @@ import (
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
+// admissionLasts is how long a rollout that has written nothing yet may go ahead without passing the gates again.
+const admissionLasts = 10 * time.Minute
+
 // admit decides which rollouts may start now, and what each of the others waits for.
 func (p *planner) admit() {
 	running, stuck := 0, ""
@@ -60,7 +63,12 @@ func (p *planner) admit() {
 // identify gives a unit an ID that changes with anything that it would do to a node.
 func (p *planner) identify(u *unit) {
 	parts := []string{"rollout"}
-	u.uninvited = len(u.gated) > 0 && !slices.ContainsFunc(u.atoms, func(a *atom) bool { return !a.it.drifted })
+	committed := slices.ContainsFunc(u.atoms, func(a *atom) bool { return a.it.committed() })
+	// An annotation, or turning the agent off, asks for what was kept back without changing those objects.
+	requested := slices.ContainsFunc(u.atoms, func(a *atom) bool { return !a.it.drifted }) &&
+		slices.ContainsFunc(u.clusters(), func(c *cluster) bool { return c.wantsRollout() || len(c.record.Withheld) > 0 && !p.agentOn(c) })
+	adopts := slices.ContainsFunc(u.atoms, func(a *atom) bool { return a.it.before != nil && a.it.entry.Applied == "" })
+	u.uninvited = len(u.gated) > 0 && (adopts || !committed && !requested)
 	for _, pl := range u.pools {
 		goal := pl.digest(pl.inputs(target))
 		parts = append(parts, pl.id.String(), pl.digest(pl.inputsBefore()), goal)
@@ -97,7 +105,10 @@ func (p *planner) gate(u *unit, stuck string) (When, string) {
 		return Blocked, "waits for " + missing + " to exist"
 	}
 	// Half-written changes must be finished, or the pause runs out and the pools roll twice.
-	if !slices.ContainsFunc(u.gated, func(pl *pool) bool { return !pl.resuming() || pl.record.Rollout.Target != pl.digest(pl.inputs(target)) }) {
+	resumes := !slices.ContainsFunc(u.gated, func(pl *pool) bool { return !pl.resuming() || pl.record.Rollout.Target != pl.digest(pl.inputs(target)) })
+	if len(u.gated) == 0 || resumes && slices.ContainsFunc(u.gated, func(pl *pool) bool {
+		return pl.record.Rollout.From != pl.digest(pl.inputsBefore()) || p.now.Sub(pl.record.Rollout.StartedAt) < admissionLasts
+	}) {
 		return Now, ""
 	}
 

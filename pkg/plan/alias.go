@@ -120,7 +120,7 @@ func (p *planner) whyNoAlias(c *cluster, alias state.Alias, old, updated *item) 
 	switch {
 	case c.wantsRollout():
 		return "remove the annotation " + state.DeliveryAnnotation + ", which asks for this rollout"
-	case updated.git == nil || !isOurs && (!established || old.before != nil):
+	case updated.git == nil || !isOurs && !established:
 		return "keep the name and change the content; gitsync can do that for you only if both objects come from Git"
 	case old.before["immutable"] == true && !sameContent:
 		return alias.Live + " is immutable, so its content cannot be swapped; leave out immutable"

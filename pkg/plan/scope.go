@@ -117,6 +117,15 @@ func (p *planner) findClusters(removed []fleet.ID) {
 		}
 	}
 
+	if p.live != nil && p.live.Scope != pass.CommitsOnly {
+		// A pool that someone else has added needs the cluster's CAs and pull secret like any other.
+		for id, object := range p.before {
+			if record := p.records[object.Cluster()]; id.IsPool() && record != nil && record.Managed && record.Pools[id.Name] == nil {
+				touched[object.Cluster()] = true
+			}
+		}
+	}
+
 	// An alias writes to the source that the live cluster names, so that one's users are touched too.
 	for known := -1; known < len(sources); {
 		known = len(sources)
@@ -261,7 +270,9 @@ func (p *planner) leaveOutOfScope() {
 		it.drifted = !it.committed() && it.applied == it.entry.Applied
 		// A correction that waits for approval stays in scope until it is made.
 		awaited := slices.ContainsFunc(p.clustersUsing(it), func(c *cluster) bool {
-			return slices.ContainsFunc(c.record.Waiting, func(w state.Waiting) bool { return w.Drift }) ||
+			return slices.ContainsFunc(c.record.Waiting, func(w state.Waiting) bool {
+				return slices.Contains(w.Drifted, it.id.String()) || len(w.Pools) == 0 // The cluster is to be made again.
+			}) ||
 				slices.ContainsFunc(c.pools, func(pool *pool) bool { return pool.resuming() })
 		})
 		if p.live.Scope == pass.CommitsOnly && it.drifted && !awaited || p.live.Scope == pass.DriftOnly && !it.drifted || it.drifted && p.ignoresWhole(it) {
@@ -269,8 +280,9 @@ func (p *planner) leaveOutOfScope() {
 		}
 	}
 	for _, c := range p.clusters {
-		lostPool := len(c.record.Pools) > len(c.pools)
-		c.idle = !needsAnotherLook(c.record) && !lostPool && !slices.ContainsFunc(p.itemsOf(c), func(it *item) bool {
+		samePools := len(c.record.Pools) <= len(c.pools) &&
+			!slices.ContainsFunc(c.pools, func(pl *pool) bool { return pl.before != nil && c.record.Managed && c.record.Pools[pl.id.Name] == nil })
+		c.idle = !needsAnotherLook(c.record) && samePools && !slices.ContainsFunc(p.itemsOf(c), func(it *item) bool {
 			return it.pending() || it.git == nil && it.declared == nil && it.entry.APIVersion != "" && p.live.Scope != pass.DriftOnly ||
 				slices.Contains(p.to.Rejected, it.id)
 		})

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -40,14 +41,21 @@ func atomsOf(it *item) []*atom {
 	}
 	extent := hypershift.Atom
 	if it.id.IsSource() {
-		extent = func(path tree.Path) tree.Path { return path[:min(len(path), 2)] }
+		extent = func(path tree.Path) tree.Path {
+			if path[len(path)-1] == state.NextSSHKey {
+				return tree.Path{"data", hypershift.SSHKeyKey} // The agent needs it until the key itself is written.
+			}
+			return path[:min(len(path), 2)]
+		}
 	}
 	var atoms []*atom
 	for _, delta := range tree.Diff(it.before, it.target, func(path tree.Path) bool { return len(extent(path.Child(""))) > len(path) }) {
-		if path := extent(delta.Path); len(atoms) == 0 || !slices.Equal(atoms[len(atoms)-1].path, path) {
-			atoms = append(atoms, &atom{it: it, path: path})
+		path := extent(delta.Path)
+		i := slices.IndexFunc(atoms, func(a *atom) bool { return slices.Equal(a.path, path) })
+		if i < 0 {
+			i, atoms = len(atoms), append(atoms, &atom{it: it, path: path})
 		}
-		atoms[len(atoms)-1].deltas = append(atoms[len(atoms)-1].deltas, delta)
+		atoms[i].deltas = append(atoms[i].deltas, delta)
 	}
 	return atoms
 }

@@ -80,9 +80,7 @@ func (p *planner) writeHalves(work *pass.Work, it *item, rollout *pass.Rollout) 
 	for _, a := range it.held {
 		config = a.undone(config)
 	}
-	// The digests stay as they were, so that the rest is still known to come from a commit.
-	entry := it.wholeEntry()
-	entry.Declared, entry.Applied = it.entry.Declared, it.entry.Applied
+	entry := it.partialEntry()
 	if result := p.applied(it, config); !tree.Equal(result, it.before) {
 		work.Writes = append(work.Writes, p.write(it, config, result, entry))
 	} else if entry != it.entry {
@@ -90,13 +88,23 @@ func (p *planner) writeHalves(work *pass.Work, it *item, rollout *pass.Rollout) 
 	}
 }
 
+// partialEntry matches no content in Git, so that the rest of a commit, and its revert too, still count as one.
+func (it *item) partialEntry() state.Entry {
+	entry := it.entry
+	entry.APIVersion = tree.String(it.declared, "apiVersion")
+	if it.committed() {
+		entry.File, entry.Declared = it.git.File, state.PartlyApplied
+	}
+	return entry
+}
+
 func (it *item) wholeEntry() state.Entry {
+	if it.postponed {
+		return it.partialEntry()
+	}
 	entry := state.Entry{APIVersion: tree.String(it.declared, "apiVersion"), Declared: it.digest, Applied: it.applied}
 	if it.git != nil {
 		entry.File = it.git.File
-	}
-	if it.postponed {
-		entry.Declared, entry.Applied = it.entry.Declared, it.entry.Applied
 	}
 	return entry
 }
@@ -142,10 +150,12 @@ func (p *planner) rollout(u *unit) *pass.Rollout {
 		has := func(class hypershift.Class) bool {
 			return slices.ContainsFunc(differences, func(d hypershift.Difference) bool { return d.Class == class })
 		}
+		// A change that takes back one which never completed leaves the operator's hashes where they are.
+		mayUndo := pl.lagging() || hypershift.IsUpdating(pl.before) || u.uninvited
 		follow := state.Rollout{
 			ID: u.id, Commit: p.to.Revision, Phase: state.Writing, Gated: slices.Contains(u.rolling, pl),
 			From: pl.digest(pl.inputsBefore()), Target: pl.digest(pl.inputs(target)),
-			Certain:   slices.ContainsFunc(differences, func(d hypershift.Difference) bool { return d.Doubt == "" }) && !pl.lagging(),
+			Certain:   slices.ContainsFunc(differences, func(d hypershift.Difference) bool { return d.Doubt == "" }) && !mayUndo,
 			StartedAt: p.now, ProgressedAt: p.now,
 		}
 		follow.ExpectConfig, follow.ExpectTemplate = has(hypershift.Config), has(hypershift.Template)
@@ -212,7 +222,7 @@ func (p *planner) outcome(c *cluster) *pass.Outcome {
 		outcome.Declared = hypershift.DeclaredIn(c.git.Content)
 	}
 	if p.live.Scope != pass.DriftOnly {
-		outcome.Aliases, outcome.Withheld = c.aliases, p.stillWithheld(c, func(u *unit) bool { return u.when == Now })
+		outcome.Aliases, outcome.Withheld = c.aliases, p.withheldAfterPass(c)
 	}
 	// Warnings about a change end with it; only what stands in the way is kept.
 	outcome.Problems = slices.DeleteFunc(c.problems.Sorted(), func(problem fleet.Problem) bool {
@@ -236,6 +246,11 @@ func (p *planner) outcome(c *cluster) *pass.Outcome {
 			continue
 		}
 		waiting := state.Waiting{ID: u.id, Nodes: u.nodes(), For: string(u.when), Message: u.message, Drift: u.uninvited}
+		for _, a := range u.atoms {
+			if a.it.drifted && !slices.Contains(waiting.Drifted, a.it.id.String()) {
+				waiting.Drifted = append(waiting.Drifted, a.it.id.String())
+			}
+		}
 		for _, pl := range u.gated {
 			if pl.cluster != c {
 				continue
@@ -259,6 +274,25 @@ func (p *planner) outcome(c *cluster) *pass.Outcome {
 		outcome.Problems = append(outcome.Problems, c.record.Problems...).Sorted()
 	}
 	return outcome
+}
+
+// withheldAfterPass returns what the agent has to go on delivering. That includes what is no longer
+// to be withheld but has not gone live either, or the agent would take it off the nodes meanwhile.
+func (p *planner) withheldAfterPass(c *cluster) []state.Withheld {
+	withheld := p.stillWithheld(c, func(u *unit) bool { return u.when == Now })
+	items := p.itemsOf(c)
+	for _, old := range c.record.Withheld {
+		i := slices.IndexFunc(items, func(it *item) bool { return it.id.String() == old.Object })
+		if i < 0 || slices.ContainsFunc(withheld, func(w state.Withheld) bool { return w.Object == old.Object && w.Path == old.Path && w.Pool == old.Pool }) {
+			continue
+		}
+		if it := items[i]; it.git == nil || it.blocked != "" || slices.ContainsFunc(it.held, func(a *atom) bool {
+			return tree.ParsePath(old.Path).Within(a.path) && a.pools[0].unit.when != Now
+		}) {
+			withheld = append(withheld, old)
+		}
+	}
+	return withheld
 }
 
 // preflight asks for a try of the cluster's pull secret if it is about to get another.

@@ -89,6 +89,7 @@ func TestTheAgentDeliversAFirstCAWithoutARollout(t *testing.T) {
 	f.expect(clusters, "kv", "spec.additionalTrustBundle", "")
 	f.expectText(f.service.awaitState("kv", status.Partial).PartlyDelivered[0].Lacking, "control plane")
 
+	restarts := len(f.hosts[0].Restarts(t))
 	f.addNode()
 	f.awaitFile(testenv.NodeTrustBundle, ca)
 	f.expectRollouts(map[string]int{"kv-workers": 0})
@@ -96,6 +97,20 @@ func TestTheAgentDeliversAFirstCAWithoutARollout(t *testing.T) {
 	if f.must(err); len(list.Items) > 0 {
 		t.Errorf("%d Nodes were cordoned", len(list.Items))
 	}
+
+	// The nodes keep the CA for as long as the field is not live: through an empty revision, and while a requested rollout waits.
+	f.Remove("clusters")
+	f.service.awaitCommit(f.Commit("nothing"))
+	f.service.awaitText("/status.json", "partlyDelivered")
+	f.Git("revert", "--no-edit", "HEAD")
+	f.profile(agentProfile + "\nrollouts: {approval: required}")
+	f.Replace("clusters/kv/cluster.yaml", "metadata:\n", "metadata:\n  annotations: {gitsync.hcp/delivery: rollout}\n")
+	f.Commit("ask for the rollout")
+	if cluster := f.service.awaitState("kv", status.Waiting); len(cluster.PartlyDelivered) != 1 || len(f.hosts[0].Restarts(t)) != restarts {
+		t.Fatalf("the cluster is %+v, and a node had %v", cluster, f.hosts[0].Restarts(t))
+	}
+	f.Git("revert", "--no-edit", "HEAD")
+	f.service.awaitState("kv", status.Partial)
 
 	// Without the agent, the withheld field needs its rollout.
 	f.profile("")

@@ -225,6 +225,49 @@ func TestAdoption(t *testing.T) {
 	w.expectRollouts(map[string]int{"differs-web": 1})
 }
 
+func TestAdoptingPoolsAfterTheirClusterWaitsToo(t *testing.T) {
+	w := newWorld(t, "a")
+	pool := w.Read("clusters/a/web.yaml")
+	w.Remove("clusters/a/web.yaml")
+	w.apply(pool, w.Read("clusters/a/kubelet.yaml"), w.Read("clusters/a/ssh-key.yaml"))
+	w.commitAndSync(0)
+	w.Write("clusters/a/web.yaml", strings.Replace(pool, "m6i.large", "m6i.xlarge", 1))
+	w.commitAndSync(0).expectPool("a-web", plan.Replace, plan.Approval)
+
+	// Meanwhile, drift elsewhere in the cluster is still only reported.
+	w.profile("drift: {action: report}")
+	w.edit(pools, "a-batch", `{"spec":{"replicas":9}}`)
+	w.commitAndSync(0).expectPool("a-web", plan.Replace, plan.Approval)
+	w.expect(pools, "a-batch", "spec.replicas", "9")
+}
+
+func TestRevertingAHalfAppliedCommit(t *testing.T) {
+	w := newWorld(t, "a")
+	w.profile("rollouts: {approval: required}\ndrift: {action: report}")
+	w.commitAndSync(0)
+	w.Replace("clusters/a/web.yaml", "replicas: 3", "replicas: 5")
+	w.Replace("clusters/a/web.yaml", "m6i.large", "m6i.xlarge")
+	w.commitAndSync(0)
+	w.Git("revert", "--no-edit", "HEAD")
+	w.sync(0)
+	w.expect(pools, "a-web", "spec.replicas", "3")
+	if cluster := w.status("a"); cluster.State != status.InSync {
+		t.Fatalf("the cluster is %+v", cluster)
+	}
+}
+
+func TestARefusedPatchTakesNoSlot(t *testing.T) {
+	w := newWorld(t, "a", "b")
+	w.profile("rollouts: {maxConcurrentPools: 1}")
+	w.commitAndSync(0)
+	w.refuse(`"a-batch"`)
+	w.Replace("clusters/a/batch.yaml", "replicas: 2", "replicas: 3")
+	for _, name := range []string{"a", "b"} {
+		w.Replace("clusters/"+name+"/web.yaml", "m6i.large", "m6i.xlarge")
+	}
+	w.commitAndSync(2).expectPool("b-web", plan.Replace, plan.Now)
+}
+
 func TestUnpausingReportsWhatItReleases(t *testing.T) {
 	w := newWorld(t, "a")
 	w.profile("rollouts: {approval: required}")

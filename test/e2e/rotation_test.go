@@ -255,4 +255,8 @@ func TestEditsThatMeanNothingRollNothing(t *testing.T) {
 	w.expect(secrets, "a-ssh-key", "data[id_rsa.pub]", key)
 	w.gitsync(0, "drift")
 	w.expectIdle()
+
+	// An edit of the kept bytes is drift, so putting Git's in their place needs approval.
+	w.edit(secrets, "a-ssh-key", `{"stringData":{"id_rsa.pub":"ssh-ed25519 another"}}`)
+	w.sync(0).expectPool("a-web", plan.Replace, plan.Approval)
 }
