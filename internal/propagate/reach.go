@@ -2,7 +2,6 @@ package propagate
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -46,8 +45,8 @@ func (s *step) judgeRunningNodes(ctx context.Context) {
 }
 
 func (s *step) reach(ctx context.Context, rotation *state.Rotation, pool *fleet.Object) state.Stage {
-	stage := func(result state.StageState, format string, arguments ...any) state.Stage {
-		return state.Stage{State: result, Message: fmt.Sprintf(format, arguments...)}
+	stage := func(result state.StageState, message string) state.Stage {
+		return state.Stage{State: result, Message: message}
 	}
 	inPlace, isPullSecret := hypershift.UpdatesInPlace(pool.Content), rotation.Path == hypershift.PullSecretPath
 	running, _ := hypershift.RunningNodes(pool.Content)

@@ -48,7 +48,7 @@ func (c *Cluster) Sync(ctx context.Context, snapshot *fleet.Snapshot, options Sy
 			delivery, outstanding, urgent = c.deliver(ctx, snapshot.Profile, thorough)
 			thorough = false
 			outstanding = outstanding || c.awaitsCluster(result)
-			if !(options.Wait && outstanding || urgent && time.Since(started) < bootPayloadGrace) {
+			if worthWaiting := options.Wait && outstanding || urgent && time.Since(started) < bootPayloadGrace; !worthWaiting {
 				if urgent {
 					c.log.WarnContext(ctx, "a rotation has not reached the boot payload yet; run gitsync sync --wait, or leave it to gitsync run")
 				}

@@ -47,13 +47,12 @@ func newAgentFleet(t *testing.T, nodes int, profile string) *agentFleet {
 	return f
 }
 
-func (f *agentFleet) addNode() *testenv.NodeHost {
+func (f *agentFleet) addNode() {
 	name, host := fmt.Sprint("node-", len(f.hosts)), testenv.NewNodeHost(f.T)
 	host.Write(f.T, testenv.NodePullSecret, []byte(f.credential("first")))
 	f.guest.join("kv", "kv-workers", name)
 	testenv.StartAgent(f.T, f.guest.APIServer, name, host)
 	f.hosts = append(f.hosts, host)
-	return host
 }
 
 func (f *agentFleet) awaitAgents() {

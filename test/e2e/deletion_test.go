@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"path"
 	"slices"
 	"strings"
@@ -13,7 +14,7 @@ import (
 func (w *world) deletions() []string {
 	var names []string
 	for _, write := range w.writes() {
-		if write.Method == "DELETE" && !strings.Contains(write.Path, "/namespaces/gitsync/") {
+		if write.Method == http.MethodDelete && !strings.Contains(write.Path, "/namespaces/gitsync/") {
 			names = append(names, path.Base(write.Path))
 		}
 	}

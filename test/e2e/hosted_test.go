@@ -112,7 +112,7 @@ secretGenerator: [{name: a-pull-secret, namespace: `+w.name+`, files: [.dockerco
 		w.expect(clusters, "a", "spec.pullSecret.name", liveName)
 		w.expect(secrets, liveName, pullSecretKey, w.credential(generation))
 		w.expectPayload("a", "a-web", w.credential(generation))
-		w.expectStages("a", state.Done, state.Done, state.Done, state.Unverified)
+		w.expectStages(state.Done, state.Done, state.Done, state.Unverified)
 		w.gitsync(0, "drift")
 		w.expectIdle()
 	}

@@ -103,7 +103,12 @@ func (r result) expectPool(name string, action plan.Action, when plan.When) plan
 	return pool
 }
 
-func (r result) expectProblem(code, inMessage string) fleet.Problem {
+func (r result) expectProblem(code, inMessage string) {
+	r.w.Helper()
+	_ = r.problem(code, inMessage)
+}
+
+func (r result) problem(code, inMessage string) fleet.Problem {
 	r.w.Helper()
 	i := slices.IndexFunc(r.Problems, func(problem fleet.Problem) bool {
 		return problem.Code == code && strings.Contains(problem.Error(), inMessage)

@@ -29,9 +29,10 @@ func (w *world) expectPayload(cluster, pool, want string) {
 	w.eventually("both ignition-server pods to serve the new content", func() bool { return slices.Equal(w.operator.Payloads(cluster, pool), []string{want, want}) })
 }
 
-func (w *world) expectStages(cluster string, want ...state.StageState) status.Rotation {
+// expectStages checks the latest rotation of cluster a.
+func (w *world) expectStages(want ...state.StageState) status.Rotation {
 	w.Helper()
-	rotations := w.status(cluster).Rotations
+	rotations := w.status("a").Rotations
 	var got []state.StageState
 	for _, stage := range rotations[len(rotations)-1].Stages() {
 		got = append(got, stage.State)
@@ -42,8 +43,9 @@ func (w *world) expectStages(cluster string, want ...state.StageState) status.Ro
 	return rotations[len(rotations)-1]
 }
 
-func (w *world) tokens(cluster string) string {
-	out, err := w.kubectl("get", "secrets", "-n", w.name+"-"+cluster, "-o", `jsonpath={range .items[?(@.data.token)]}{.metadata.name} {.data}{end}`).Output()
+// tokens returns the boot tokens of cluster a.
+func (w *world) tokens() string {
+	out, err := w.kubectl("get", "secrets", "-n", w.name+"-a", "-o", `jsonpath={range .items[?(@.data.token)]}{.metadata.name} {.data}{end}`).Output()
 	w.must(err)
 	return string(out)
 }
@@ -82,7 +84,7 @@ func TestRotationReachesNewNodesAndRollsNone(t *testing.T) {
 		for _, pool := range []string{"a-web", "a-batch"} {
 			w.expectPayload("a", pool, w.credential("second")+oldCA+newCA)
 		}
-		if rotation := w.expectStages("a", state.Done, state.Done, state.Done, state.NotReachable); rotation.Revocable {
+		if rotation := w.expectStages(state.Done, state.Done, state.Done, state.NotReachable); rotation.Revocable {
 			t.Error("the old content counts as revocable, though running nodes have it")
 		}
 		w.expectIdle()
@@ -116,18 +118,18 @@ func TestACorrectedKeyReachesTheCopy(t *testing.T) {
 func TestTokensAreLeftAloneWhileTheCopyIsStale(t *testing.T) {
 	w := newWorld(t, "a")
 	w.bringUp(standin.Options{Old: true})
-	before := w.tokens("a")
+	before := w.tokens()
 	w.edit(clusters, "a", `{"spec":{"pausedUntil":"true"}}`)
 	w.Write("clusters/a/pull-secret.yaml", w.pullSecret("a-pull-secret", "second"))
 	w.commitAndSync(0)
-	w.expectText(w.expectStages("a", state.Done, state.Pending, state.Pending, state.NotReachable).Copy.Message, "paused")
+	w.expectText(w.expectStages(state.Done, state.Pending, state.Pending, state.NotReachable).Copy.Message, "paused")
 
 	w.operator.Fail("a", "ValidConfiguration")
 	w.edit(clusters, "a", `{"spec":{"pausedUntil":null}}`)
 	w.eventually("the condition", func() bool { return strings.Contains(w.field(clusters, "a", "status.conditions"), "ValidationFailed") })
 	w.sync(0)
 	w.expectText(w.gitsync(0, "status"), "configuration is invalid")
-	if w.tokens("a") != before || w.operator.Restarts("a") != 0 {
+	if w.tokens() != before || w.operator.Restarts("a") != 0 {
 		t.Fatal("a token was patched, or a pod restarted, while the copy was stale")
 	}
 
@@ -183,16 +185,16 @@ func TestTheRemedyCanStandDown(t *testing.T) {
 	w.bringUp(standin.Options{})
 	w.profile("inPlace: {preflight: false, refreshBootPayload: false}")
 	w.Write("clusters/a/pull-secret.yaml", w.pullSecret("a-pull-secret", "second"))
-	before := w.tokens("a")
+	before := w.tokens()
 	w.commitAndSync(0, "--wait").expectProblem("BootPayloadStale", "new nodes")
-	w.expectStages("a", state.Done, state.Done, state.NotReachable, state.NotReachable)
+	w.expectStages(state.Done, state.Done, state.NotReachable, state.NotReachable)
 
 	w.apply(`{apiVersion: v1, kind: Secret, metadata: {name: next-generation, namespace: ` + w.name + `-a,
   annotations: {hypershift.openshift.io/ignition-config: "true", hypershift.openshift.io/ignition-token-expiration-timestamp: never}}, stringData: {digest: other}}`)
 	w.profile("")
 	w.commitAndSync(0, "--wait")
-	w.expectText(w.expectStages("a", state.Done, state.Done, state.Unverified, state.NotReachable).BootPayload.Message, "layout")
-	if w.tokens("a") != before || w.operator.Restarts("a") != 0 {
+	w.expectText(w.expectStages(state.Done, state.Done, state.Unverified, state.NotReachable).BootPayload.Message, "layout")
+	if w.tokens() != before || w.operator.Restarts("a") != 0 {
 		t.Fatal("a token was patched, or a pod restarted")
 	}
 }

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -38,7 +39,7 @@ func TestSyncWritesOnlyWhatDiffers(t *testing.T) {
 	w.commitAndSync(0)
 	w.expect(secrets, "extra", "data", `{"kept":"Mg==","new":"MQ=="}`)
 	for _, write := range w.writes() {
-		if write.Method == "PATCH" && filepath.Base(write.Path) != "extra" {
+		if write.Method == http.MethodPatch && filepath.Base(write.Path) != "extra" {
 			t.Errorf("unexpected write: %s", write)
 		}
 	}
@@ -104,7 +105,7 @@ func TestOneClustersFailureHoldsBackNoOther(t *testing.T) {
 	}
 	planned := w.commitAndSync(2)
 
-	if problem := planned.expectProblem("ImmutableField", "spec.dns.baseDomain"); problem.File != "clusters/immutable/cluster.yaml" || problem.Line != 15 {
+	if problem := planned.problem("ImmutableField", "spec.dns.baseDomain"); problem.File != "clusters/immutable/cluster.yaml" || problem.Line != 15 {
 		t.Errorf("the problem is at %s", problem.Place())
 	}
 	planned.expectProblem("ApplyFailed", "policy says no")
@@ -226,7 +227,7 @@ func TestBadInputGetsOneClearMessage(t *testing.T) {
 	w.expectText(w.gitsync(1, "sync"), "cannot be reached")
 
 	w.profile("rollout: {}")
-	if problem := w.plan(2, "validate").expectProblem("InvalidProfile", `did you mean "rollouts"`); problem.Line != 4 {
+	if problem := w.plan(2, "validate").problem("InvalidProfile", `did you mean "rollouts"`); problem.Line != 4 {
 		t.Errorf("the problem is at %s", problem.Place())
 	}
 }
