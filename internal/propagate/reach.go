@@ -24,13 +24,20 @@ func (s *step) judgeRunningNodes(ctx context.Context) {
 	})
 	for i := range s.delivery.Rotations {
 		rotation := &s.delivery.Rotations[i]
-		if was := rotation.Nodes.State; was == "" || was == state.Done || was != state.Pending && !s.thorough && s.agent == nil {
+		was := rotation.Nodes.State
+		mayMove := was == state.Pending || s.thorough || s.agent != nil ||
+			slices.ContainsFunc(s.pools, func(pool *fleet.Object) bool { return s.beingRebuilt(rotation, pool) })
+		if was == "" || was == state.Done || !mayMove {
 			continue
 		}
 		rotation.Nodes = done
 		for _, pool := range s.pools {
 			stage := s.reach(ctx, rotation, pool)
-			if (stage.State == state.NotReachable || stage.State == state.Unverified) && s.rebuiltSince(rotation, pool, machines) {
+			switch {
+			case stage.State != state.NotReachable && stage.State != state.Unverified:
+			case s.beingRebuilt(rotation, pool):
+				stage = pending("waits for its rollout")
+			case s.rebuiltSince(rotation, pool, machines):
 				stage = done
 			}
 			if slices.Index(severity, stage.State) > slices.Index(severity, rotation.Nodes.State) {
@@ -89,9 +96,20 @@ func (s *step) reach(ctx context.Context, rotation *state.Rotation, pool *fleet.
 	return stage(state.NotReachable, "its nodes keep the old content until they are replaced; turn the node agent on, or rename the source to roll")
 }
 
+// flushedFor reports whether every machine made since FlushedAt has booted with the rotation's content.
+func (s *step) flushedFor(rotation *state.Rotation) bool {
+	return rotation.BootPayload.State == state.Done && slices.Contains(inBootPayload, rotation.Path) && !s.delivery.FlushedAt.Before(rotation.StartedAt)
+}
+
+// beingRebuilt reports whether a rollout for some other change is giving the pool machines with the rotation's content.
+func (s *step) beingRebuilt(rotation *state.Rotation, pool *fleet.Object) bool {
+	record := s.record.Pools[pool.ID.Name]
+	return record != nil && record.Rollout != nil && !record.Rollout.Stuck && !hypershift.UpdatesInPlace(pool.Content) && s.flushedFor(rotation)
+}
+
 // rebuiltSince reports whether every machine of a pool has booted since the payload was refreshed.
 func (s *step) rebuiltSince(rotation *state.Rotation, pool *fleet.Object, machines func() []tree.Map) bool {
-	if rotation.BootPayload.State != state.Done || !slices.Contains(inBootPayload, rotation.Path) || s.delivery.FlushedAt.Before(rotation.StartedAt) {
+	if !s.flushedFor(rotation) {
 		return false
 	}
 	found := false

@@ -34,7 +34,7 @@ func main() {
 	say("Starting a real kube-apiserver and etcd on loopback.",
 		"No HyperShift operator and no nodes run here: a small stand-in writes the copies and the status that the operator would.")
 	server, kubeconfig, _ := d.StartManagementCluster(standin.CRDs()...)
-	operator, stop := standin.Start(server.Config, standin.Options{Namespace: "clusters", NodeTime: 2 * time.Second})
+	operator, stop := standin.Start(server.Config, standin.Options{Namespace: "clusters", NodeTime: 2 * time.Second, Machines: true})
 	d.Cleanup(stop)
 	servers, err := testenv.ServerBinaries()
 	d.Must(err)
@@ -89,6 +89,9 @@ func main() {
 	say("Committed. Following the rollouts to their end.")
 	d.awaitSettled(commit)
 	showPools()
+	say("The new nodes booted with the new pull secret, which completes the rotation.")
+	d.Await("the rotation to end", func() bool { return strings.Contains(d.service.Get("/status.json"), `"revocable":true`) })
+	d.show("gitsync", "status", "prod")
 	d.show("kubectl", "get", "events", "-n", "clusters", "--sort-by", ".lastTimestamp", "-o", "custom-columns=OBJECT:.involvedObject.name,REASON:.reason,MESSAGE:.message")
 
 	if *stay {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/status"
@@ -93,6 +94,33 @@ func TestRotationReachesNewNodesAndRollsNone(t *testing.T) {
 			t.Errorf("%d ignition-server pods were replaced, want each of two once", restarts)
 		}
 	})
+}
+
+func TestALaterRolloutCompletesARotation(t *testing.T) {
+	w := newWorld(t, "a")
+	w.bringUp(standin.Options{Machines: true})
+	w.Write("clusters/a/trust.yaml", w.manifest("ConfigMap", "a-trust", "ca-bundle.crt", string(testenv.NewCA(t))))
+	w.addToSpec("clusters/a/cluster.yaml", "additionalTrustBundle: {name: a-trust}")
+	w.commitAndSync(0, "--wait")
+	w.Write("clusters/a/trust.yaml", w.manifest("ConfigMap", "a-trust", "ca-bundle.crt", string(testenv.NewCA(t))))
+	w.commitAndSync(0, "--wait")
+	w.expectStages(state.Done, state.Done, state.Done, state.NotReachable)
+	// Creation times are in whole seconds, and a machine from the second of the refresh counts as older.
+	time.Sleep(time.Second)
+
+	w.operator.Hold("a-web", true)
+	w.Replace("clusters/a/web.yaml", "m6i.large", "m7i.large")
+	w.commitAndSync(0)
+	w.expectText(w.expectStages(state.Done, state.Done, state.Done, state.Pending).Nodes.Message, "a-web: waits for its rollout")
+	w.operator.Hold("a-web", false)
+	w.sync(0, "--wait")
+	w.expectText(w.expectStages(state.Done, state.Done, state.Done, state.NotReachable).Nodes.Message, "pool a-batch")
+
+	w.Replace("clusters/a/batch.yaml", "c6i.xlarge", "c7i.xlarge")
+	w.commitAndSync(0, "--wait")
+	if !w.expectStages(state.Done, state.Done, state.Done, state.Done).Revocable {
+		t.Error("the old CA does not count as revocable, though every node is newer")
+	}
 }
 
 func TestACorrectedKeyReachesTheCopy(t *testing.T) {

@@ -71,6 +71,8 @@ type Options struct {
 	Old bool
 	// NodeTime is how long a rollout takes for each node.
 	NodeTime time.Duration
+	// Machines has it keep a Machine for each node, and make new ones in a rollout.
+	Machines bool
 	// Kubeconfig, if set, is published as every hosted cluster's admin kubeconfig.
 	Kubeconfig []byte
 }
@@ -101,7 +103,7 @@ func Start(config *rest.Config, options Options) (operator *Operator, stop func(
 	}
 	// Like the real one, it reads each kind from a cache of its own, which lags.
 	informers := dynamicinformer.NewDynamicSharedInformerFactory(o.client, 0)
-	for _, resource := range []schema.GroupVersionResource{HostedClusters, NodePools, MachineDeployments, Secrets, ConfigMaps, Pods, Namespaces} {
+	for _, resource := range []schema.GroupVersionResource{HostedClusters, NodePools, MachineDeployments, Machines, Secrets, ConfigMaps, Pods, Namespaces} {
 		o.caches[resource] = informers.ForResource(resource).Informer().GetStore()
 	}
 	informers.Start(ctx.Done())

@@ -1,7 +1,11 @@
 package standin
 
 import (
+	"fmt"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 )
@@ -123,6 +127,9 @@ func (o *Operator) reconcileMachines(pool, cluster tree.Map, state *poolState, r
 	}) {
 		return false
 	}
+	if o.Machines && !o.replaceMachines(namespace, name, hash(state.config+state.template), replicas, updated) {
+		return false
+	}
 	return o.ensure(MachineDeployments, "MachineDeployment", namespace, name, func(machines tree.Map) tree.Map {
 		machines = tree.With(machines, tree.Map{"replicas": replicas, "template": tree.Map{"spec": tree.Map{
 			"bootstrap": tree.Map{"dataSecretName": "user-data-" + name + "-" + state.config}, "infrastructureRef": tree.Map{"name": state.template},
@@ -130,4 +137,26 @@ func (o *Operator) reconcileMachines(pool, cluster tree.Map, state *poolState, r
 		// Without a status subresource every write bumps the generation, so the observed one is set beyond reach.
 		return tree.With(machines, tree.Map{"replicas": replicas, "updatedReplicas": updated, "observedGeneration": int64(1 << 30)}, "status")
 	})
+}
+
+// replaceMachines makes the first updated of a pool's Machines from the given target, and deletes the older ones that they stand for.
+func (o *Operator) replaceMachines(namespace, pool, target string, replicas, updated int64) bool {
+	owner, name := o.Namespace+"/"+pool, func(slot int64) string { return fmt.Sprintf("%s-%s-%d", pool, target, slot) }
+	for slot := range updated {
+		if !o.ensure(Machines, "Machine", namespace, name(slot), func(machine tree.Map) tree.Map {
+			return tree.With(tree.With(machine, owner, "metadata", "annotations", prefix+"nodePool"), slot, "spec", "slot")
+		}) {
+			return false
+		}
+	}
+	for _, machine := range o.list(Machines, namespace) {
+		slot, existing := tree.Int(machine, "spec", "slot"), tree.String(machine, "metadata", "name")
+		if tree.String(machine, "metadata", "annotations", prefix+"nodePool") != owner || slot < replicas && (slot >= updated || existing == name(slot)) {
+			continue
+		}
+		if err := o.client.Resource(Machines).Namespace(namespace).Delete(o.ctx, existing, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+			return false
+		}
+	}
+	return true
 }
