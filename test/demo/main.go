@@ -89,7 +89,7 @@ func main() {
 	say("Committed. Following the rollouts to their end.")
 	d.awaitSettled(commit)
 	showPools()
-	say("The new nodes booted with the new pull secret, which completes the rotation.")
+	say("Every machine is now newer than the boot payload, which completes the rotation.")
 	d.Await("the rotation to end", func() bool { return strings.Contains(d.service.Get("/status.json"), `"revocable":true`) })
 	d.show("gitsync", "status", "prod")
 	d.show("kubectl", "get", "events", "-n", "clusters", "--sort-by", ".lastTimestamp", "-o", "custom-columns=OBJECT:.involvedObject.name,REASON:.reason,MESSAGE:.message")
