@@ -36,6 +36,15 @@ func Size(pool tree.Map) (least, most int) {
 	return replicas, replicas
 }
 
+// UnreadableSizes lists the fields that Size would take for zero, since they hold something other than a whole number.
+func UnreadableSizes(pool tree.Map) []string {
+	return slices.DeleteFunc([]string{"spec.replicas", "spec.autoScaling.min", "spec.autoScaling.max"}, func(path string) bool {
+		value := tree.Get(pool, tree.ParsePath(path)...)
+		_, whole := value.(int64)
+		return value == nil || whole
+	})
+}
+
 // RunningNodes returns the node count that the operator reports, if it reports one.
 func RunningNodes(pool tree.Map) (nodes int, reported bool) {
 	replicas, reported := tree.Get(pool, "status", "replicas").(int64)

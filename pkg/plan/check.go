@@ -108,6 +108,10 @@ func (p *planner) checkObject(it *item) {
 	case p.schema(it.id.Kind) == nil:
 		p.report(fleet.Problem{Severity: fleet.Warning, Code: code.ValidationSkipped,
 			Message: "HostedClusters and NodePools were not checked against their CRDs; set crds.source in the profile, or --crds"})
+		// Unnoticed, these would make the pool look empty, and so hide its rollout.
+		for _, path := range hypershift.UnreadableSizes(it.stock) {
+			p.refuse(it, it.problem(fleet.Error, code.InvalidField, path, "the value is not a whole number; write one, without quotes"))
+		}
 	default:
 		for _, fault := range p.schema(it.id.Kind).Validate(it.stock, it.before) {
 			p.refuse(it, it.problem(fleet.Error, fault.Code, fault.Path, "%s", hypershift.WithoutPasswords(fault.Message)))

@@ -37,6 +37,7 @@ func TestChecks(t *testing.T) {
 	}{
 		"immutable field": {change{schemas: true, after: edits{set(web, "spec.arch", "arm64")}}, failure, code.ImmutableField, web, "spec.arch", "arch: arm64", "undo it"},
 		"bad value":       {change{schemas: true, after: edits{set(web, "spec.replicas", "many")}}, failure, code.InvalidField, web, "spec.replicas", "many", "integer"},
+		"quoted number":   {change{after: edits{set(web, "spec.replicas", `"3"`)}}, failure, code.InvalidField, web, "spec.replicas", "replicas", "without quotes"},
 		"unknown field":   {change{schemas: true, after: edits{set(web, "spec.replicaz", "3")}}, failure, code.UnknownField, web, "spec.replicaz", "replicaz", `"replicas"`},
 		"former field":    {change{schemas: true, after: edits{set(web, "spec.nodeCount", "3")}}, failure, code.UnknownField, web, "spec.nodeCount", "nodeCount", `"replicas"`},
 		"immutable Secret": {change{before: edits{set("Secret/pull-secret", "immutable", "true")}, after: edits{set("Secret/pull-secret", "stringData.more", "x")}},
