@@ -15,6 +15,8 @@ test:
 	  echo "Left out: the tests against a real Gitea. To run them, put gitea on PATH or set GITSYNC_TEST_GITEA to its binary."
 	@command -v chromium >/dev/null || \
 	  echo "Left out: the test of the status page in a browser. To run it, put chromium on PATH."
+	@command -v ssh-keygen >/dev/null || \
+	  echo "Left out: the test of commits that git itself signed. To run it, put ssh-keygen on PATH."
 
 # make demo STAY=1 keeps everything up until Ctrl-C.
 demo: build

@@ -13,7 +13,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/gitsync-dev
 mkdir -p "$cache"
 
 if ! command -v micromamba >/dev/null; then
-  exec go run sigs.k8s.io/controller-runtime/tools/setup-envtest@release-0.22 \
+  exec go run sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3 \
     use "$kubernetes.x" --bin-dir "$cache/envtest" -p path
 fi
 

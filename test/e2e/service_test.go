@@ -88,6 +88,9 @@ func TestDriftIsCorrectedWhileGitIsDown(t *testing.T) {
 }
 
 func TestAnUnsignedHeadIsNotApplied(t *testing.T) {
+	if _, err := exec.LookPath("ssh-keygen"); err != nil {
+		t.Skip("left out: put ssh-keygen, which git signs with, on PATH to run this test")
+	}
 	w := newWorld(t, "a")
 	key := filepath.Join(t.TempDir(), "key")
 	w.must(exec.Command("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key).Run())
