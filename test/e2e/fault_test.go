@@ -43,7 +43,8 @@ func TestConvergesThroughKillsAndOutages(t *testing.T) {
 		}
 		commit := push()
 
-		for killed < kills && !converged(commit) {
+		// A service that writes nothing ten times in a row is stuck, which the check below reports.
+		for idle := 0; killed < kills && idle < 10 && !converged(commit); {
 			// An outage now and then: Git from the start, or the API server in place of a kill.
 			git.SetDown(random.IntN(6) == 0)
 			cutOff, writesLeft, afterAnswer := random.IntN(6) == 0, 1+random.IntN(6), random.IntN(2) == 0
@@ -64,7 +65,7 @@ func TestConvergesThroughKillsAndOutages(t *testing.T) {
 			service := w.launch()
 			select {
 			case <-reached:
-				if killed++; cutOff {
+				if killed, idle = killed+1, 0; cutOff {
 					w.proxy.SetHook(nil)
 					w.proxy.SetDown(true)
 					close(dead)
@@ -73,7 +74,7 @@ func TestConvergesThroughKillsAndOutages(t *testing.T) {
 					time.Sleep(time.Second)
 				}
 			case <-time.After(3 * time.Second):
-				cutOff = false
+				cutOff, idle = false, idle+1
 			}
 			if service.kill(); !cutOff {
 				close(dead)

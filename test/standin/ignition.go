@@ -29,6 +29,11 @@ func (o *Operator) runIgnitionServer(cluster string, state *clusterState) {
 	bundle := tree.String(o.get(ConfigMaps, namespace, "user-ca-bundle"), "data", "ca-bundle.crt")
 	for _, pod := range pods {
 		name := tree.String(pod, "metadata", "name")
+		if tree.Get(pod, "metadata", "deletionTimestamp") != nil {
+			// A deletion whose client dies half-way leaves the pod terminating, for the kubelet to finish.
+			o.remove(Pods, namespace, name)
+			continue
+		}
 		if tree.Get(pod, "status", "conditions") == nil {
 			o.save(Pods, pod, tree.With(pod, []any{tree.Map{"type": "Ready", "status": "True"}}, "status", "conditions"), "status")
 		}

@@ -20,6 +20,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/rest"
@@ -182,9 +184,25 @@ func (o *Operator) save(resource schema.GroupVersionResource, old, wanted tree.M
 		panic(fmt.Sprintf("the stand-in wrote an invalid object: %v", err))
 	}
 	if err == nil && object.GetDeletionTimestamp() == nil {
-		_ = o.caches[resource].Update(object)
+		o.awaitCache(resource, object)
 	}
 	return err == nil
+}
+
+// awaitCache lets the cache catch up with a write. Putting the object there instead could undo a later event for good.
+func (o *Operator) awaitCache(resource schema.GroupVersionResource, written *unstructured.Unstructured) {
+	// It times out if someone has deleted the object meanwhile.
+	_ = wait.PollUntilContextTimeout(o.ctx, time.Millisecond, 2*time.Second, true, func(context.Context) (bool, error) {
+		cached := tree.String(o.get(resource, written.GetNamespace(), written.GetName()), "metadata", "resourceVersion")
+		order, err := resourceversion.CompareResourceVersion(cached, written.GetResourceVersion())
+		return err == nil && order >= 0, nil
+	})
+}
+
+// remove deletes an object, and reports whether it is gone.
+func (o *Operator) remove(resource schema.GroupVersionResource, namespace, name string) bool {
+	err := o.client.Resource(resource).Namespace(namespace).Delete(o.ctx, name, metav1.DeleteOptions{})
+	return err == nil || apierrors.IsNotFound(err)
 }
 
 // ensure sets top-level fields of an object, making it if need be.

@@ -4,9 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 )
 
@@ -154,7 +151,7 @@ func (o *Operator) replaceMachines(namespace, pool, target string, replicas, upd
 		if tree.String(machine, "metadata", "annotations", prefix+"nodePool") != owner || slot < replicas && (slot >= updated || existing == name(slot)) {
 			continue
 		}
-		if err := o.client.Resource(Machines).Namespace(namespace).Delete(o.ctx, existing, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		if !o.remove(Machines, namespace, existing) {
 			return false
 		}
 	}
