@@ -11,7 +11,6 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 	"github.com/gitsync-hcp/gitsync/test/standin"
@@ -135,10 +134,10 @@ func TestReferencesOutsideGitAreLookedUpLive(t *testing.T) {
 }
 
 func TestExtraKinds(t *testing.T) {
-	w := newWorld(t)
-	_, err := envtest.InstallCRDs(w.Config, envtest.CRDInstallOptions{CRDs: []*apiextensionsv1.CustomResourceDefinition{
-		standin.SchemalessCRD("example.com", "v1", "registrations", "Registration", apiextensionsv1.ClusterScoped)}})
-	w.must(err)
+	t.Parallel()
+	// It widens gitsync's rights, so it has a server of its own.
+	w := newWorldIn(t, newManagement(t))
+	w.must(w.InstallHyperShiftCRDs(standin.SchemalessCRD("example.com", "v1", "registrations", "Registration", apiextensionsv1.ClusterScoped)))
 	registrations := schema.GroupVersionResource{Group: "example.com", Version: "v1", Resource: "registrations"}
 	w.profile("extraKinds: [Registration, ResourceQuota]")
 	w.Write("clusters/a/kustomization.yaml", "namespace: "+w.name+"\nresources: [objects.yaml]\n")
