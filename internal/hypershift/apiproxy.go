@@ -30,7 +30,7 @@ func (m *inputModel) addAPIProxy() {
 	}
 	m.addImplicitNoProxy()
 
-	mode := proxyModeOf(cluster)
+	mode := m.rules.proxyModeOf(cluster)
 	var haproxy, operator Input
 	if mode != proxyOn {
 		haproxy = m.haproxyImage()
@@ -151,11 +151,11 @@ const (
 )
 
 // MayUseProxyMode reports whether a control-plane upgrade of this cluster can roll its pools.
-func MayUseProxyMode(cluster tree.Map) bool {
-	return proxyModeOf(cluster) != proxyOff
+func (r Rules) MayUseProxyMode(cluster tree.Map) bool {
+	return r.proxyModeOf(cluster) != proxyOff
 }
 
-func proxyModeOf(cluster tree.Map) proxyMode {
+func (r Rules) proxyModeOf(cluster tree.Map) proxyMode {
 	proxy := tree.Object(cluster, "spec", "configuration", "proxy")
 	if tree.String(proxy, "httpsProxy") == "" || !goesThroughInternet(cluster) {
 		return proxyOff

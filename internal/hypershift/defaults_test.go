@@ -65,7 +65,7 @@ func TestEveryPlatformDefaultIsAccountedFor(t *testing.T) {
 				continue
 			}
 			inputs := func(pool tree.Map) string {
-				return hypershift.RolloutInputs(hypershift.Pool{NodePool: hypershift.Default(pool), Source: func(_, _ string) tree.Map { return nil }}).Canonical()
+				return hypershift.Newest().RolloutInputs(hypershift.Pool{NodePool: hypershift.Default(pool), Source: func(_, _ string) tree.Map { return nil }}).Canonical()
 			}
 			if inputs(pool) != inputs(tree.With(pool, value, at...)) {
 				t.Errorf("spelling out %s: %v would roll a pool when no schema is at hand", path, value)

@@ -47,8 +47,8 @@ type Input struct {
 type Inputs []Input
 
 // RolloutInputs computes what the pool's existing nodes would be compared with.
-func RolloutInputs(pool Pool) Inputs {
-	model := &inputModel{Pool: pool, release: ReleaseOf(pool.NodePool)}
+func (r Rules) RolloutInputs(pool Pool) Inputs {
+	model := &inputModel{Pool: pool, rules: r, release: ReleaseOf(pool.NodePool)}
 	model.addRelease()
 	model.addNodeConfig()
 	model.addClusterConfig()
@@ -139,6 +139,7 @@ func changedOrigins(before, after Input) []Origin {
 // inputModel collects a pool's inputs, area by area.
 type inputModel struct {
 	Pool
+	rules   Rules
 	release Release
 	inputs  Inputs
 }

@@ -150,9 +150,9 @@ func DiesWithCluster(secret tree.Map) bool {
 	return tree.String(secret, "metadata", "labels", prefix+"safe-to-delete-with-cluster") == "true"
 }
 
-// Atom returns the part of a HostedCluster or NodePool around path that must be written as a whole,
+// FieldGroup returns the part of a HostedCluster or NodePool around path that must be written as a whole,
 // because the CRD's rules tie its fields together.
-func Atom(path tree.Path) tree.Path {
+func FieldGroup(path tree.Path) tree.Path {
 	depth := 2
 	switch {
 	case path.Within(tree.Path{"spec", "platform"}), path.Within(tree.Path{"spec", "configuration", "apiServer"}),

@@ -155,7 +155,7 @@ func ClusterFaults(cluster tree.Map) []SpecFault {
 }
 
 // AssumesSyncer reports whether a cluster of this release and platform runs HyperShift's pull secret syncer.
-func AssumesSyncer(cluster tree.Map) bool {
+func (r Rules) AssumesSyncer(cluster tree.Map) bool {
 	return (Platform(cluster) == "AWS" || Platform(cluster) == "Azure") && ReleaseOf(cluster).AtLeast(20)
 }
 

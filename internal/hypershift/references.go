@@ -23,6 +23,30 @@ const (
 	MirrorsPath     = "spec.imageContentSources"
 )
 
+// HashedByName lists the references whose name rolls every pool, and whose content rolls none.
+var HashedByName = []string{PullSecretPath, TrustBundlePath, ProxyCAPath, RegistryCAPath}
+
+// CAPaths lists the references that name a CA for the nodes.
+var CAPaths = []string{TrustBundlePath, ProxyCAPath, RegistryCAPath}
+
+// InBootPayload reports whether ignition-server caches the content behind a reference, for new nodes to boot with.
+func InBootPayload(path string) bool {
+	return path == PullSecretPath || path == TrustBundlePath || path == ProxyCAPath
+}
+
+// NameAt returns the name that an object's reference holds, or "".
+func NameAt(object tree.Map, path string) string {
+	return tree.String(object, tree.ParsePath(path)...)
+}
+
+// KindAt returns the kind of source that one of the reference paths above names.
+func KindAt(path string) string {
+	if path == PullSecretPath || path == SSHKeyPath {
+		return Secret
+	}
+	return ConfigMap
+}
+
 // AnyKey stands for every key of a source, where users choose the key names.
 const AnyKey = "*"
 

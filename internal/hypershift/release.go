@@ -51,14 +51,6 @@ func (r Release) AtLeast(minor int) bool {
 	return r.Version != nil && Minor(r.Version) >= minor
 }
 
-// SupportedReleases names the releases that the measured operator accepts.
-const SupportedReleases = "4.14 to 5.1"
-
-// Unsupported reports whether the release is known to lie outside SupportedReleases.
-func (r Release) Unsupported() bool {
-	return r.Version != nil && (!r.AtLeast(14) || Minor(r.Version) > Minor(&semver.Version{Major: 5, Minor: 1}))
-}
-
 // SkipsReleaseValidation reports whether the cluster has switched HyperShift's version checks off.
 func SkipsReleaseValidation(cluster tree.Map) bool {
 	return tree.Get(cluster, annotationPath("skip-release-image-validation")...) != nil

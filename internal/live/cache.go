@@ -98,6 +98,14 @@ func (c *Cache) Watch(ctx context.Context, id fleet.ID, apiVersion string) error
 	return nil
 }
 
+// Watches reports whether the cache keeps objects of this one's kind.
+func (c *Cache) Watches(id fleet.ID) bool {
+	c.mutex.RLock()
+	defer c.mutex.RUnlock()
+	_, watched := c.watched[kindOf(id)]
+	return watched
+}
+
 // Get returns a cached object, or nil.
 func (c *Cache) Get(id fleet.ID) *fleet.Object {
 	c.mutex.RLock()

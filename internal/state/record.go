@@ -16,6 +16,9 @@ import (
 // FormatVersion is the version of the records that this binary writes.
 const FormatVersion = 1
 
+// FieldManager is the name under which gitsync writes.
+const FieldManager = "gitsync"
+
 // The labels and annotations that gitsync reads and writes on managed objects.
 const (
 	// InstanceLabel names the instance that manages an object. It is a filter and a claim, never a licence to delete.

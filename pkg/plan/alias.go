@@ -52,7 +52,7 @@ func (p *planner) syncer(c *cluster) pass.Presence {
 	switch {
 	case p.live != nil:
 		return p.live.Syncer(c.id)
-	case hypershift.AssumesSyncer(c.before):
+	case hypershift.Newest().AssumesSyncer(c.before):
 		return pass.Present
 	}
 	return pass.Absent

@@ -50,9 +50,9 @@ func (p *planner) flagFaults(c *cluster, it *item, problem string, known, faults
 
 // checkSupported only warns, since the operator in the cluster may be another than the measured one.
 func (p *planner) checkSupported(c *cluster, it *item) {
-	if release := hypershift.ReleaseOf(it.stock); release.Unsupported() && release.Image != hypershift.ReleaseOf(it.before).Image && !hypershift.SkipsReleaseValidation(c.stock) {
+	if release := hypershift.ReleaseOf(it.stock); hypershift.Newest().Refuses(release) && release.Image != hypershift.ReleaseOf(it.before).Image && !hypershift.SkipsReleaseValidation(c.stock) {
 		p.report(it.problem(fleet.Warning, code.VersionSkew, releasePath,
-			"HyperShift %s accepts releases %s; make sure that your operator accepts %s", hypershift.MeasuredOn, hypershift.SupportedReleases, release.Version), c)
+			"HyperShift %s accepts releases %s; make sure that your operator accepts %s", hypershift.MeasuredOn, hypershift.Newest().SupportedReleases(), release.Version), c)
 	}
 }
 

@@ -72,7 +72,7 @@ func (p *planner) describeChange(it *item) (Change, bool) {
 	}
 
 	expand := func(path tree.Path) bool {
-		return path[0] != "spec" || len(hypershift.Atom(path.Child(""))) > len(path)
+		return path[0] != "spec" || len(hypershift.FieldGroup(path.Child(""))) > len(path)
 	}
 	if it.id.Group != hypershift.Group {
 		expand = tree.Everywhere

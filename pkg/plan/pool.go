@@ -52,7 +52,7 @@ func (pl *pool) model(in view) hypershift.Pool {
 
 // allInputs computes what HyperShift builds the pool's machines from in one state.
 func (pl *pool) allInputs(in view) hypershift.Inputs {
-	return hypershift.RolloutInputs(pl.model(in))
+	return hypershift.Newest().RolloutInputs(pl.model(in))
 }
 
 // inputs leaves out those whose change does not roll this pool.

@@ -39,7 +39,7 @@ func atomsOf(it *item) []*atom {
 	if it.before == nil {
 		return []*atom{{it: it}}
 	}
-	extent := hypershift.Atom
+	extent := hypershift.FieldGroup
 	if it.id.IsSource() {
 		extent = func(path tree.Path) tree.Path {
 			if path[len(path)-1] == state.NextSSHKey {

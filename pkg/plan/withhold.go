@@ -272,7 +272,7 @@ func (p *planner) withholdMirrors(c *cluster) {
 // postponePoolUpgrades breaks a deadlock in proxy mode, where upgrading the control plane rolls the very pools that wait for it.
 func (p *planner) postponePoolUpgrades(c *cluster) {
 	path := tree.Path{"spec", "release", "image"}
-	if _, reports := hypershift.CompletedVersion(c.before); !reports || !hypershift.MayUseProxyMode(c.target) ||
+	if _, reports := hypershift.CompletedVersion(c.before); !reports || !hypershift.Newest().MayUseProxyMode(c.target) ||
 		tree.Get(c.before, path...) == tree.Get(c.target, path...) {
 		return
 	}

@@ -1,0 +1,110 @@
+// Package ownership reads and edits an object's managed fields, which say who set each field.
+//
+// It is pure, so the planner can predict a server-side apply with it. The sets are structured-merge-diff's,
+// the library that the API server keeps them with.
+package ownership
+
+import (
+	"bytes"
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+)
+
+// Owners tells who manages the fields of one live object. The zero value says that nobody does.
+type Owners struct {
+	ours, operator fieldpath.Set
+	// others includes the operator.
+	others fieldpath.Set
+}
+
+// Of reads an object's managed fields. An entry that does not parse owns nothing.
+func Of(object tree.Map) *Owners {
+	owners := &Owners{}
+	for _, entry := range entriesOf(object) {
+		if entry.Subresource == "status" {
+			continue
+		}
+		fields := fieldsOf(entry)
+		if isOurs(entry) {
+			owners.ours = *fields
+			continue
+		}
+		owners.others = *owners.others.Union(fields)
+		if entry.Manager == hypershift.OperatorManager {
+			owners.operator = *owners.operator.Union(fields)
+		}
+	}
+	return owners
+}
+
+// Ours reports whether gitsync manages the field or something in it.
+func (o *Owners) Ours(path tree.Path) bool { return touches(&o.ours, path) }
+
+// Operators reports whether the HyperShift operator manages the field or something in it.
+func (o *Owners) Operators(path tree.Path) bool { return touches(&o.operator, path) }
+
+// Others reports whether anyone but gitsync manages the field or something in it.
+func (o *Owners) Others(path tree.Path) bool { return touches(&o.others, path) }
+
+// Atomic reports whether a map or list is managed as one value, as the schema of a selector demands.
+func (o *Owners) Atomic(path tree.Path) bool {
+	weOwnIt, weOwnParts := lookUp(&o.ours, path)
+	theyOwnIt, theyOwnParts := lookUp(&o.others, path)
+	return (weOwnIt || theyOwnIt) && !weOwnParts && !theyOwnParts
+}
+
+// SameClaim reports whether gitsync manages the same fields in both.
+func (o *Owners) SameClaim(other *Owners) bool { return o.ours.Equals(&other.ours) }
+
+func touches(set *fieldpath.Set, path tree.Path) bool {
+	itself, parts := lookUp(set, path)
+	return itself || parts
+}
+
+// lookUp reports whether a set has the field itself, and whether it has anything below it.
+func lookUp(set *fieldpath.Set, path tree.Path) (itself, parts bool) {
+	if len(path) == 0 {
+		return false, !set.Empty()
+	}
+	element := fieldpath.PathElement{FieldName: &path[0]}
+	children, found := set.Children.Get(element)
+	switch {
+	case len(path) == 1:
+		return set.Members.Has(element), found && !children.Empty()
+	case !found:
+		return false, false
+	}
+	return lookUp(children, path[1:])
+}
+
+// entriesOf takes the managed fields as the server sends them, or as the text that the cache keeps to save memory.
+func entriesOf(object tree.Map) []metav1.ManagedFieldsEntry {
+	stored := tree.Get(object, "metadata", "managedFields")
+	text, isText := stored.(string)
+	if !isText {
+		text = tree.JSON(stored)
+	}
+	var entries []metav1.ManagedFieldsEntry
+	if json.Unmarshal([]byte(text), &entries) != nil {
+		return nil
+	}
+	return entries
+}
+
+func fieldsOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
+	fields := fieldpath.NewSet()
+	if entry.FieldsV1 == nil || fields.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())) != nil {
+		return fieldpath.NewSet()
+	}
+	return fields
+}
+
+func isOurs(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Manager == state.FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply
+}
