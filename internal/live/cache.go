@@ -16,7 +16,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/pass"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -321,7 +320,7 @@ func (c *Cache) Patch(ctx context.Context, id fleet.ID, patch tree.Map) error {
 	if err != nil {
 		return err
 	}
-	patched, err := client.Patch(ctx, id.Name, types.MergePatchType, []byte(tree.JSON(patch)), metav1.PatchOptions{FieldManager: pass.FieldManager})
+	patched, err := client.Patch(ctx, id.Name, types.MergePatchType, []byte(tree.JSON(patch)), metav1.PatchOptions{FieldManager: state.FieldManager})
 	if err == nil {
 		c.Put(patched)
 	}

@@ -30,7 +30,8 @@ import (
 	"k8s.io/client-go/restmapper"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/pass"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/state/store"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -51,7 +52,7 @@ type Cluster struct {
 	Mapper   *restmapper.DeferredDiscoveryRESTMapper
 
 	Objects *Cache
-	Records *Records
+	Records *store.Store
 
 	// watcher has no timeout. lifetime ends the watches.
 	watcher  dynamic.Interface
@@ -65,7 +66,7 @@ func Connect(ctx context.Context, config *rest.Config, instance, namespace strin
 		return nil, fmt.Errorf("the instance %q or the namespace %q is no valid name; use lower-case letters, digits and dashes", instance, namespace)
 	}
 	config = rest.CopyConfig(config)
-	config.UserAgent = pass.FieldManager
+	config.UserAgent = state.FieldManager
 	config.QPS = -1 // The server's priority and fairness does this better.
 	c := &Cluster{Instance: instance, Config: rest.CopyConfig(config)}
 	c.Config.Timeout = requestTimeout
@@ -82,11 +83,13 @@ func Connect(ctx context.Context, config *rest.Config, instance, namespace strin
 	}
 	c.Mapper = restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(discovery.NewDiscoveryClient(c.Core.Discovery().RESTClient())))
 	c.lifetime, c.stop = context.WithCancel(context.WithoutCancel(ctx))
-	c.Objects, c.Records = newCache(c), newRecords(c, namespace)
-	if err := c.Records.load(ctx); err != nil {
+	c.Objects = newCache(c)
+	records, err := c.openRecords(ctx, namespace)
+	if err != nil {
 		c.Close()
 		return nil, c.Explain(err)
 	}
+	c.Records = records
 	return c, nil
 }
 
@@ -174,7 +177,7 @@ func (c *Cluster) Event(ctx context.Context, object *fleet.Object, eventType, re
 			UID: types.UID(tree.String(object.Content, "metadata", "uid")),
 		},
 		Type: eventType, Reason: reason, Message: fmt.Sprintf("%.1000s", message),
-		Source: corev1.EventSource{Component: pass.FieldManager}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
+		Source: corev1.EventSource{Component: state.FieldManager}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
 	}, metav1.CreateOptions{})
 	if err != nil {
 		slog.DebugContext(ctx, "recording an event failed", "object", id, "error", err)

@@ -16,7 +16,6 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/content"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/pass"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -236,7 +235,7 @@ func (s *step) patchTokens(ctx context.Context, boot bootContent, tokens []*core
 			continue
 		}
 		patch := tree.JSON(tree.Map{"metadata": tree.Map{"resourceVersion": token.ResourceVersion}, "data": data})
-		_, err := s.live.Core.CoreV1().Secrets(s.namespace).Patch(ctx, token.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: pass.FieldManager})
+		_, err := s.live.Core.CoreV1().Secrets(s.namespace).Patch(ctx, token.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: state.FieldManager})
 		if err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("patching the token Secret %s: %s", token.Name, cmp.Or(string(apierrors.ReasonForError(err)), "no answer"))
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/live"
 	"github.com/gitsync-hcp/gitsync/internal/pass"
+	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -59,7 +60,7 @@ func guestConfig(kubeconfig string) (*rest.Config, error) {
 		return nil, errors.New("its admin kubeconfig names a plugin, a file or a server without TLS, which gitsync refuses")
 	}
 	return &rest.Config{
-		Host: server.Server, BearerToken: user.Token, Timeout: guestTimeout, QPS: 100, Burst: 200, UserAgent: pass.FieldManager,
+		Host: server.Server, BearerToken: user.Token, Timeout: guestTimeout, QPS: 100, Burst: 200, UserAgent: state.FieldManager,
 		TLSClientConfig: rest.TLSClientConfig{
 			ServerName: server.TLSServerName, CAData: server.CertificateAuthorityData, CertData: user.ClientCertificateData, KeyData: user.ClientKeyData,
 		},

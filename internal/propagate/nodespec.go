@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/pass"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -96,7 +95,7 @@ func (s *step) syncPool(ctx context.Context, pool *fleet.Object, declared []stri
 		if maps.Equal(wanted.Labels, node.Labels) && equality.Semantic.DeepEqual(wanted.Spec.Taints, node.Spec.Taints) {
 			continue
 		}
-		if _, err := set.guest.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, nodePatch(node, wanted), metav1.PatchOptions{FieldManager: pass.FieldManager}); err != nil {
+		if _, err := set.guest.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, nodePatch(node, wanted), metav1.PatchOptions{FieldManager: state.FieldManager}); err != nil {
 			return "", fmt.Errorf("patching the Node %s: %w", node.Name, err)
 		}
 	}

@@ -1,8 +1,8 @@
-// Package state defines what gitsync remembers in the management cluster, and stores it in ConfigMaps.
+// Package state defines what gitsync remembers in the management cluster. Package store reads and writes it.
 //
 // Records hold no secret: content appears only as a digest under a random key. Every record carries
 // a format version, and one newer than this binary knows is refused, never rewritten.
-// A record that was handed out is immutable; Store.Update edits a copy.
+// A record that the store has handed out is immutable.
 package state
 
 import (
@@ -97,7 +97,7 @@ func (c *Cluster) ID() fleet.ID {
 	return fleet.NewID(hypershift.HostedCluster, c.Namespace, c.Name)
 }
 
-// Pool returns the record of a pool, adding it if need be. It is for use within Store.Update.
+// Pool returns the record of a pool, adding it if need be. It is for use within Store.UpdateCluster.
 func (c *Cluster) Pool(name string) *Pool {
 	if c.Pools == nil {
 		c.Pools = map[string]*Pool{}

@@ -1,4 +1,4 @@
-package live
+package store
 
 import (
 	"encoding/json"
@@ -7,17 +7,14 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
-func record(name, format, text string) *unstructured.Unstructured {
-	return &unstructured.Unstructured{Object: tree.Map{
-		"metadata": tree.Map{"name": name, "resourceVersion": "1"}, "data": tree.Map{"formatVersion": format, "record": text},
-	}}
+func record(name, format, text string) Record {
+	return Record{Name: name, Version: 1, Format: format, Text: text}
 }
 
 // The fixture is never edited: whatever a release has stored must open whole in every later one.
@@ -30,9 +27,9 @@ func TestRecordsOfFormat1OpenWhole(t *testing.T) {
 	if err := json.Unmarshal(text, &stored); err != nil {
 		t.Fatal(err)
 	}
-	records := newRecords(&Cluster{Instance: "default"}, "gitsync")
+	records := New(newMemory(), "default", "gitsync")
 	for name, content := range stored {
-		records.put(record(name, "1", tree.JSON(content)))
+		records.Put(record(name, "1", tree.JSON(content)))
 	}
 	if err := records.Err(); err != nil {
 		t.Fatal(err)
@@ -61,12 +58,12 @@ func TestRecordsOfFormat1OpenWhole(t *testing.T) {
 }
 
 func TestUnusableRecordsAreRefused(t *testing.T) {
-	for want, object := range map[string]*unstructured.Unstructured{
+	for want, object := range map[string]Record{
 		"has format 2": record("default.instance", "2", "{}"),
 		"is damaged":   record("default.inventory.00", "1", "{"),
 	} {
-		records := newRecords(&Cluster{Instance: "default"}, "gitsync")
-		records.put(object)
+		records := New(newMemory(), "default", "gitsync")
+		records.Put(object)
 		if err := records.Err(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error that %s", err, want)
 		}

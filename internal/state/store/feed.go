@@ -1,0 +1,129 @@
+package store
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"strconv"
+
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Put takes in a record from the backend, unless the store has that version or a newer one.
+func (s *Store) Put(record Record) {
+	s.mutex.Lock()
+	old := s.stored[record.Name]
+	if old != nil && old.Version >= record.Version {
+		s.mutex.Unlock()
+		return
+	}
+	fresh := &stored{Record: record}
+	fresh.err = s.open(fresh, old)
+	s.stored[record.Name] = fresh
+
+	approved := old != nil && len(record.Annotations) > len(old.Annotations)
+	s.unlockAndNotify(record.Name, approved)
+}
+
+// Drop forgets a record that the backend did not have at the given version, unless the store has a newer one.
+func (s *Store) Drop(name string, version int64) {
+	s.mutex.Lock()
+	if old := s.stored[name]; old != nil && old.Version <= version {
+		delete(s.stored, name)
+		id, isCluster := s.clusterOf(name)
+		switch {
+		case isCluster:
+			delete(s.clusters, id)
+		case old.shard != nil:
+			s.inventory = nil
+		default:
+			s.instance = state.Instance{}
+		}
+	}
+	s.unlockAndNotify(name, false)
+}
+
+// Replace takes in all the records that the backend had at the given version.
+func (s *Store) Replace(records []Record, version int64) {
+	s.mutex.RLock()
+	gone := maps.Clone(s.stored)
+	s.mutex.RUnlock()
+	for _, record := range records {
+		delete(gone, record.Name)
+		s.Put(record)
+	}
+	for name := range gone {
+		s.Drop(name, version)
+	}
+}
+
+func (s *Store) unlockAndNotify(name string, approved bool) {
+	listeners := s.listeners
+	s.mutex.Unlock()
+	if id, isCluster := s.clusterOf(name); isCluster {
+		for _, listener := range listeners {
+			listener(id, approved)
+		}
+	}
+}
+
+// open decodes a record in place of the old one, which may be nil, or says why the record must not be used.
+func (s *Store) open(record, old *stored) error {
+	format, err := strconv.Atoi(record.Format)
+	if err == nil && format > state.FormatVersion {
+		return fmt.Errorf("the record %s/%s has format %d, and this gitsync knows formats up to %d; "+
+			"run the newer gitsync that wrote it", s.Namespace, record.Name, format, state.FormatVersion)
+	}
+	if err == nil {
+		err = s.decode(record, old)
+	}
+	if err != nil {
+		return fmt.Errorf("the record %s/%s is damaged; restore it, or delete it to have its objects adopted again",
+			s.Namespace, record.Name)
+	}
+	return nil
+}
+
+func (s *Store) decode(record, old *stored) error {
+	if id, isCluster := s.clusterOf(record.Name); isCluster {
+		decoded := &state.Cluster{}
+		s.clusters[id] = decoded
+		// Unlike encoding/json, this keeps the whole numbers in a withheld value as integers.
+		return utiljson.Unmarshal([]byte(record.Text), decoded)
+	}
+	if record.Name == s.instanceName() {
+		s.instance = state.Instance{}
+		return json.Unmarshal([]byte(record.Text), &s.instance)
+	}
+	return s.decodeShard(record, old)
+}
+
+func (s *Store) decodeShard(record, old *stored) error {
+	var entries map[string]state.Entry
+	if err := json.Unmarshal([]byte(record.Text), &entries); err != nil {
+		return err
+	}
+	record.shard = make(map[fleet.ID]state.Entry, len(entries))
+	for key, entry := range entries {
+		id, err := parseInventoryKey(key)
+		if err != nil {
+			return err
+		}
+		record.shard[id] = entry
+	}
+
+	if s.inventory == nil {
+		return nil
+	}
+	s.inventory = maps.Clone(s.inventory)
+	if old != nil {
+		for id := range old.shard {
+			delete(s.inventory, id)
+		}
+	}
+	maps.Copy(s.inventory, record.shard)
+	return nil
+}

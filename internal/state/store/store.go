@@ -1,0 +1,165 @@
+// Package store reads and writes the records of one gitsync instance. They are named <instance>.instance,
+// <instance>.inventory.<shard> and <instance>.cluster.<namespace>.<name>.
+//
+// Reads are answered from memory. The store takes in its own writes at once, and learns of everyone else's through
+// Put, Drop and Replace. A record that is damaged, or newer than this binary knows, is never rewritten.
+// A value that was handed out is immutable; the Update methods edit a copy.
+//
+// The package imports no Kubernetes client: where records are kept is the business of a Backend.
+package store
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/utils/keymutex"
+
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Store holds one instance's records. It is safe for concurrent use.
+type Store struct {
+	// Namespace is where the records are kept.
+	Namespace string
+	// RetryPause is about how long a write that lost a race waits before it tries again. Set it before the first write.
+	RetryPause time.Duration
+
+	backend Backend
+	// owner is the name of the instance.
+	owner string
+	// writers lets one write to a record run at a time.
+	writers keymutex.KeyMutex
+
+	keyMutex  sync.Mutex
+	key       state.Key
+	keyStored bool
+
+	mutex    sync.RWMutex
+	stored   map[string]*stored
+	instance state.Instance
+	clusters map[fleet.ID]*state.Cluster
+	// inventory is replaced, never edited, so that a pass can keep it. It is nil when it has to be built again.
+	inventory map[fleet.ID]state.Entry
+	listeners []func(cluster fleet.ID, approved bool)
+}
+
+// stored is a record with what came of decoding it.
+type stored struct {
+	Record
+	// err is set if this binary must not use or rewrite the record.
+	err error
+	// shard holds the entries if this is a part of the inventory.
+	shard map[fleet.ID]state.Entry
+}
+
+// New returns a store that knows no record yet. Replace gives it those that the backend has.
+func New(backend Backend, instance, namespace string) *Store {
+	return &Store{
+		Namespace: namespace,
+		backend:   backend,
+		owner:     instance,
+		writers:   keymutex.NewHashed(64),
+		stored:    map[string]*stored{},
+		clusters:  map[fleet.ID]*state.Cluster{},
+	}
+}
+
+// Err reports a record that is newer than this binary, or damaged. Nothing may be written while there is one.
+func (s *Store) Err() error {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	for _, record := range s.stored {
+		if record.err != nil {
+			return record.err
+		}
+	}
+	return nil
+}
+
+// OnChange has listener called whenever a cluster's record changes, and told if it gained an approval.
+// The listener must not block.
+func (s *Store) OnChange(listener func(cluster fleet.ID, approved bool)) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.listeners = append(s.listeners, listener)
+}
+
+// Instance returns the instance's own record.
+func (s *Store) Instance() state.Instance {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	return s.instance
+}
+
+// Cluster returns one cluster's record, or nil.
+func (s *Store) Cluster(id fleet.ID) *state.Cluster {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	return s.clusters[id]
+}
+
+// Clusters returns every cluster's record.
+func (s *Store) Clusters() map[fleet.ID]*state.Cluster {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	return maps.Clone(s.clusters)
+}
+
+// Inventory returns the managed objects. The map must not be edited.
+func (s *Store) Inventory() map[fleet.ID]state.Entry {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.inventory == nil {
+		s.inventory = map[fleet.ID]state.Entry{}
+		for _, record := range s.stored {
+			maps.Copy(s.inventory, record.shard)
+		}
+	}
+	return s.inventory
+}
+
+// Approved reports whether a rollout of the cluster has been approved.
+func (s *Store) Approved(id fleet.ID, rollout string) bool {
+	record := s.lookUp(s.clusterName(id))
+	return record != nil && record.Annotations[approvalPrefix+rollout] != ""
+}
+
+// Approvals returns the sorted IDs of the approved rollouts, for each cluster that has any.
+func (s *Store) Approvals() map[fleet.ID][]string {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	approvals := map[fleet.ID][]string{}
+	for name, record := range s.stored {
+		rollouts := approvalsIn(record.Annotations)
+		if len(rollouts) == 0 {
+			continue
+		}
+		if id, isCluster := s.clusterOf(name); isCluster {
+			approvals[id] = rollouts
+		}
+	}
+	return approvals
+}
+
+func approvalsIn(annotations map[string]string) []string {
+	var rollouts []string
+	for key, note := range annotations {
+		rollout, isApproval := strings.CutPrefix(key, approvalPrefix)
+		if isApproval && note != "" {
+			rollouts = append(rollouts, rollout)
+		}
+	}
+	slices.Sort(rollouts)
+	return rollouts
+}
+
+// lookUp returns the record of that name, or nil.
+func (s *Store) lookUp(name string) *stored {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	return s.stored[name]
+}
