@@ -12,7 +12,8 @@ import (
 func object(t *testing.T, apiVersion, kind, spec string) *fleet.Object {
 	t.Helper()
 	var content map[string]any
-	if err := yaml.Unmarshal([]byte("{apiVersion: "+apiVersion+", kind: "+kind+", metadata: {name: a, namespace: ns}, spec: "+spec+"}"), &content); err != nil {
+	text := "{apiVersion: " + apiVersion + ", kind: " + kind + ", metadata: {name: a, namespace: ns}, spec: " + spec + "}"
+	if err := yaml.Unmarshal([]byte(text), &content); err != nil {
 		t.Fatal(err)
 	}
 	return fleet.NewObject(content)
@@ -32,7 +33,8 @@ func TestClusterAndReferences(t *testing.T) {
 		{object(t, "karpenter.sh/v1", "NodePool", "{clusterName: prod, config: [{name: chrony}]}"), fleet.ID{}, nil},
 	} {
 		if c.object.Cluster() != c.cluster || !slices.Equal(c.object.References(), c.references) {
-			t.Errorf("%s: got %v and %v, want %v and %v", c.object.ID, c.object.Cluster(), c.object.References(), c.cluster, c.references)
+			t.Errorf("%s: got %v and %v, want %v and %v",
+				c.object.ID, c.object.Cluster(), c.object.References(), c.cluster, c.references)
 		}
 	}
 }
@@ -44,7 +46,9 @@ func TestProvides(t *testing.T) {
 		{"bitnami.com/v1alpha1", "SealedSecret", "{}", "a"},
 		{"example.com/v1", "ExternalSecret", "{}", ""},
 	} {
-		if id, ok := object(t, c.apiVersion, c.kind, c.spec).Provides(); ok != (c.want != "") || ok && id != fleet.NewID("Secret", "ns", c.want) {
+		id, ok := object(t, c.apiVersion, c.kind, c.spec).Provides()
+		wrongSecret := ok && id != fleet.NewID("Secret", "ns", c.want)
+		if ok != (c.want != "") || wrongSecret {
 			t.Errorf("%s %s provides %v, want %q", c.apiVersion, c.kind, id, c.want)
 		}
 	}
@@ -52,7 +56,9 @@ func TestProvides(t *testing.T) {
 
 func TestProblemsSortErrorsFirstWithoutRepeats(t *testing.T) {
 	warning := fleet.Problem{Severity: fleet.Warning, Message: "doubtful"}
-	failure := fleet.Problem{Severity: fleet.Error, File: "a.yaml", Line: 3, Object: "NodePool/ns/a", Path: "spec.arch", Message: "wrong"}
+	failure := fleet.Problem{
+		Severity: fleet.Error, File: "a.yaml", Line: 3, Object: "NodePool/ns/a", Path: "spec.arch", Message: "wrong",
+	}
 	sorted := fleet.Problems{warning, failure, warning}.Sorted()
 	if !slices.Equal(sorted, fleet.Problems{failure, warning}) || sorted.Errors() != 1 {
 		t.Errorf("got %v", sorted)
@@ -63,7 +69,9 @@ func TestProblemsSortErrorsFirstWithoutRepeats(t *testing.T) {
 }
 
 func TestPatternMatchesWithinOnePart(t *testing.T) {
-	for pattern, want := range map[fleet.Pattern]bool{"NodePool/ns/prod-web": true, "*/*/prod-*": true, "NodePool/*": false, "NodePool/ns/prod": false} {
+	for pattern, want := range map[fleet.Pattern]bool{
+		"NodePool/ns/prod-web": true, "*/*/prod-*": true, "NodePool/*": false, "NodePool/ns/prod": false,
+	} {
 		if pattern.Matches("NodePool/ns/prod-web") != want {
 			t.Errorf("%s: want %t", pattern, want)
 		}

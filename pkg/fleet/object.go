@@ -117,7 +117,10 @@ func (o *Object) Provides() (ID, bool) {
 
 // Problem returns a problem located at one of the object's fields, or with an empty path at the object.
 func (o *Object) Problem(severity Severity, code, path, message string) Problem {
-	problem := Problem{Severity: severity, Code: code, Object: o.ID.String(), Path: path, File: o.File, Message: message}
+	problem := Problem{
+		Severity: severity, Code: code, Object: o.ID.String(), Path: path,
+		File: o.File, Message: message,
+	}
 	if o.Locate != nil {
 		problem.Line = o.Locate(path)
 	}

@@ -35,7 +35,8 @@ func (p Problem) Place() string {
 	if p.Line > 0 {
 		file = fmt.Sprintf("%s:%d", p.File, p.Line)
 	}
-	return strings.Join(slices.DeleteFunc([]string{file, p.Object, p.Path}, func(part string) bool { return part == "" }), " ")
+	parts := []string{file, p.Object, p.Path}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " ")
 }
 
 func (p Problem) Error() string {
@@ -63,8 +64,15 @@ func (problems Problems) Errors() int {
 func (problems Problems) Sorted() Problems {
 	sorted := append(Problems{}, problems...)
 	slices.SortFunc(sorted, func(a, b Problem) int {
-		return cmp.Or(cmp.Compare(a.Severity, b.Severity), cmp.Compare(a.Object, b.Object), cmp.Compare(a.Path, b.Path),
-			cmp.Compare(a.Code, b.Code), cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Message, b.Message))
+		return cmp.Or(
+			cmp.Compare(a.Severity, b.Severity),
+			cmp.Compare(a.Object, b.Object),
+			cmp.Compare(a.Path, b.Path),
+			cmp.Compare(a.Code, b.Code),
+			cmp.Compare(a.File, b.File),
+			cmp.Compare(a.Line, b.Line),
+			cmp.Compare(a.Message, b.Message),
+		)
 	})
 	return slices.Compact(sorted)
 }

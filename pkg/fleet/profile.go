@@ -128,10 +128,21 @@ func DefaultProfile() Profile {
 		APIVersion: "gitsync.hcp/v1",
 		Kind:       "Profile",
 		CRDs:       CRDPolicy{FeatureSet: "Default"},
-		Rollouts:   RolloutPolicy{Approval: "automatic", MaxConcurrentPools: 5, ProgressTimeout: metav1.Duration{Duration: time.Hour}},
-		InPlace: InPlacePolicy{Preflight: true, RefreshBootPayload: true, NoExecuteInterval: metav1.Duration{Duration: time.Minute}, Agent: AgentPolicy{
-			BatchSize: 10, Timeout: metav1.Duration{Duration: 10 * time.Minute}, Soak: metav1.Duration{Duration: time.Minute},
-		}},
+		Rollouts: RolloutPolicy{
+			Approval:           "automatic",
+			MaxConcurrentPools: 5,
+			ProgressTimeout:    metav1.Duration{Duration: time.Hour},
+		},
+		InPlace: InPlacePolicy{
+			Preflight:          true,
+			RefreshBootPayload: true,
+			NoExecuteInterval:  metav1.Duration{Duration: time.Minute},
+			Agent: AgentPolicy{
+				BatchSize: 10,
+				Timeout:   metav1.Duration{Duration: 10 * time.Minute},
+				Soak:      metav1.Duration{Duration: time.Minute},
+			},
+		},
 		Prune: PrunePolicy{Limit: 100},
 		Drift: DriftPolicy{Schedule: "*/10 * * * *", TimeZone: "UTC", Action: "correct"},
 	}

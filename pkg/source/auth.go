@@ -66,7 +66,8 @@ func (a Auth) sshMethod(endpoint *transport.Endpoint) (transport.AuthMethod, err
 	}
 	keys, err := ssh.NewPublicKeys(cmp.Or(endpoint.User, "git"), a.SSHKey, a.SSHKeyPassphrase)
 	if err != nil {
-		return nil, errors.New("the SSH key cannot be read; give a private key, and set GITSYNC_SSH_KEY_PASSPHRASE if it has a passphrase")
+		return nil, errors.New("the SSH key cannot be read; " +
+			"give a private key, and set GITSYNC_SSH_KEY_PASSPHRASE if it has a passphrase")
 	}
 	var files []string
 	if a.KnownHosts != "" {
@@ -78,7 +79,8 @@ func (a Auth) sshMethod(endpoint *transport.Endpoint) (transport.AuthMethod, err
 	}
 	keys.HostKeyCallback = known.HostKeyCallback()
 	// Without this a server with several keys may offer one that is not the pinned one.
-	keys.HostKeyAlgorithms = known.HostKeyAlgorithms(net.JoinHostPort(endpoint.Host, strconv.Itoa(cmp.Or(endpoint.Port, 22))))
+	address := net.JoinHostPort(endpoint.Host, strconv.Itoa(cmp.Or(endpoint.Port, 22)))
+	keys.HostKeyAlgorithms = known.HostKeyAlgorithms(address)
 	return keys, nil
 }
 
@@ -91,7 +93,8 @@ func explainTransport(location string, err error) error {
 	case errors.Is(err, context.Canceled):
 		return err
 	case errors.Is(err, transport.ErrAuthenticationRequired), errors.Is(err, transport.ErrAuthorizationFailed):
-		return fmt.Errorf("%s refused the credentials; set --git-token-file or GITSYNC_GIT_TOKEN to a token that can read it", location)
+		return fmt.Errorf("%s refused the credentials; "+
+			"set --git-token-file or GITSYNC_GIT_TOKEN to a token that can read it", location)
 	case errors.Is(err, transport.ErrRepositoryNotFound):
 		return fmt.Errorf("%s was not found; check the URL, and that the credentials can see the repository", location)
 	case errors.Is(err, transport.ErrEmptyRemoteRepository):
@@ -101,7 +104,8 @@ func explainTransport(location string, err error) error {
 	case strings.Contains(text, "knownhosts:"):
 		return fmt.Errorf("%s: %w; check the server's host key and put it in the --known-hosts file", location, err)
 	case strings.Contains(text, "unable to authenticate"):
-		return fmt.Errorf("%s refused the SSH key; add its public half to the server, or set --ssh-key-file to another", location)
+		return fmt.Errorf("%s refused the SSH key; "+
+			"add its public half to the server, or set --ssh-key-file to another", location)
 	}
 	return fmt.Errorf("fetching %s: %w; check the URL and the network", location, err)
 }
@@ -111,7 +115,8 @@ func explainTransport(location string, err error) error {
 const idleScheme = "gitsync-idle"
 
 func init() {
-	proxy.RegisterDialerType(idleScheme, func(*url.URL, proxy.Dialer) (proxy.Dialer, error) { return idleDialer{}, nil })
+	newDialer := func(*url.URL, proxy.Dialer) (proxy.Dialer, error) { return idleDialer{}, nil }
+	proxy.RegisterDialerType(idleScheme, newDialer)
 }
 
 type idleDialer struct{}

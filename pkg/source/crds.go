@@ -53,12 +53,15 @@ func (r *Repository) loadCRDs(l *loader, snapshot *fleet.Snapshot, untrusted boo
 	case source.Path != "":
 		at := path.Join(r.base, source.Path)
 		var top *entry
-		if top, err = l.top.find(at); top != nil && source == r.crds.source && top.sameAs(r.crds.hash) {
-			crds, hash = r.crds.crds, top.hash
+		top, err = l.top.find(at)
+		unchanged := top != nil && source == r.crds.source && top.sameAs(r.crds.hash)
+		if unchanged {
+			crds = r.crds.crds
 		} else if err == nil {
-			if crds, err = collectCRDs(l, top, at); top != nil {
-				hash = top.hash
-			}
+			crds, err = collectCRDs(l, top, at)
+		}
+		if top != nil {
+			hash = top.hash
 		}
 	case source == r.crds.source:
 		crds = r.crds.crds // The ref is pinned.
@@ -67,8 +70,10 @@ func (r *Repository) loadCRDs(l *loader, snapshot *fleet.Snapshot, untrusted boo
 	default:
 		return nil
 	}
+	repositoryDamaged := errors.Is(err, errDamaged) && source.Path != ""
+	interrupted := err != nil && l.ctx.Err() != nil
 	switch {
-	case errors.Is(err, errDamaged) && source.Path != "", err != nil && l.ctx.Err() != nil:
+	case repositoryDamaged, interrupted:
 		return err
 	case err != nil:
 		snapshot.Problems = append(snapshot.Problems, fleet.Problem{Severity: fleet.Error, Code: code.CRDSourceInvalid,
@@ -79,14 +84,28 @@ func (r *Repository) loadCRDs(l *loader, snapshot *fleet.Snapshot, untrusted boo
 	return nil
 }
 
+// mayShareCredentials reports whether gitsync's own credentials may be used for a URL that the profile names.
+// The repository must not be able to send gitsync's token elsewhere; an SSH key is never sent.
+func (r *Repository) mayShareCredentials(url string) bool {
+	other, err := transport.NewEndpoint(url)
+	switch {
+	case err != nil:
+		return false
+	case other.Protocol == "ssh":
+		return true
+	case r.remote == nil:
+		return false
+	}
+	own := r.remote.endpoint
+	return other.Protocol == own.Protocol && other.Host == own.Host && other.Port == own.Port
+}
+
 func (r *Repository) fetchCRDs(l *loader, source fleet.GitSource) ([]*fleet.CRD, error) {
 	options := Options{Location: source.URL, CacheDir: r.options.CacheDir, Auth: Auth{CA: r.options.Auth.CA}}
 	if !isRemote(source.URL) && r.remote != nil {
 		return nil, errors.New("a remote repository cannot name a local path; give an https:// or ssh:// URL")
 	}
-	// The repository must not be able to send gitsync's token elsewhere.
-	if other, err := transport.NewEndpoint(source.URL); err == nil && (other.Protocol == "ssh" || r.remote != nil &&
-		other.Protocol == r.remote.endpoint.Protocol && other.Host == r.remote.endpoint.Host && other.Port == r.remote.endpoint.Port) {
+	if r.mayShareCredentials(source.URL) {
 		options.Auth = r.options.Auth
 	}
 	other, err := Open(options)
@@ -106,11 +125,12 @@ func (r *Repository) fetchCRDs(l *loader, source fleet.GitSource) ([]*fleet.CRD,
 			return nil, err
 		}
 		if other.Branch(source.Ref) != "" {
-			return nil, fmt.Errorf("%q is a branch, so the CRDs could change without a commit here; pin a tag or a commit", source.Ref)
+			return nil, fmt.Errorf("%q is a branch, so the CRDs could change without a commit here; "+
+				"pin a tag or a commit", source.Ref)
 		}
 	}
 	var crds []*fleet.CRD
-	err = other.healing(l.ctx, func() error {
+	err = other.retryIfDamaged(l.ctx, func() error {
 		head, err := other.git.commit(plumbing.NewHash(commit))
 		if err != nil {
 			return err
@@ -180,7 +200,9 @@ func appendCRDs(crds []*fleet.CRD, file string, text []byte) ([]*fleet.CRD, erro
 					continue
 				}
 				crd := &fleet.CRD{
-					Name: tree.String(item, "metadata", "name"), File: file, Digest: fmt.Sprintf("%.12x", sha256.Sum256(raw)),
+					Name:   tree.String(item, "metadata", "name"),
+					File:   file,
+					Digest: fmt.Sprintf("%.12x", sha256.Sum256(raw)),
 					Decode: func() (map[string]any, error) { return withoutServerFields(tree.Object(item)), nil },
 				}
 				if abridged {

@@ -47,7 +47,8 @@ func wantCRDs(t *testing.T, snapshot *fleet.Snapshot, names ...string) {
 
 func TestCRDSourcesInTheRepository(t *testing.T) {
 	item := func(text string) string { return "- " + strings.ReplaceAll(text, "\n", "\n  ") + "\n" }
-	render := secret("operator", password) + "---\n" + crd("a") + "--- # next\n" + configMap("c", "CustomResourceDefinition") + "---\n" + crd("b")
+	render := secret("operator", password) + "---\n" + crd("a") + "--- # next\n" +
+		configMap("c", "CustomResourceDefinition") + "---\n" + crd("b")
 	for name, content := range map[string]files{
 		"render output": {"clusters/crds": render},
 		"with CRLF":     {"clusters/crds": "\ufeff" + strings.ReplaceAll(render, "\n", "\r\n")},
@@ -56,14 +57,17 @@ func TestCRDSourcesInTheRepository(t *testing.T) {
 		"raw files":     {"clusters/crds/a.yaml": "---\n" + crd("a"), "clusters/crds/aws/b.yml": crd("b"), "clusters/crds/LICENSE": crd("c")},
 	} {
 		t.Run(name, func(t *testing.T) {
-			content[source.ProfileFile], content["clusters/a.yaml"] = withCRDs("{path: clusters/crds}"), configMap("a", "x")
+			content[source.ProfileFile] = withCRDs("{path: clusters/crds}")
+			content["clusters/a.yaml"] = configMap("a", "x")
 			snapshot := readFiles(t, content)
 			wantObjects(t, snapshot, "a")
 			wantCRDs(t, snapshot, "a", "b")
 		})
 	}
 	for text, says := range map[string]string{pool("web"): "holds no CRD", "\t" + crd("a"): "crds.yaml: "} {
-		wantProblem(t, readFiles(t, files{source.ProfileFile: withCRDs("{path: crds.yaml}"), "crds.yaml": text, "clusters/a.yaml": pool("web")}), code.CRDSourceInvalid, says)
+		wantProblem(t, readFiles(t, files{
+			source.ProfileFile: withCRDs("{path: crds.yaml}"), "crds.yaml": text, "clusters/a.yaml": pool("web"),
+		}), code.CRDSourceInvalid, says)
 	}
 }
 

@@ -37,6 +37,13 @@ func normalizeData(object *fleet.Object) fleet.Problems {
 	fault := func(problem string, path tree.Path, format string, arguments ...any) {
 		faults = append(faults, object.Problem(fleet.Error, problem, path.String(), fmt.Sprintf(format, arguments...)))
 	}
+	// faultOnLine locates a fault by its line alone, for a key that must not be shown: it may be part of a value.
+	faultOnLine := func(problem, shownPath string, path tree.Path, message string) {
+		faults = append(faults, fleet.Problem{
+			Severity: fleet.Error, Code: problem, Object: object.ID.String(), Path: shownPath,
+			File: object.File, Line: object.Locate(path.String()), Message: message,
+		})
+	}
 	content, isSecret := object.Content, object.ID.Kind == hypershift.Secret
 	known := configMapFields
 	if isSecret {
@@ -50,9 +57,8 @@ func normalizeData(object *fleet.Object) fleet.Problems {
 		_, isBool := content[key].(bool)
 		switch remedy := suggest.Remedy(key, known); {
 		case !slices.Contains(known, key) && isSecret && !strings.Contains(remedy, "mean"):
-			// A stray key in a Secret may be a piece of a value.
-			faults = append(faults, fleet.Problem{Severity: fleet.Error, Code: code.UnknownField, Object: object.ID.String(), File: object.File,
-				Line: object.Locate(tree.Path{key}.String()), Message: "the field on this line is unknown; indent it under data or stringData, or remove it"})
+			faultOnLine(code.UnknownField, "", tree.Path{key},
+				"the field on this line is unknown; indent it under data or stringData, or remove it")
 		case !slices.Contains(known, key):
 			fault(code.UnknownField, tree.Path{key}, "unknown field %q; %s", key, remedy)
 		case key == "type" && !isString:
@@ -80,15 +86,17 @@ func normalizeData(object *fleet.Object) fleet.Problems {
 			value, isString := entries[key].(string)
 			path := tree.Path{section, key}
 			if len(validation.IsConfigMapKey(key)) > 0 {
-				faults = append(faults, fleet.Problem{Severity: fleet.Error, Code: code.InvalidField, Object: object.ID.String(), Path: section,
-					File: object.File, Line: object.Locate(path.String()), Message: "the key on this line is not valid; use letters, digits, dots, dashes and underscores"})
+				faultOnLine(code.InvalidField, section, path,
+					"the key on this line is not valid; use letters, digits, dots, dashes and underscores")
 				continue
 			}
 			if !isString {
 				fault(code.InvalidField, path, "the value is not a string; put it in quotes, or start a block with |")
 				continue
 			}
-			if (isSecret && section == "data" || section == "binaryData") && !hypershift.IsCiphertext(value) {
+			isSecretData := isSecret && section == "data"
+			writtenInBase64 := isSecretData || section == "binaryData"
+			if writtenInBase64 && !hypershift.IsCiphertext(value) {
 				decoded, err := base64.StdEncoding.DecodeString(value)
 				if err != nil {
 					fault(code.InvalidField, path, "the value is not base64; encode it, or move it to stringData")
@@ -97,7 +105,8 @@ func normalizeData(object *fleet.Object) fleet.Problems {
 				value = string(decoded)
 			}
 			object.Encrypted = object.Encrypted || hypershift.IsCiphertext(value)
-			if size += len(value); isSecret || section == "binaryData" {
+			size += len(value)
+			if isSecret || section == "binaryData" {
 				value = base64.StdEncoding.EncodeToString([]byte(value))
 			}
 			kept[key] = value
@@ -116,10 +125,12 @@ func normalizeData(object *fleet.Object) fleet.Problems {
 	secretType := tree.String(normalized, "type")
 	for _, key := range keysOfType[secretType] {
 		if value, present := hypershift.Value(normalized, key); !present {
-			fault(code.MissingKey, tree.Path{"data"}, "a Secret of type %s needs the key %q, and has %q; rename or add it",
+			fault(code.MissingKey, tree.Path{"data"},
+				"a Secret of type %s needs the key %q, and has %q; rename or add it",
 				secretType, key, tree.Keys(tree.Object(normalized, "data")))
 		} else if key == hypershift.PullSecretKey && !object.Encrypted && !json.Valid([]byte(value)) {
-			fault(code.InvalidContent, tree.Path{"data", key}, `the value is not JSON; write {"auths": {...}} as in ~/.docker/config.json`)
+			fault(code.InvalidContent, tree.Path{"data", key},
+				`the value is not JSON; write {"auths": {...}} as in ~/.docker/config.json`)
 		}
 	}
 	return faults

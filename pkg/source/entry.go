@@ -45,7 +45,8 @@ func sortEntries(entries []*entry) []*entry {
 }
 
 func findEntry(entries []*entry, name string) *entry {
-	if i, found := slices.BinarySearchFunc(entries, name, func(e *entry, name string) int { return strings.Compare(e.name, name) }); found {
+	byName := func(e *entry, name string) int { return strings.Compare(e.name, name) }
+	if i, found := slices.BinarySearchFunc(entries, name, byName); found {
 		return entries[i]
 	}
 	return nil
@@ -91,13 +92,16 @@ func workingTree(top string, repository *gitStore) *entry {
 			var entries []*entry
 			for _, item := range items {
 				child := path.Join(relative, item.Name())
-				ignored := len(ignores) > 0 && gitignore.NewMatcher(ignores).Match(strings.Split(child, "/"), item.IsDir()) && !tracked()[child]
+				matchesIgnore := len(ignores) > 0 &&
+					gitignore.NewMatcher(ignores).Match(strings.Split(child, "/"), item.IsDir())
+				ignored := matchesIgnore && !tracked()[child]
 				switch {
 				case ignored || item.Name() == ".git":
 				case item.IsDir():
 					entries = append(entries, visit(child, ignores))
 				case item.Type().IsRegular():
-					entries = append(entries, &entry{name: item.Name(), read: func() ([]byte, error) { return readBounded(filepath.Join(top, child)) }})
+					read := func() ([]byte, error) { return readBounded(filepath.Join(top, child)) }
+					entries = append(entries, &entry{name: item.Name(), read: read})
 				default:
 					entries = append(entries, &entry{name: item.Name(), kind: link})
 				}
@@ -119,7 +123,8 @@ func readIgnores(onDisk, relative string) []gitignore.Pattern {
 	}
 	var patterns []gitignore.Pattern
 	for line := range strings.Lines(string(text)) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+		line = strings.TrimSpace(line)
+		if line != "" && line[0] != '#' {
 			patterns = append(patterns, gitignore.ParsePattern(line, domain))
 		}
 	}

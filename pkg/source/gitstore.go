@@ -50,7 +50,8 @@ func openLocal(location string) (store *gitStore, workingTree, relative string, 
 		if at := strings.LastIndexByte(location, '@'); at >= 0 {
 			location = "..." + location[at:] // A mistyped URL may hold a credential.
 		}
-		return nil, "", "", fmt.Errorf("the repository %s is no directory here; give a directory, or an https:// or ssh:// URL", location)
+		return nil, "", "", fmt.Errorf("the repository %s is no directory here; "+
+			"give a directory, or an https:// or ssh:// URL", location)
 	}
 	if location, err = filepath.Abs(location); err == nil {
 		location, err = filepath.EvalSymlinks(location)
@@ -111,8 +112,9 @@ func openStorage(location string) (*filesystem.Storage, error) {
 		files = dotgit.NewRepositoryFilesystem(files, osfs.New(common))
 	}
 	// The default storage reopens a pack for every object and caches 96 MiB.
-	storage := filesystem.NewStorageWithOptions(files, cache.NewObjectLRU(4*cache.MiByte),
-		filesystem.Options{MaxOpenDescriptors: 8, LargeObjectThreshold: yamldoc.MaxFileSize, AlternatesFS: osfs.New("/")})
+	storage := filesystem.NewStorageWithOptions(files, cache.NewObjectLRU(4*cache.MiByte), filesystem.Options{
+		MaxOpenDescriptors: 8, LargeObjectThreshold: yamldoc.MaxFileSize, AlternatesFS: osfs.New("/"),
+	})
 	config, err := storage.Config()
 	if err == nil {
 		_, err = files.Stat("HEAD")
@@ -120,7 +122,8 @@ func openStorage(location string) (*filesystem.Storage, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: opening %s: %w", errDamaged, location, err)
 	}
-	if extensions := config.Raw.Section("extensions"); extensions.Option("objectformat") == "sha256" || extensions.Option("refstorage") == "reftable" {
+	extensions := config.Raw.Section("extensions")
+	if extensions.Option("objectformat") == "sha256" || extensions.Option("refstorage") == "reftable" {
 		return nil, fmt.Errorf("%w; %s must use SHA-1 and ref files", errFormat, location)
 	}
 	return storage, nil
@@ -136,7 +139,7 @@ func (s *gitStore) close() {
 	s.repository, s.storage = nil, nil
 }
 
-// splitRevision parts main~2 into main and ~2.
+// splitRevision splits a revision such as main~2 into the name main and the ancestry ~2.
 func splitRevision(revision string) (name, ancestry string) {
 	if i := strings.IndexAny(revision, "~^"); i >= 0 {
 		return revision[:i], revision[i:]
@@ -147,15 +150,16 @@ func splitRevision(revision string) (name, ancestry string) {
 // findRef returns the ref that Git would take a name for, or nil.
 func findRef(repository *git.Repository, name string) *plumbing.Reference {
 	for _, rule := range plumbing.RefRevParseRules {
-		if ref, err := repository.Reference(plumbing.ReferenceName(fmt.Sprintf(rule, name)), true); err == nil && !ref.Hash().IsZero() {
+		ref, err := repository.Reference(plumbing.ReferenceName(fmt.Sprintf(rule, name)), true)
+		if err == nil && !ref.Hash().IsZero() {
 			return ref
 		}
 	}
 	return nil
 }
 
-// resolveRevision leaves only the ancestry to go-git, which would take the tag 2024 for the
-// start of a hash, and HEAD@{1} for HEAD.
+// resolveRevision looks the name up itself, and has go-git follow only the ~ and ^ after it.
+// Given the name, go-git would take the tag 2024 for the start of a hash, and HEAD@{1} for HEAD.
 func resolveRevision(repository *git.Repository, revision string) (*plumbing.Hash, error) {
 	name, ancestry := splitRevision(revision)
 	if ref := findRef(repository, name); ref != nil && !plumbing.IsHash(name) {
@@ -187,9 +191,11 @@ func (s *gitStore) resolve(revision string) (plumbing.Hash, error) {
 	case errors.Is(err, errDamaged), errors.Is(err, errFormat):
 		return plumbing.ZeroHash, err
 	case empty:
-		return plumbing.ZeroHash, fmt.Errorf("%w on the current branch of %s; commit the manifests, or name a branch", ErrNoCommits, s.location)
+		return plumbing.ZeroHash, fmt.Errorf("%w on the current branch of %s; commit the manifests, or name a branch",
+			ErrNoCommits, s.location)
 	}
-	return plumbing.ZeroHash, fmt.Errorf("the repository has no revision %q; name a branch, tag or commit that exists (a shallow clone may lack it)", revision)
+	return plumbing.ZeroHash, fmt.Errorf("the repository has no revision %q; "+
+		"name a branch, tag or commit that exists (a shallow clone may lack it)", revision)
 }
 
 func (s *gitStore) branch(revision string) (found plumbing.ReferenceName) {
@@ -214,7 +220,8 @@ func damaged(hash plumbing.Hash, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%w (%.12s: %w); fetch or clone the repository again, with its whole history", errDamaged, hash, err)
+	return fmt.Errorf("%w (%.12s: %w); fetch or clone the repository again, with its whole history",
+		errDamaged, hash, err)
 }
 
 func (s *gitStore) top(commit *object.Commit) *entry {
@@ -282,7 +289,8 @@ func (s *gitStore) read(hash plumbing.Hash) (text []byte, err error) {
 	return text, err
 }
 
-// trackedPaths returns the files in the index and their directories. If the index cannot be read, none count as tracked.
+// trackedPaths returns the files in the index and their directories.
+// If the index cannot be read, none count as tracked.
 func (s *gitStore) trackedPaths() map[string]bool {
 	tracked := map[string]bool{}
 	_ = s.use(func(repository *git.Repository) error {

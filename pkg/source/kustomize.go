@@ -120,7 +120,8 @@ func lineOfGenerator(text []byte, kind, name string) func(tree.Path) int {
 		best, bestLength := 1, 0
 		for _, document := range documents {
 			for i, generator := range tree.List(document.Value, field) {
-				if original := tree.String(generator, "name"); strings.Contains(name, original) && len(original) > bestLength {
+				original := tree.String(generator, "name")
+				if strings.Contains(name, original) && len(original) > bestLength {
 					best, bestLength = yamldoc.Line(text, document.Index, tree.Path{field}.Item(i)), len(original)
 				}
 			}
@@ -140,30 +141,36 @@ func (f *buildFS) explain(err error) *unit {
 		text := f.read[file].plain
 		if !f.manifests[file] && !isKustomization(path.Base(file)) {
 			// A generator's input, which may be a secret line by line.
-			secrets = append(secrets, strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '=' })...)
+			isSeparator := func(r rune) bool { return r == '\n' || r == '=' }
+			secrets = append(secrets, strings.FieldsFunc(string(text), isSeparator)...)
 		}
 		documents, _ := yamldoc.Parse(text)
 		for _, document := range documents {
 			secrets = secretValues(secrets, document.Value, false)
 		}
 	}
-	return unreadableUnit(f.root, f.kustomization, code.KustomizeFailed, 0,
-		fmt.Sprintf("kustomize failed: %s; run kustomize build %s for its full message", redact(err.Error(), secrets), f.root))
+	message := fmt.Sprintf("kustomize failed: %s; run kustomize build %s for its full message",
+		redact(err.Error(), secrets), f.root)
+	return unreadableUnit(f.root, f.kustomization, code.KustomizeFailed, 0, message)
 }
 
-// secretValues collects every scalar that may be secret: data, generator literals, annotations and patch values.
+// keysAboveSecrets are the keys of a manifest or a kustomization below which any value may be secret.
+var keysAboveSecrets = []string{"data", "stringData", "literals", "annotations", "value", "patch"}
+
+// secretValues collects every scalar that may be secret. inside says that the node is below one of keysAboveSecrets.
 func secretValues(values []string, node any, inside bool) []string {
 	switch node := node.(type) {
 	case tree.Map:
 		for key, value := range node {
-			values = secretValues(values, value, inside || slices.Contains([]string{"data", "stringData", "literals", "annotations", "value", "patch"}, key))
+			values = secretValues(values, value, inside || slices.Contains(keysAboveSecrets, key))
 		}
 	case []any:
 		for _, item := range node {
 			values = secretValues(values, item, inside)
 		}
 	default:
-		if text := fmt.Sprint(node); inside {
+		if inside {
+			text := fmt.Sprint(node)
 			_, afterKey, _ := strings.Cut(text, "=")
 			values = append(values, text, afterKey)
 		}
@@ -191,9 +198,11 @@ func redact(message string, secrets []string) string {
 	message = quotedConfig.ReplaceAllString(message, ": ")
 	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
 	for _, secret := range secrets {
-		if secret = strings.TrimSpace(secret); len(secret) >= 4 {
+		secret = strings.TrimSpace(secret)
+		if len(secret) >= 4 {
 			quoted := strconv.Quote(secret)
-			for _, form := range []string{secret, quoted[1 : len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(secret))} {
+			escaped := quoted[1 : len(quoted)-1]
+			for _, form := range []string{secret, escaped, base64.StdEncoding.EncodeToString([]byte(secret))} {
 				message = strings.ReplaceAll(message, form, "(hidden)")
 			}
 		}

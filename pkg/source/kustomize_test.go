@@ -46,12 +46,16 @@ secretGenerator:
   literals: [key=value]
 `})
 	wantObjects(t, snapshot, "other", "prod-db", "pull-55ff4k8ggt", "web")
-	web, db, pull := find(t, snapshot, "NodePool", "web"), find(t, snapshot, "NodePool", "prod-db"), find(t, snapshot, "Secret", "pull-55ff4k8ggt")
-	wantEqual(t, "metadata", tree.Map{"name": "web", "namespace": "clusters", "labels": tree.Map{"team": "a"}}, web.Content["metadata"])
+	web, db := find(t, snapshot, "NodePool", "web"), find(t, snapshot, "NodePool", "prod-db")
+	pull := find(t, snapshot, "Secret", "pull-55ff4k8ggt")
+	wantEqual(t, "metadata", tree.Map{"name": "web", "namespace": "clusters", "labels": tree.Map{"team": "a"}},
+		web.Content["metadata"])
 	wantEqual(t, "replicas", int64(5), tree.Int(web.Content, "spec", "replicas"))
-	wantEqual(t, "input", encode("ssh-ed25519 AAAA\r\n"), tree.String(find(t, snapshot, "Secret", "other").Content, "data", "key"))
+	wantEqual(t, "input", encode("ssh-ed25519 AAAA\r\n"),
+		tree.String(find(t, snapshot, "Secret", "other").Content, "data", "key"))
 	wantEqual(t, "places", []any{"base/pools.yaml", 17, "base/pools.yaml", 8, kustomization, 22},
-		[]any{web.File, web.Locate("spec.replicas"), db.File, db.Locate("spec.replicas"), pull.File, pull.Locate("data[key]")})
+		[]any{web.File, web.Locate("spec.replicas"), db.File, db.Locate("spec.replicas"),
+			pull.File, pull.Locate("data[key]")})
 }
 
 func TestOverlaysMayShareAnObjectIfTheyAgree(t *testing.T) {
@@ -140,18 +144,23 @@ func TestFailedBuildsNameTheCauseAndNoSecret(t *testing.T) {
 		{"literal with quotes", `secretGenerator: [{name: a, literals: ['a"b]` + password + `']}]`, "", failed, "literal"},
 		{"literal as a map", "secretGenerator: [{name: a, literals: [{a: " + password + "}]}]", "", failed, "literals"},
 		{"literal as a file", "secretGenerator: [{name: a, files: ['a=" + password + "=']}]", "", failed, "file"},
-		{"repeated literal", "secretGenerator: [{name: a, literals: [a=" + password + ", a=" + password + "]}]", "", failed, "repeats"},
+		{"repeated literal", "secretGenerator: [{name: a, literals: [a=" + password + ", a=" + password + "]}]",
+			"", failed, "repeats"},
 		{"env file that is not UTF-8", "secretGenerator: [{name: a, envs: [a.yaml]}]", "a=\xff" + password, failed, "env"},
 		{"patch without a target", "patchesStrategicMerge: [a.yaml]", pull, failed, "no matches"},
 		{"broken inline patch", "patchesStrategicMerge: ['{stringData: {a: " + password + "']", "", failed, "does not parse"},
-		{"inline patch without a name", listed + "patches: [{patch: 'stringData: {a: " + password + "}'}]", pull, failed, "patch"},
-		{"JSON patch", listed + "patches: [{target: {name: pull}, patch: '- {op: add, path: /a/b, value: " + password + "}'}]", pull, failed, "missing path"},
+		{"inline patch without a name", listed + "patches: [{patch: 'stringData: {a: " + password + "}'}]",
+			pull, failed, "patch"},
+		{"JSON patch", listed + "patches: [{target: {name: pull}, patch: '- {op: add, path: /a/b, value: " + password + "}'}]",
+			pull, failed, "missing path"},
 		{"inline generator", `generators: ["{apiVersion: builtin, kind: SecretGenerator, metadata: {name: a}, literals: [` + password + `]}"]`, "", failed, ""},
 		{"replacement", listed + "replacements: [{source: {name: pull, fieldPath: stringData.key, options: {delimiter: x, index: 9}}, targets: [{select: {name: pull}}]}]",
 			pull, failed, "out of bounds"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			snapshot := readFiles(t, files{kustomization: c.kustomization, "clusters/a/a.yaml": c.file, "clusters/b/b.yaml": configMap("b", "x")})
+			snapshot := readFiles(t, files{
+				kustomization: c.kustomization, "clusters/a/a.yaml": c.file, "clusters/b/b.yaml": configMap("b", "x"),
+			})
 			wantProblem(t, snapshot, c.code, c.says)
 			wantEqual(t, "unreadable", []string{"clusters/a"}, snapshot.Unreadable)
 			find(t, snapshot, "ConfigMap", "b")

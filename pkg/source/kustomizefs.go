@@ -40,6 +40,7 @@ type buildFS struct {
 	loader              *loader
 	root, kustomization string
 
+	// outside holds what the build looked at beyond its root, so that a change there builds the root again.
 	outside map[string]fingerprint
 	// manifests are the files that a kustomization lists as YAML, rather than as a generator's input.
 	manifests               map[string]bool
@@ -90,7 +91,8 @@ func (f *buildFS) ReadFile(absolute string) ([]byte, error) {
 	case found == nil || found.kind == directory:
 		return nil, notFound(file)
 	case found.kind == link:
-		return nil, f.refuse(file, code.UnreadableFile, 0, "symbolic links and submodules are not followed; commit the file itself")
+		return nil, f.refuse(file, code.UnreadableFile, 0,
+			"symbolic links and submodules are not followed; commit the file itself")
 	}
 	original, err := f.loader.read(found)
 	if errors.Is(err, errTooLarge) {
@@ -104,7 +106,9 @@ func (f *buildFS) ReadFile(absolute string) ([]byte, error) {
 		return nil, f.refuse(file, code.DecryptionFailed, 0, err.Error())
 	}
 	f.read[file] = readFile{original, plain, decrypted}
-	f.decryptedGeneratorInput = f.decryptedGeneratorInput || decrypted && !f.manifests[file]
+	if decrypted && !f.manifests[file] {
+		f.decryptedGeneratorInput = true
+	}
 
 	if isKustomization(found.name) {
 		return f.vetKustomization(file, yamldoc.Normalize(plain))
@@ -124,7 +128,8 @@ func (f *buildFS) vetKustomization(file string, text []byte) ([]byte, error) {
 	if documents, fault := yamldoc.Parse(text); fault != nil {
 		return nil, f.refuse(file, fault.Code, fault.Line, fault.Message)
 	} else if len(documents) != 1 {
-		return nil, f.refuse(file, code.KustomizeFailed, 0, "a kustomization must be one YAML document; write resources: [] if it is meant to be empty")
+		return nil, f.refuse(file, code.KustomizeFailed, 0,
+			"a kustomization must be one YAML document; write resources: [] if it is meant to be empty")
 	}
 	// Decoding as kustomize does leaves no spelling that it accepts and this misses.
 	var k types.Kustomization
@@ -146,7 +151,8 @@ func (f *buildFS) vetKustomization(file string, text []byte) ([]byte, error) {
 		"resources": k.Resources, "components": k.Components, "crds": k.Crds, "configurations": k.Configurations,
 		"generators": k.Generators, "transformers": k.Transformers, "validators": k.Validators,
 	}
-	for _, patch := range slices.Concat(k.Patches, k.PatchesJson6902) { //nolint:staticcheck // Real repositories use the deprecated fields.
+	//nolint:staticcheck // Real repositories use the deprecated fields.
+	for _, patch := range slices.Concat(k.Patches, k.PatchesJson6902) {
 		manifests["patches"] = append(manifests["patches"], patch.Path, patch.Patch)
 	}
 	for _, patch := range k.PatchesStrategicMerge { //nolint:staticcheck // As above.
@@ -156,10 +162,12 @@ func (f *buildFS) vetKustomization(file string, text []byte) ([]byte, error) {
 		manifests["replacements"] = append(manifests["replacements"], replacement.Path)
 	}
 	for _, generator := range k.SecretGenerator {
-		manifests["secretGenerator"] = slices.Concat(manifests["secretGenerator"], generator.FileSources, generator.EnvSources)
+		inputs := slices.Concat(generator.FileSources, generator.EnvSources)
+		manifests["secretGenerator"] = append(manifests["secretGenerator"], inputs...)
 	}
 	for _, generator := range k.ConfigMapGenerator {
-		manifests["configMapGenerator"] = slices.Concat(manifests["configMapGenerator"], generator.FileSources, generator.EnvSources)
+		inputs := slices.Concat(generator.FileSources, generator.EnvSources)
+		manifests["configMapGenerator"] = append(manifests["configMapGenerator"], inputs...)
 	}
 	for _, field := range slices.Sorted(maps.Keys(manifests)) {
 		for _, reference := range manifests[field] {
@@ -176,16 +184,22 @@ func (f *buildFS) vetKustomization(file string, text []byte) ([]byte, error) {
 	if err := sigsyaml.Unmarshal(text, &fields); err != nil {
 		return nil, err
 	}
-	return sigsyaml.Marshal(tree.With(fields, append(tree.List(fields, "buildMetadata"), types.OriginAnnotations), "buildMetadata"))
+	buildMetadata := append(tree.List(fields, "buildMetadata"), types.OriginAnnotations)
+	return sigsyaml.Marshal(tree.With(fields, buildMetadata, "buildMetadata"))
 }
 
 const notFetched = "remote bases and URLs are not fetched; commit a copy to this repository"
 
 // vetReference checks one path, or inline document, of a kustomization. It returns the fault, or "".
 func (f *buildFS) vetReference(directoryPath, field, reference string) string {
-	isPlugin, isInput := field == "generators" || field == "transformers" || field == "validators", strings.HasSuffix(field, "Generator")
+	isPlugin := field == "generators" || field == "transformers" || field == "validators"
+	isInput := strings.HasSuffix(field, "Generator")
+	remote := remotePath
+	if isInput {
+		remote = remoteInput
+	}
 	// This comes first, since kustomize tries as a path whatever fails as an inline document.
-	if isInput && remoteInput.MatchString(reference) || !isInput && remotePath.MatchString(reference) {
+	if remote.MatchString(reference) {
 		return notFetched
 	}
 	if isInput || reference == "" {
@@ -196,7 +210,8 @@ func (f *buildFS) vetReference(directoryPath, field, reference string) string {
 		return "in the inline document, " + fault.Message
 	}
 	inline := len(documents) > 0 && tree.String(documents[0].Value) == ""
-	if !inline || !isPlugin && !strings.HasPrefix(field, "patches") {
+	mayBeInline := isPlugin || strings.HasPrefix(field, "patches")
+	if !inline || !mayBeInline {
 		found, file := f.find(path.Join(mountPoint, directoryPath, reference))
 		switch {
 		case found == nil && strings.ContainsAny(reference, "\n:="):
@@ -204,18 +219,24 @@ func (f *buildFS) vetReference(directoryPath, field, reference string) string {
 		case found == nil || path.IsAbs(reference):
 			return fmt.Sprintf("%.80q is not in the repository; correct the path, or commit the file", reference)
 		}
-		if f.manifests[file] = true; !isPlugin {
+		f.manifests[file] = true
+		if !isPlugin {
 			return ""
 		}
 		// What a directory builds cannot be vetted beforehand.
 		text, err := f.ReadFile(path.Join(mountPoint, file))
-		if documents, fault = yamldoc.Parse(text); err != nil || fault != nil {
-			return fmt.Sprintf("%q is not a YAML file; list each built-in configuration's file, not a directory", reference)
+		documents, fault = yamldoc.Parse(text)
+		if err != nil || fault != nil {
+			return fmt.Sprintf("%q is not a YAML file; list each built-in configuration's file, not a directory",
+				reference)
 		}
 	}
 	for _, document := range documents {
-		if isPlugin && (tree.String(document.Value, "apiVersion") != "builtin" || tree.String(document.Value, "kind") == "HelmChartInflationGenerator") {
-			return "gitsync runs no plugins; use a built-in one, or render in CI (SOPS files need no plugin: list them under resources)"
+		isBuiltIn := tree.String(document.Value, "apiVersion") == "builtin"
+		runsHelm := tree.String(document.Value, "kind") == "HelmChartInflationGenerator"
+		if isPlugin && (!isBuiltIn || runsHelm) {
+			return "gitsync runs no plugins; use a built-in one, or render in CI " +
+				"(SOPS files need no plugin: list them under resources)"
 		}
 		if isPlugin && namesRemotePath(document.Value, false) {
 			return notFetched
@@ -224,13 +245,16 @@ func (f *buildFS) vetReference(directoryPath, field, reference string) string {
 	return ""
 }
 
+// pathKeys are the keys under which a built-in plugin's configuration names files.
+var pathKeys = []string{"path", "paths", "files", "envs", "env", "targetFilePath"}
+
 // namesRemotePath looks through a built-in plugin's configuration, whose keys match in any letter case.
 func namesRemotePath(node any, isPath bool) bool {
 	switch node := node.(type) {
 	case tree.Map:
 		for key, value := range node {
-			if namesRemotePath(value, slices.ContainsFunc([]string{"path", "paths", "files", "envs", "env", "targetFilePath"},
-				func(name string) bool { return strings.EqualFold(name, key) })) {
+			isPathKey := slices.ContainsFunc(pathKeys, func(name string) bool { return strings.EqualFold(name, key) })
+			if namesRemotePath(value, isPathKey) {
 				return true
 			}
 		}
@@ -245,7 +269,8 @@ func namesRemotePath(node any, isPath bool) bool {
 // CleanedAbs implements filesys.FileSystem.
 func (f *buildFS) CleanedAbs(absolute string) (filesys.ConfirmedDir, string, error) {
 	found, file := f.find(absolute)
-	switch absolute = path.Join(mountPoint, file); {
+	absolute = path.Join(mountPoint, file)
+	switch {
 	case found == nil:
 		return "", "", notFound(file)
 	case found.kind == directory:

@@ -26,8 +26,8 @@ const (
 	maxUntrustedBytes = 64 << 20
 )
 
-// loading says how to read one revision.
-type loading struct {
+// loadOptions says how to read one revision.
+type loadOptions struct {
 	revision string
 	// fallback stands in for a profile that is missing or invalid.
 	fallback  *fleet.Profile
@@ -74,7 +74,7 @@ func fingerprintOf(e *entry) fingerprint {
 	return fingerprint{true, e.kind, e.hash}
 }
 
-func (r *Repository) load(ctx context.Context, top *entry, how loading) (*fleet.Snapshot, error) {
+func (r *Repository) load(ctx context.Context, top *entry, how loadOptions) (*fleet.Snapshot, error) {
 	profile, err := r.readProfile(top)
 	if _, unusable := errors.AsType[*ProfileError](err); unusable && how.fallback != nil {
 		profile, err = *how.fallback, nil
@@ -117,8 +117,11 @@ func (r *Repository) readProfile(top *entry) (fleet.Profile, error) {
 			return profile, err
 		}
 	case len(r.options.Roots) == 0:
-		return profile, &ProfileError{Missing: true, Problems: fleet.Problems{{Severity: fleet.Error, Code: code.InvalidProfile, File: file,
-			Message: "there is no profile; write one with gitsync init and commit it, point to it with --path, or name the manifests with --root"}}}
+		return profile, &ProfileError{Missing: true, Problems: fleet.Problems{{
+			Severity: fleet.Error, Code: code.InvalidProfile, File: file,
+			Message: "there is no profile; write one with gitsync init and commit it, point to it with --path, " +
+				"or name the manifests with --root",
+		}}}
 	}
 	for _, root := range r.options.Roots {
 		if err := checkRoot(root); err != nil {
@@ -155,7 +158,8 @@ func (l *loader) readRoots(snapshot *fleet.Snapshot, cache *map[string]*root) ([
 		}
 		for _, match := range matches {
 			if !l.rootPaths[match.path] && !l.excludedWithParents(match.path) {
-				l.rootPaths[match.path], places = true, append(places, match)
+				l.rootPaths[match.path] = true
+				places = append(places, match)
 			}
 		}
 	}
@@ -165,7 +169,8 @@ func (l *loader) readRoots(snapshot *fleet.Snapshot, cache *map[string]*root) ([
 	builders.SetLimit(runtime.GOMAXPROCS(0))
 	for i, place := range places {
 		previous := (*cache)[place.path]
-		if roots[i] = previous; !l.isCurrent(previous, place) {
+		roots[i] = previous
+		if !l.isCurrent(previous, place) {
 			builders.Go(func() (err error) {
 				roots[i], err = l.readRoot(place, previous)
 				return err
@@ -180,7 +185,8 @@ func (l *loader) readRoots(snapshot *fleet.Snapshot, cache *map[string]*root) ([
 	var units []*unit
 	for i, place := range places {
 		// A key service may answer next time, so what did not decrypt is read again.
-		if !l.keys.asksOthers() || !slices.ContainsFunc(roots[i].units, func(u *unit) bool { return u.sealed }) {
+		stillEncrypted := slices.ContainsFunc(roots[i].units, func(u *unit) bool { return u.encrypted })
+		if !stillEncrypted || !l.keys.usesKeyService() {
 			(*cache)[place.path] = roots[i]
 		}
 		units = append(units, roots[i].units...)
@@ -239,13 +245,17 @@ func (l *loader) expand(pattern string) ([]located, error) {
 // isRelevant reports whether an entry that no root names outright may hold manifests.
 func isRelevant(e *entry) bool {
 	extension := strings.ToLower(path.Ext(e.name))
-	return e.name[0] != '.' && (e.kind == directory || e.kind == link && extension == "" || e.name == "Kustomization" ||
-		extension == ".yaml" || extension == ".yml" || extension == ".json")
+	isHidden := e.name[0] == '.'
+	mayBeDirectory := e.kind == link && extension == ""
+	isManifest := e.name == "Kustomization" || extension == ".yaml" || extension == ".yml" || extension == ".json"
+	return !isHidden && (e.kind == directory || mayBeDirectory || isManifest)
 }
 
 func (l *loader) excluded(file string) bool {
 	relative := strings.TrimPrefix(file, l.base+"/")
-	if source := l.profile.CRDs.Source.Path; path.Base(file) == ProfileFile || source != "" && relative == path.Clean(source) {
+	crdPath := l.profile.CRDs.Source.Path
+	isCRDSource := crdPath != "" && relative == path.Clean(crdPath)
+	if path.Base(file) == ProfileFile || isCRDSource {
 		return true
 	}
 	return slices.ContainsFunc(l.profile.Exclude, func(pattern string) bool {
@@ -273,8 +283,10 @@ func isManaged(id fleet.ID, extraKinds []string) bool {
 		return true
 	}
 	return slices.ContainsFunc(extraKinds, func(kind string) bool {
-		return kind == id.Kind || kind == id.Kind+"."+id.Group ||
-			strings.HasSuffix(kind, "/"+id.Kind) && (id.Group == "" || strings.HasPrefix(kind, id.Group+"/"))
+		// The profile may write Kind, Kind.group, group/Kind or group/version/Kind.
+		inGroup := id.Group == "" || strings.HasPrefix(kind, id.Group+"/")
+		matchesWithSlash := inGroup && strings.HasSuffix(kind, "/"+id.Kind)
+		return kind == id.Kind || kind == id.Kind+"."+id.Group || matchesWithSlash
 	})
 }
 
@@ -286,8 +298,9 @@ func assemble(snapshot *fleet.Snapshot, units []*unit) {
 	}
 	if count > maxObjects {
 		snapshot.Unreadable = append(snapshot.Unreadable, ".")
-		snapshot.Problems = append(snapshot.Problems, fleet.Problem{Severity: fleet.Error, Code: code.LimitExceeded,
-			Message: fmt.Sprintf("the revision holds more than %d objects; split the roots between instances", maxObjects)})
+		message := fmt.Sprintf("the revision holds more than %d objects; split the roots between instances", maxObjects)
+		problem := fleet.Problem{Severity: fleet.Error, Code: code.LimitExceeded, Message: message}
+		snapshot.Problems = append(snapshot.Problems, problem)
 		return
 	}
 	snapshot.Objects = make(map[fleet.ID]*fleet.Object, count)
@@ -300,24 +313,32 @@ func assemble(snapshot *fleet.Snapshot, units []*unit) {
 		for _, object := range unit.objects {
 			switch first := snapshot.Objects[object.ID]; {
 			case !isManaged(object.ID, snapshot.Profile.ExtraKinds):
-				snapshot.Problems = append(snapshot.Problems, object.Problem(fleet.Warning, code.KindNotManaged, "kind",
-					fmt.Sprintf("gitsync skips this object; add %s to extraKinds to manage it, or exclude the file", object.ID.Kind)))
+				message := fmt.Sprintf("gitsync skips this object; "+
+					"add %s to extraKinds to manage it, or exclude the file", object.ID.Kind)
+				problem := object.Problem(fleet.Warning, code.KindNotManaged, "kind", message)
+				snapshot.Problems = append(snapshot.Problems, problem)
 			case first == nil:
 				snapshot.Objects[object.ID] = object
 			case first.File == object.File && unit.built && sameContent(first, object):
 				// Overlays of one base may all yield its Namespace or pull secret.
 			default:
-				other := first.Problem(fleet.Error, "", "", "")
-				message := fmt.Sprintf("the object is also defined at %s:%d; keep one definition", other.File, other.Line)
-				if unit.built && first.File == object.File {
-					message = fmt.Sprintf("%s and another root both build this object, with different content; rename it in one of them", unit.path)
-				}
 				snapshot.Rejected = append(snapshot.Rejected, object.ID)
-				snapshot.Problems = append(snapshot.Problems, object.Problem(fleet.Error, code.DuplicateObject, "metadata.name", message))
+				snapshot.Problems = append(snapshot.Problems, duplicateProblem(first, object, unit))
 			}
 		}
 	}
 	for _, id := range snapshot.Rejected {
 		delete(snapshot.Objects, id)
 	}
+}
+
+// duplicateProblem reports the second definition of an object, which the given unit yielded.
+func duplicateProblem(first, second *fleet.Object, from *unit) fleet.Problem {
+	other := first.Problem(fleet.Error, "", "", "")
+	message := fmt.Sprintf("the object is also defined at %s:%d; keep one definition", other.File, other.Line)
+	if from.built && first.File == second.File {
+		message = fmt.Sprintf("%s and another root both build this object, with different content; "+
+			"rename it in one of them", from.path)
+	}
+	return second.Problem(fleet.Error, code.DuplicateObject, "metadata.name", message)
 }

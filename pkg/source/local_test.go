@@ -23,12 +23,18 @@ func pipeToGit(t *testing.T, directory, input string, arguments ...string) strin
 }
 
 func TestWorkingTreeHasWhatGitAddWouldTake(t *testing.T) {
-	repo := newRepo(t, files{"clusters/a/tracked.local.yaml": configMap("tracked", "x"), "clusters/a/gone.yaml": configMap("gone", "x")})
+	repo := newRepo(t, files{
+		"clusters/a/tracked.local.yaml": configMap("tracked", "x"),
+		"clusters/a/gone.yaml":          configMap("gone", "x"),
+	})
 	repo.Commit("first")
 	write(repo, files{
-		".gitignore": "# scratch\r\n*.local.yaml\r\nscratch/\r\n", "clusters/a/.gitignore": "!kept.local.yaml\n/here.yaml\n",
-		"clusters/a/gone.yaml": "-", "clusters/a/new.yaml": configMap("new", "x"), "clusters/a/kept.local.yaml": configMap("kept", "x"),
-		"clusters/a/mine.local.yaml": "broken: [", "clusters/a/scratch/x.yaml": "broken: [", "clusters/a/here.yaml": "broken: [",
+		".gitignore":            "# scratch\r\n*.local.yaml\r\nscratch/\r\n",
+		"clusters/a/.gitignore": "!kept.local.yaml\n/here.yaml\n",
+		"clusters/a/gone.yaml":  "-", "clusters/a/new.yaml": configMap("new", "x"),
+		"clusters/a/kept.local.yaml": configMap("kept", "x"),
+		"clusters/a/mine.local.yaml": "broken: [", "clusters/a/scratch/x.yaml": "broken: [",
+		"clusters/a/here.yaml": "broken: [",
 		"clusters/b/here.yaml": configMap("there", "x"),
 	})
 	repository := open(t, source.Options{Location: repo.Dir})
@@ -40,7 +46,10 @@ func TestWorkingTreeHasWhatGitAddWouldTake(t *testing.T) {
 }
 
 func TestCheckoutsOfEveryShape(t *testing.T) {
-	repo := newRepo(t, files{"clusters/a/a.yaml": configMap("top", "x"), "eu/gitsync.yaml": profile, "eu/clusters/a/a.yaml": configMap("eu", "x")})
+	repo := newRepo(t, files{
+		"clusters/a/a.yaml": configMap("top", "x"),
+		"eu/gitsync.yaml":   profile, "eu/clusters/a/a.yaml": configMap("eu", "x"),
+	})
 	repo.Commit("first")
 	repo.Commit("second")
 	in := t.TempDir()
@@ -52,8 +61,10 @@ func TestCheckoutsOfEveryShape(t *testing.T) {
 	check(t, os.Symlink(repo.Dir+"/eu", in+"/symlink"))
 	for name, c := range map[string]struct{ location, path, want string }{
 		"linked working tree": {in + "/linked", "", "top"}, "borrowed objects": {in + "/shared", "", "top"},
-		"shallow": {in + "/shallow", "", "top"}, "separate Git directory": {in + "/separate", "", "top"}, "sparse": {in + "/sparse", "", "top"},
-		"subdirectory": {repo.Dir + "/eu", "", "eu"}, "path": {repo.Dir, "eu/", "eu"}, "symbolic link to a subdirectory": {in + "/symlink", "", "eu"},
+		"shallow": {in + "/shallow", "", "top"}, "separate Git directory": {in + "/separate", "", "top"},
+		"sparse":       {in + "/sparse", "", "top"},
+		"subdirectory": {repo.Dir + "/eu", "", "eu"}, "path": {repo.Dir, "eu/", "eu"},
+		"symbolic link to a subdirectory": {in + "/symlink", "", "eu"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			wantObjects(t, read(t, open(t, source.Options{Location: c.location, Path: c.path}), ""), c.want)

@@ -28,12 +28,15 @@ type unit struct {
 	rejected []fleet.ID
 	// unreadable is set if objects may be missing whose names are not known.
 	unreadable bool
-	// sealed is set if something stayed encrypted; built, if kustomize made the objects.
-	sealed, built bool
+	// encrypted is set if something could not be decrypted.
+	encrypted bool
+	// built is set if kustomize made the objects.
+	built bool
 }
 
 func unreadableUnit(path, file, problem string, line int, message string) *unit {
-	return &unit{path: path, unreadable: true, problems: fleet.Problems{{Severity: fleet.Error, Code: problem, File: file, Line: line, Message: message}}}
+	fault := fleet.Problem{Severity: fleet.Error, Code: problem, File: file, Line: line, Message: message}
+	return &unit{path: path, unreadable: true, problems: fleet.Problems{fault}}
 }
 
 // origin is where a document came from.
@@ -62,7 +65,8 @@ func parseManifests(file string, text []byte, keys *keyring) *unit {
 	u := &unit{path: file}
 	for _, document := range documents {
 		index := document.Index
-		u.add(document.Value, origin{file: file, decrypted: decrypted, line: func(path tree.Path) int { return yamldoc.Line(text, index, path) }})
+		line := func(path tree.Path) int { return yamldoc.Line(text, index, path) }
+		u.add(document.Value, origin{file: file, decrypted: decrypted, line: line})
 	}
 	return u
 }
@@ -76,9 +80,11 @@ func (u *unit) add(document any, from origin) {
 	unreadable := func(severity fleet.Severity, problem, path, message string) {
 		u.unreadable = true
 		u.problems = append(u.problems, fleet.Problem{
-			Severity: severity, Code: problem, File: from.file, Line: from.line(tree.ParsePath(path)), Path: path, Message: message,
+			Severity: severity, Code: problem,
+			File: from.file, Line: from.line(tree.ParsePath(path)), Path: path, Message: message,
 		})
 	}
+	name, namespace := tree.String(content, "metadata", "name"), tree.String(content, "metadata", "namespace")
 	items, isArray := document.([]any)
 	switch {
 	case isArray && tree.String(items, "[0]", "kind") != "":
@@ -87,24 +93,31 @@ func (u *unit) add(document any, from origin) {
 		}
 	case strings.HasSuffix(kind, "List") && (content["items"] != nil || kind == "List"):
 		if _, isList := content["items"].([]any); !isList {
-			unreadable(fleet.Error, code.InvalidObject, "items", "this "+kind+" has no list of items; write one, or items: [] if it is meant to be empty")
+			unreadable(fleet.Error, code.InvalidObject, "items",
+				"this "+kind+" has no list of items; write one, or items: [] if it is meant to be empty")
 		}
 		for i, item := range tree.List(content, "items") {
 			u.add(item, from.below(tree.Path{"items"}.Item(i)))
 		}
 	case hypershift.IsCiphertext(kind + tree.JSON(content["metadata"])):
-		u.sealed = true
-		unreadable(fleet.Warning, code.SecretEncrypted, "", "this file is encrypted, names and all, and no key at hand opens it, so what it changes is unknown; "+
-			"give a key, or encrypt with --encrypted-regex '^(data|stringData)$'")
+		u.encrypted = true
+		unreadable(fleet.Warning, code.SecretEncrypted, "",
+			"this file is encrypted, names and all, and no key at hand opens it, "+
+				"so what it changes is unknown; "+
+				"give a key, or encrypt with --encrypted-regex '^(data|stringData)$'")
 	case kind == "" || apiVersion == "":
-		unreadable(fleet.Error, code.NotAManifest, "", "this document has no apiVersion and kind; add them, or exclude the file if it is no manifest")
-	case tree.String(content, "metadata", "name") == "":
-		unreadable(fleet.Error, code.InvalidObject, "metadata.name", "this "+kind+" has no name; set one as a string, or exclude the file")
+		unreadable(fleet.Error, code.NotAManifest, "",
+			"this document has no apiVersion and kind; add them, or exclude the file if it is no manifest")
+	case name == "":
+		unreadable(fleet.Error, code.InvalidObject, "metadata.name",
+			"this "+kind+" has no name; set one as a string, or exclude the file")
 	case !kindPattern.MatchString(kind):
-		unreadable(fleet.Error, code.InvalidObject, "kind", fmt.Sprintf("%+.40q is no kind; write it in plain letters and digits, such as NodePool", kind))
-	// Messages show names as they are, on terminals and in logs.
-	case strings.ContainsFunc(tree.String(content, "metadata", "name")+tree.String(content, "metadata", "namespace"), unicode.IsControl):
-		unreadable(fleet.Error, code.InvalidObject, "metadata.name", "the name or namespace holds a line break or another control character; remove it")
+		unreadable(fleet.Error, code.InvalidObject, "kind",
+			fmt.Sprintf("%+.40q is no kind; write it in plain letters and digits, such as NodePool", kind))
+		// Messages show names as they are, on terminals and in logs.
+	case strings.ContainsFunc(name+namespace, unicode.IsControl):
+		unreadable(fleet.Error, code.InvalidObject, "metadata.name",
+			"the name or namespace holds a line break or another control character; remove it")
 	default:
 		u.addObject(content, from)
 	}
@@ -137,30 +150,37 @@ func (u *unit) addObject(content tree.Map, from origin) {
 	} else if content["sops"] != nil {
 		object.Encrypted = true
 	}
-	u.sealed = u.sealed || object.Encrypted
+	u.encrypted = u.encrypted || object.Encrypted
 	if len(faults) > 0 {
 		if len(placeholders) > 0 {
-			faults = placeholders // They are the cause.
+			faults = placeholders // An unfilled placeholder causes the other faults, so report it alone.
 		}
-		u.problems, u.rejected = append(u.problems, faults...), append(u.rejected, object.ID)
+		u.problems = append(u.problems, faults...)
+		u.rejected = append(u.rejected, object.ID)
 		// A wrong name or namespace hides which object was meant.
 		u.unreadable = u.unreadable || slices.ContainsFunc(faults, func(p fleet.Problem) bool {
 			return strings.HasPrefix(p.Path, "metadata.name") || p.Path == "apiVersion" || p.Path == "kind"
 		})
 		return
 	}
-	u.problems, u.objects = append(u.problems, placeholders...), append(u.objects, object)
+	u.problems = append(u.problems, placeholders...)
+	u.objects = append(u.objects, object)
 }
 
 func sameContent(a, b *fleet.Object) bool {
 	return tree.Equal(a.Content, b.Content)
 }
 
+// serverMetadata are the keys of metadata that the API server and controllers set.
+var serverMetadata = []string{
+	"creationTimestamp", "resourceVersion", "uid", "generation", "managedFields", "selfLink",
+	"ownerReferences", "finalizers", "deletionTimestamp", "deletionGracePeriodSeconds",
+}
+
 // withoutServerFields drops what an export from a cluster carries along.
 func withoutServerFields(content tree.Map) tree.Map {
 	content = tree.With(tree.With(content, nil, "status"), nil, "sops")
-	for _, key := range []string{"creationTimestamp", "resourceVersion", "uid", "generation", "managedFields", "selfLink",
-		"ownerReferences", "finalizers", "deletionTimestamp", "deletionGracePeriodSeconds"} {
+	for _, key := range serverMetadata {
 		content = tree.With(content, nil, "metadata", key)
 	}
 	if content["kind"] == "Namespace" {
@@ -197,7 +217,8 @@ func checkMetadata(object *fleet.Object) fleet.Problems {
 	case !builtIn && misspeltKind(id) != "":
 		fault(code.InvalidObject, "kind", "unknown kind; did you mean %q?", misspeltKind(id))
 	case group == hypershift.Group && apiVersion != hypershift.APIVersion:
-		fault(code.UnservedVersion, "apiVersion", "HyperShift does not serve %s; convert the manifest to %s", apiVersion, hypershift.APIVersion)
+		fault(code.UnservedVersion, "apiVersion",
+			"HyperShift does not serve %s; convert the manifest to %s", apiVersion, hypershift.APIVersion)
 	case builtIn && group == "" && !strings.Contains(id.Group, ".") && apiVersion != "v1":
 		fault(code.UnservedVersion, "apiVersion", "Kubernetes does not serve %s; write v1", apiVersion)
 	}
@@ -206,10 +227,12 @@ func checkMetadata(object *fleet.Object) fleet.Problems {
 	}
 
 	if len(validation.IsDNS1123Subdomain(id.Name)) > 0 {
-		fault(code.InvalidObject, "metadata.name", "the name is not valid; use lower-case letters, digits, dots and dashes")
+		fault(code.InvalidObject, "metadata.name",
+			"the name is not valid; use lower-case letters, digits, dots and dashes")
 	}
 	if id.Kind != "Namespace" && len(validation.IsDNS1123Label(id.Namespace)) > 0 {
-		fault(code.InvalidObject, "metadata.namespace", "the namespace is missing or not valid; set it here or in a kustomization")
+		fault(code.InvalidObject, "metadata.namespace",
+			"the namespace is missing or not valid; set it here or in a kustomization")
 	}
 	known := []string{"name", "namespace", "labels", "annotations", "generateName"}
 	metadata := tree.Object(object.Content, "metadata")
@@ -229,9 +252,11 @@ func checkMetadata(object *fleet.Object) fleet.Problems {
 			case !isString:
 				fault(code.InvalidObject, path, "the value is not a string; put it in quotes")
 			case len(validation.IsQualifiedName(strings.ToLower(key))) > 0:
-				fault(code.InvalidObject, path, "the key is not valid; write name or example.com/name, the name of at most 63 characters")
+				fault(code.InvalidObject, path,
+					"the key is not valid; write name or example.com/name, the name of at most 63 characters")
 			case section == "labels" && len(validation.IsValidLabelValue(text)) > 0:
-				fault(code.InvalidObject, path, "the value is not valid; use at most 63 letters, digits, dots, dashes and underscores")
+				fault(code.InvalidObject, path,
+					"the value is not valid; use at most 63 letters, digits, dots, dashes and underscores")
 			}
 		}
 	}
@@ -274,15 +299,18 @@ func findPlaceholders(object *fleet.Object) fleet.Problems {
 				node = oauthVariables.Replace(node)
 			}
 			match := placeholder.FindString(node)
-			strict := path[0] == "spec" && object.Cluster() != fleet.ID{} || path[0] == "metadata" && (len(path) == 2 || path[1] == "labels")
-			whole := object.ID.IsSource() && path[0] != "metadata" && match == strings.TrimSpace(node)
-			if match != "" && (strict || whole || helmExpression.MatchString(node)) {
+			inFleetSpec := path[0] == "spec" && object.Cluster() != fleet.ID{}
+			inNameOrLabel := path[0] == "metadata" && (len(path) == 2 || path[1] == "labels")
+			inData := object.ID.IsSource() && path[0] != "metadata"
+			isWholeValue := inData && match == strings.TrimSpace(node)
+			if match != "" && (inFleetSpec || inNameOrLabel || isWholeValue || helmExpression.MatchString(node)) {
 				shown := path
-				if object.ID.IsSource() && path[0] != "metadata" {
+				if inData {
 					shown = path[:min(len(path), 2)]
 				}
 				found = append(found, object.Problem(fleet.Error, code.UnrenderedTemplate, shown.String(),
-					"the value is an unrendered template or placeholder; fill it in, or render the file in CI and commit the result"))
+					"the value is an unrendered template or placeholder; "+
+						"fill it in, or render the file in CI and commit the result"))
 			}
 		}
 	}

@@ -48,13 +48,17 @@ func TestEverySpellingReadsLikeACleanFile(t *testing.T) {
 			"  annotations: {kubectl.kubernetes.io/last-applied-configuration: x}\n"),
 	} {
 		t.Run(name, func(t *testing.T) {
-			plain := readFiles(t, files{"clusters/moved/" + name: text, "clusters/moved/empty.yaml": "", "clusters/moved/comment.yaml": "# Soon.\n"})
+			plain := readFiles(t, files{
+				"clusters/moved/" + name: text, "clusters/moved/empty.yaml": "", "clusters/moved/comment.yaml": "# Soon.\n",
+			})
 			wantObjects(t, plain, "a", "web")
 			wantEqual(t, "plain", want, contents(plain))
 			if name == "array.json" || name == "escapes.json" {
 				return // kustomize itself refuses these.
 			}
-			built := readFiles(t, files{"clusters/a/" + name: text, "clusters/a/kustomization.yaml": "\ufeffresources:\r\n- " + name + "\r\n"})
+			built := readFiles(t, files{
+				"clusters/a/" + name: text, "clusters/a/kustomization.yaml": "\ufeffresources:\r\n- " + name + "\r\n",
+			})
 			wantObjects(t, built, "a", "web")
 			wantEqual(t, "through kustomize", want, contents(built))
 		})
@@ -81,8 +85,10 @@ func TestBadManifestsNameTheCause(t *testing.T) {
 		{"variable", edit(web, "prod", "${CLUSTER}"), code.UnrenderedTemplate, ":7", "spec.clusterName"},
 		{"variable name", pool("${NAME}"), code.UnrenderedTemplate, ":4", "metadata.name"},
 		{"changeme", secret("pull", "<changeme>"), code.UnrenderedTemplate, ":7", "placeholder"},
-		{"error beside a template in a block", configMap("a", "|\n    {{ .a }}\n    \tx") + "b: c: d\n", code.InvalidYAML, ":10", "does not parse"},
-		{"conflict", edit(web, "  replicas: 2\n", "<<<<<<< HEAD\n  replicas: 2\n=======\n  replicas: 3\n>>>>>>> b\n"), code.InvalidYAML, ":8", "merge conflict"},
+		{"error beside a template in a block", configMap("a", "|\n    {{ .a }}\n    \tx") + "b: c: d\n",
+			code.InvalidYAML, ":10", "does not parse"},
+		{"conflict", edit(web, "  replicas: 2\n", "<<<<<<< HEAD\n  replicas: 2\n=======\n  replicas: 3\n>>>>>>> b\n"),
+			code.InvalidYAML, ":8", "merge conflict"},
 		{"pasted from Markdown", "```yaml\n" + web + "```\n", code.InvalidYAML, ":1", "Markdown"},
 		{"no-break space", edit(web, "kind: ", "kind:\u00a0"), code.InvalidYAML, ":2", "no-break"},
 		{"comment in JSON", "{\n  // The pool.\n  \"a\": 1,\n  \"b\": 2\n}", code.InvalidYAML, ":2", "comments"},
@@ -108,8 +114,10 @@ func TestBadManifestsNameTheCause(t *testing.T) {
 		{"secret as a key", pull + password + ": x\n", code.UnknownField, ":8", "indent"},
 		{"secret as an invalid key", pull + "  " + password + "=: x\n", code.InvalidField, ":8", "key"},
 		{"secret not encoded", edit(pull, "stringData", "data"), code.InvalidField, ":7", "base64"},
-		{"pull secret is no JSON", edit(pull, "key:", ".dockerconfigjson:") + "type: kubernetes.io/dockerconfigjson\n", code.InvalidContent, ":7", "JSON"},
-		{"pull secret under another key", pull + "type: kubernetes.io/dockerconfigjson\n", code.MissingKey, "", ".dockerconfigjson"},
+		{"pull secret is no JSON", edit(pull, "key:", ".dockerconfigjson:") + "type: kubernetes.io/dockerconfigjson\n",
+			code.InvalidContent, ":7", "JSON"},
+		{"pull secret under another key", pull + "type: kubernetes.io/dockerconfigjson\n",
+			code.MissingKey, "", ".dockerconfigjson"},
 		{"duplicate", web + "---\n" + web, code.DuplicateObject, ":13", "clusters/a.yaml:1"},
 		{"file size", strings.Repeat("#", 32<<20+1), code.LimitExceeded, "", "32 MiB"},
 		{"values", "[" + strings.Repeat("a,", 3<<20) + "]", code.LimitExceeded, "", "values"},
@@ -143,7 +151,8 @@ func TestSmallCommitWithBillionsOfEntriesIsRefused(t *testing.T) {
 				bomb = pipeToGit(t, repo.Dir, listing, "mktree")
 			}
 			top := pipeToGit(t, repo.Dir, repo.Git("ls-tree", base)+"\n040000 tree "+bomb+"\tbomb\n", "mktree")
-			snapshot, err := open(t, source.Options{Location: repo.Dir}).Merge(t.Context(), base, repo.Git("commit-tree", "-p", base, "-m", "bomb", top))
+			bombCommit := repo.Git("commit-tree", "-p", base, "-m", "bomb", top)
+			snapshot, err := open(t, source.Options{Location: repo.Dir}).Merge(t.Context(), base, bombCommit)
 			if err == nil {
 				err = snapshot.Problems.Sorted()[0]
 			}
@@ -190,10 +199,12 @@ func TestRootsAndExclusionsDecideWhatIsRead(t *testing.T) {
 		"skeleton/a.yaml":          pool("CLUSTER_NAME"),
 		"clusters/old/a.yaml":      configMap("a", "x"),
 		"clusters/a/values.yaml":   "replicas: 3",
-		"clusters/a/a.yaml.sample": "[", "clusters/a/install.sh": "[", "clusters/a/.hidden/a.yaml": "[", "clusters/README.md": "[",
+		"clusters/a/a.yaml.sample": "[", "clusters/a/install.sh": "[",
+		"clusters/a/.hidden/a.yaml": "[", "clusters/README.md": "[",
 	}), "a", "one")
 
-	wantProblem(t, readFiles(t, files{source.ProfileFile: profileHead + "roots: [clustres]\n"}), code.RootNotFound, "clustres")
+	wantProblem(t, readFiles(t, files{source.ProfileFile: profileHead + "roots: [clustres]\n"}),
+		code.RootNotFound, "clustres")
 	wantProblem(t, readFiles(t, files{"clusters/a/deep/kustomization.yaml": "resources: []\n", "clusters/a/deep/patch.yaml": pool("web")}),
 		code.NestedKustomization, "list clusters/a/deep in roots")
 }

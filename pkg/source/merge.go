@@ -40,7 +40,12 @@ func (s *gitStore) merge(ctx context.Context, ours, theirs *object.Commit) (*ent
 	if len(bases) == 0 {
 		return nil, errors.New("the branches share no history; branch from the base")
 	}
-	m := &merger{ctx: ctx, tops: [3]*entry{s.top(bases[0]), s.top(ours), s.top(theirs)}, settled: map[string]*entry{}, onTheWay: map[string]bool{}}
+	m := &merger{
+		ctx:       ctx,
+		tops:      [3]*entry{s.top(bases[0]), s.top(ours), s.top(theirs)},
+		settled:   map[string]*entry{},
+		aboveMove: map[string]bool{},
+	}
 	top, err := m.entry(".", m.tops[0], m.tops[1], m.tops[2])
 	if err == nil && len(m.conflicts) > 0 {
 		if err = m.followMoves(); err == nil {
@@ -59,9 +64,10 @@ type merger struct {
 	// tops are the base, ours and theirs.
 	tops      [3]*entry
 	conflicts []string
-	// settled holds the outcome at both ends of a move, and onTheWay the directories above them.
-	settled  map[string]*entry
-	onTheWay map[string]bool
+	// settled holds the merged entry at the old and the new path of each moved file; at the old one it is nil.
+	settled map[string]*entry
+	// aboveMove holds the directories above each new path. They are merged entry by entry, to reach that path.
+	aboveMove map[string]bool
 }
 
 // followMoves settles each conflict in which one side edited a file that the other only moved.
@@ -78,7 +84,9 @@ func (m *merger) followMoves() error {
 			base, _ := m.tops[0].find(from)
 			left, _ := m.tops[mover].find(from)
 			edited, _ := m.tops[editor].find(from)
-			if base == nil || left != nil || edited == nil || edited.kind != regularFile || len(added[mover][base.hash]) != 1 {
+			movedAway := base != nil && left == nil && len(added[mover][base.hash]) == 1
+			editedInPlace := edited != nil && edited.kind == regularFile
+			if !movedAway || !editedInPlace {
 				continue
 			}
 			to := added[mover][base.hash][0]
@@ -87,7 +95,7 @@ func (m *merger) followMoves() error {
 			}
 			m.settled[from], m.settled[to] = nil, &entry{name: path.Base(to), hash: edited.hash, read: edited.read}
 			for above := path.Dir(to); above != "."; above = path.Dir(above) {
-				m.onTheWay[above] = true
+				m.aboveMove[above] = true
 			}
 		}
 	}
@@ -97,7 +105,8 @@ func (m *merger) followMoves() error {
 // listAdded gathers, by content, the files that a side has and the base has not.
 func (m *merger) listAdded(added map[plumbing.Hash][]string, at string, base, side *entry, allowance *budget) error {
 	allowance.spent.Add(entryCost)
-	if err := errors.Join(m.ctx.Err(), allowance.err()); err != nil || base != nil && base.hash == side.hash {
+	unchanged := base != nil && base.hash == side.hash
+	if err := errors.Join(m.ctx.Err(), allowance.err()); err != nil || unchanged {
 		return err
 	}
 	if side.kind != directory {
@@ -120,7 +129,12 @@ func (m *merger) listAdded(added map[plumbing.Hash][]string, at string, base, si
 }
 
 func (m *merger) entry(at string, base, ours, theirs *entry) (*entry, error) {
-	same := func(a, b *entry) bool { return a == b || a != nil && b != nil && a.kind == b.kind && a.hash == b.hash }
+	same := func(a, b *entry) bool {
+		if a == nil || b == nil {
+			return a == b
+		}
+		return a.kind == b.kind && a.hash == b.hash
+	}
 	is := func(e *entry, kind entryKind) bool { return e != nil && e.kind == kind }
 	mergeable := (ours == nil || is(ours, directory)) && (theirs == nil || is(theirs, directory))
 	switch outcome, isSettled := m.settled[at]; {
@@ -128,7 +142,7 @@ func (m *merger) entry(at string, base, ours, theirs *entry) (*entry, error) {
 		return nil, m.ctx.Err()
 	case isSettled:
 		return outcome, nil
-	case m.onTheWay[at] && mergeable:
+	case m.aboveMove[at] && mergeable:
 		return m.directory(at, base, ours, theirs)
 	case same(ours, theirs), same(base, theirs):
 		return ours, nil
@@ -145,7 +159,8 @@ func (m *merger) entry(at string, base, ours, theirs *entry) (*entry, error) {
 			}
 		}
 		if text, clean := mergeLines(texts[0], texts[1], texts[2]); clean {
-			return &entry{name: ours.name, hash: plumbing.ComputeHash(plumbing.BlobObject, text), read: func() ([]byte, error) { return text, nil }}, nil
+			read := func() ([]byte, error) { return text, nil }
+			return &entry{name: ours.name, hash: plumbing.ComputeHash(plumbing.BlobObject, text), read: read}, nil
 		}
 	}
 	m.conflicts = append(m.conflicts, at)
@@ -170,7 +185,8 @@ func (m *merger) directory(at string, sides ...*entry) (*entry, error) {
 	slices.Sort(names)
 	var children []*entry
 	for _, name := range slices.Compact(names) {
-		child, err := m.entry(path.Join(at, name), findEntry(contents[0], name), findEntry(contents[1], name), findEntry(contents[2], name))
+		base, ours, theirs := findEntry(contents[0], name), findEntry(contents[1], name), findEntry(contents[2], name)
+		child, err := m.entry(path.Join(at, name), base, ours, theirs)
 		if err != nil {
 			return nil, err
 		}
@@ -201,7 +217,8 @@ func hunks(base, edited []byte) []hunk {
 		if len(all) == 0 || all[len(all)-1].end != offset {
 			all = append(all, hunk{start: offset, end: offset})
 		}
-		if last := &all[len(all)-1]; step.Type == diffmatchpatch.DiffInsert {
+		last := &all[len(all)-1]
+		if step.Type == diffmatchpatch.DiffInsert {
 			last.text += step.Text
 		} else {
 			offset += len(step.Text)

@@ -15,7 +15,8 @@ func TestMergeAgreesWithGit(t *testing.T) {
 	const a, b, c, moved = "clusters/a/a.yaml", "clusters/b/b.yaml", "clusters/b/c.yaml", "clusters/new/deep/a.yaml"
 	text := configMap("a", "x") + "  k1: v\n  k2: v\n  k3: v\n  k4: v\n  k5: v\n"
 	edit := func(pairs ...string) files { return files{a: strings.NewReplacer(pairs...).Replace(text)} }
-	repo := newRepo(t, files{a: text, b: pool("b"), c: secret("c", "x"), source.ProfileFile: profileHead + "roots: [clusters/*, clusters/b]\n"})
+	repo := newRepo(t, files{a: text, b: pool("b"), c: secret("c", "x"),
+		source.ProfileFile: profileHead + "roots: [clusters/*, clusters/b]\n"})
 	start := repo.Commit("start")
 
 	for _, test := range []struct {
@@ -50,7 +51,8 @@ func TestMergeAgreesWithGit(t *testing.T) {
 			got, err := open(t, source.Options{Location: repo.Dir}).Merge(t.Context(), base, head)
 
 			merge := exec.Command("git", "-c", "user.name=t", "-c", "user.email=t@example.com", "merge", "--no-edit", head)
-			merge.Dir, merge.Env = repo.Dir, append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1")
+			merge.Dir = repo.Dir
+			merge.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1")
 			wantEqual(t, "Git finds a conflict", test.conflict, merge.Run() != nil)
 			if conflict, ok := errors.AsType[*source.ConflictError](err); ok || test.conflict {
 				wantError(t, err, "conflict")
@@ -72,7 +74,10 @@ func TestPullRequestIsFetchedAndFollowsNoURL(t *testing.T) {
 	s.push("a")
 	repository := open(t, s.https(t))
 	base := read(t, repository, "main").Revision
-	write(s.Repo, files{"clusters/b.yaml": pool("b"), source.ProfileFile: withCRDs(fmt.Sprintf("{git: {url: %q, ref: v1}}", forbiddenServer(t)))})
+	write(s.Repo, files{
+		"clusters/b.yaml":  pool("b"),
+		source.ProfileFile: withCRDs(fmt.Sprintf("{git: {url: %q, ref: v1}}", forbiddenServer(t))),
+	})
 	s.Commit("proposal")
 	s.Git("push", "-q", s.GitServer.Dir, "HEAD:refs/pull/1/head")
 

@@ -25,7 +25,8 @@ func newBudget(limit int64) *budget { return &budget{limit: limit} }
 
 func (b *budget) err() error {
 	if b.spent.Load() > b.limit {
-		return fmt.Errorf("the manifests to read exceed %d MiB; exclude what is no manifest, or split the change", b.limit>>20)
+		return fmt.Errorf("the manifests to read exceed %d MiB; exclude what is no manifest, or split the change",
+			b.limit>>20)
 	}
 	return nil
 }
@@ -33,7 +34,7 @@ func (b *budget) err() error {
 // entryCost is charged for each file and directory, since a small commit can hold billions of empty ones.
 const entryCost = 512
 
-// spend charges the budget, and reports whether there is any of it, and any time, left.
+// spend charges the budget. It fails if the budget is used up or the context has ended.
 func (l *loader) spend(bytes int) error {
 	l.budget.spent.Add(int64(bytes))
 	return errors.Join(l.ctx.Err(), l.budget.err())
@@ -88,7 +89,8 @@ func (l *loader) readRoot(place located, previous *root) (*root, error) {
 	parsers := &errgroup.Group{}
 	parsers.SetLimit(runtime.GOMAXPROCS(0))
 	for i, file := range files {
-		if units[i] = known[file.path]; units[i] == nil || !file.sameAs(units[i].hash) {
+		units[i] = known[file.path]
+		if units[i] == nil || !file.sameAs(units[i].hash) {
 			parsers.Go(func() (err error) {
 				units[i], err = l.readFile(file, units[i])
 				return err
@@ -102,22 +104,26 @@ func (l *loader) readRoot(place located, previous *root) (*root, error) {
 
 const maxDirectoryDepth = 64
 
-// walk appends the manifest files at or below a place. What it must not read becomes a unit of the root.
+// walk appends the manifest files at or below a place.
+// What it refuses to read, such as a link, is added to result as an unreadable unit.
 func (l *loader) walk(place located, result *root, files []located, depth int) ([]located, error) {
 	refuse := func(file, problem, message string) ([]located, error) {
 		result.units = append(result.units, unreadableUnit(place.path, file, problem, 0, message))
 		return files, l.spend(entryCost)
 	}
-	const nested = "this kustomization lies under a root that is read as plain files; list %s in roots to build it, or exclude it if it is a base"
+	const nested = "this kustomization lies under a root that is read as plain files; " +
+		"list %s in roots to build it, or exclude it if it is a base"
 	switch {
 	case place.kind == link:
-		return refuse(place.path, code.UnreadableFile, "symbolic links and submodules are not followed; commit the files themselves, or exclude this path")
+		return refuse(place.path, code.UnreadableFile,
+			"symbolic links and submodules are not followed; commit the files themselves, or exclude this path")
 	case isKustomization(place.name):
 		return refuse(place.path, code.NestedKustomization, fmt.Sprintf(nested, path.Dir(place.path)))
 	case place.kind == regularFile:
 		return append(files, place), nil
 	case depth > maxDirectoryDepth || len(files) > maxObjects:
-		return nil, fmt.Errorf("%s: a root holds more than %d files or %d levels; narrow the roots", place.path, maxObjects, maxDirectoryDepth)
+		return nil, fmt.Errorf("%s: a root holds more than %d files or %d levels; narrow the roots",
+			place.path, maxObjects, maxDirectoryDepth)
 	}
 	if err := l.spend(entryCost); err != nil {
 		return nil, err
@@ -127,10 +133,12 @@ func (l *loader) walk(place located, result *root, files []located, depth int) (
 		return nil, err
 	}
 	if kustomization := kustomizationIn(entries); kustomization != nil {
-		return refuse(path.Join(place.path, kustomization.name), code.NestedKustomization, fmt.Sprintf(nested, place.path))
+		file := path.Join(place.path, kustomization.name)
+		return refuse(file, code.NestedKustomization, fmt.Sprintf(nested, place.path))
 	}
 	for _, child := range entries {
-		if childPath := path.Join(place.path, child.name); isRelevant(child) && !l.rootPaths[childPath] && !l.excluded(childPath) {
+		childPath := path.Join(place.path, child.name)
+		if isRelevant(child) && !l.rootPaths[childPath] && !l.excluded(childPath) {
 			if files, err = l.walk(located{child, childPath}, result, files, depth+1); err != nil {
 				return nil, err
 			}
@@ -151,7 +159,8 @@ func (l *loader) readFile(file located, previous *unit) (*unit, error) {
 	}
 	hash := file.hash
 	if hash.IsZero() {
-		if hash = plumbing.ComputeHash(plumbing.BlobObject, text); previous != nil && previous.hash == hash {
+		hash = plumbing.ComputeHash(plumbing.BlobObject, text)
+		if previous != nil && previous.hash == hash {
 			return previous, nil
 		}
 	}

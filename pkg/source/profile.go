@@ -63,7 +63,9 @@ func parseProfile(file string, text []byte) (fleet.Profile, error) {
 	profile.APIVersion, profile.Kind = "", ""
 	switch documents, err := yamldoc.Parse(text); {
 	case err != nil:
-		p.problems = fleet.Problems{{Severity: fleet.Error, Code: err.Code, File: file, Line: err.Line, Message: err.Message}}
+		p.problems = fleet.Problems{
+			{Severity: fleet.Error, Code: err.Code, File: file, Line: err.Line, Message: err.Message},
+		}
 	case len(documents) != 1:
 		p.fault("", "the profile must be one YAML document, and has %d; gitsync init writes one", len(documents))
 	default:
@@ -95,7 +97,9 @@ func (p *profileReader) checkShape(at tree.Path, value any, want reflect.Type) {
 		fields := map[string]reflect.Type{}
 		var names []string
 		for field := range want.Fields() {
-			fields[field.Tag.Get("json")], names = field.Type, append(names, field.Tag.Get("json"))
+			name := field.Tag.Get("json")
+			fields[name] = field.Type
+			names = append(names, name)
 		}
 		for _, key := range tree.Keys(object) {
 			if fields[key] == nil {
@@ -156,7 +160,8 @@ func checkRoot(root string) error {
 		return fmt.Errorf("%q is not a usable pattern; use * for one level, since a root is read to any depth", root)
 	}
 	if root == "" || path.IsAbs(root) || strings.Contains(root, `\`) {
-		return fmt.Errorf("%q is not a path in the repository; write it relative to the profile, with forward slashes", root)
+		return fmt.Errorf("%q is not a path in the repository; "+
+			"write it relative to the profile, with forward slashes", root)
 	}
 	return nil
 }
@@ -177,12 +182,14 @@ func (p *profileReader) checkValues(profile *fleet.Profile) {
 	}
 	for i, pattern := range profile.Exclude {
 		if !doublestar.ValidatePattern(pattern) {
-			p.fault(fmt.Sprintf("exclude[%d]", i), "%q is not a valid pattern; write one such as **/*.sample.yaml", pattern)
+			p.fault(fmt.Sprintf("exclude[%d]", i),
+				"%q is not a valid pattern; write one such as **/*.sample.yaml", pattern)
 		}
 	}
 	for i, kind := range profile.ExtraKinds {
 		if !kindName.MatchString(kind) || strings.Contains(kind, "CustomResourceDefinition") {
-			p.fault(fmt.Sprintf("extraKinds[%d]", i), "%q cannot be managed; write Kind or Kind.group, and leave CRDs to crds.source", kind)
+			p.fault(fmt.Sprintf("extraKinds[%d]", i),
+				"%q cannot be managed; write Kind or Kind.group, and leave CRDs to crds.source", kind)
 		}
 	}
 	p.checkCRDs(&profile.CRDs)
@@ -201,14 +208,16 @@ func (p *profileReader) checkValues(profile *fleet.Profile) {
 
 	agent := profile.InPlace.Agent
 	if agent.Image != "" && !pinnedImage.MatchString(agent.Image) {
-		p.fault("inPlace.agent.image", "the agent runs as root on every node, so its image must be pinned; write image@sha256:<digest>")
+		p.fault("inPlace.agent.image",
+			"the agent runs as root on every node, so its image must be pinned; write image@sha256:<digest>")
 	}
 	p.positive("inPlace.agent.batchSize", int64(agent.BatchSize))
 	p.positive("inPlace.agent.timeout", int64(agent.Timeout.Duration))
 
 	p.positive("prune.limit", int64(profile.Prune.Limit))
 	for i, name := range profile.Prune.Allow {
-		if at := fmt.Sprintf("prune.allow[%d]", i); strings.ContainsAny(name, "*?[") {
+		at := fmt.Sprintf("prune.allow[%d]", i)
+		if strings.ContainsAny(name, "*?[") {
 			p.fault(at, "consent to a deletion is given per object; write the name without wildcards")
 		} else {
 			p.object(at, name)
@@ -220,11 +229,9 @@ func (p *profileReader) checkValues(profile *fleet.Profile) {
 	for i, rule := range profile.Drift.Ignore {
 		p.object(fmt.Sprintf("drift.ignore[%d].object", i), string(rule.Object))
 		for j, field := range rule.Paths {
-			if parsed := tree.ParsePath(field); len(parsed) == 0 || slices.ContainsFunc(parsed, func(element string) bool {
-				_, isIndex := tree.Index(element)
-				return isIndex
-			}) {
-				p.fault(fmt.Sprintf("drift.ignore[%d].paths[%d]", i, j), "name a field or a whole list, such as spec.replicas or data[ca.crt]")
+			if parsed := tree.ParsePath(field); len(parsed) == 0 || slices.ContainsFunc(parsed, isListIndex) {
+				p.fault(fmt.Sprintf("drift.ignore[%d].paths[%d]", i, j),
+					"name a field or a whole list, such as spec.replicas or data[ca.crt]")
 			}
 		}
 	}
@@ -234,12 +241,18 @@ func (p *profileReader) checkValues(profile *fleet.Profile) {
 	}
 }
 
+func isListIndex(element string) bool {
+	_, isIndex := tree.Index(element)
+	return isIndex
+}
+
 func (p *profileReader) checkCRDs(policy *fleet.CRDPolicy) {
 	for i, name := range policy.Platforms {
 		if platform, known := hypershift.CanonicalPlatform(name); known {
 			policy.Platforms[i] = platform
 		} else {
-			p.fault(fmt.Sprintf("crds.platforms[%d]", i), "unknown platform %q; %s", name, suggest.Remedy(name, hypershift.Platforms))
+			p.fault(fmt.Sprintf("crds.platforms[%d]", i),
+				"unknown platform %q; %s", name, suggest.Remedy(name, hypershift.Platforms))
 		}
 	}
 	p.oneOf("crds.featureSet", policy.FeatureSet, "Default", "TechPreviewNoUpgrade")

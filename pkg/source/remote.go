@@ -38,7 +38,8 @@ var (
 )
 
 func isRemote(location string) bool {
-	return strings.Contains(location, "://") && !strings.HasPrefix(location, "file://") || scpLike.MatchString(location)
+	isNetworkURL := strings.Contains(location, "://") && !strings.HasPrefix(location, "file://")
+	return isNetworkURL || scpLike.MatchString(location)
 }
 
 // remote keeps a bare clone of the refs that were asked for.
@@ -57,16 +58,24 @@ type remote struct {
 func newRemote(options Options) (*remote, error) {
 	endpoint, err := transport.NewEndpoint(options.Location)
 	if err != nil || endpoint.Host == "" || !slices.Contains([]string{"https", "http", "ssh"}, endpoint.Protocol) {
-		return nil, errors.New("the repository URL is malformed; write https://host/path, ssh://user@host/path or user@host:path")
+		return nil, errors.New("the repository URL is malformed; " +
+			"write https://host/path, ssh://user@host/path or user@host:path")
 	}
-	// Either may be a credential in a place where it would not be recognized, and so be shown.
+	// A query, a fragment or text before a stray @ may be a credential, which messages would show with the URL.
 	if endpoint.Protocol != "ssh" && (strings.ContainsAny(endpoint.Path, "?#") || strayAt.MatchString(endpoint.Path)) {
-		return nil, errors.New("the repository URL has a ?, # or @ after its host; write https://host/path, and give a token with --git-token-file")
+		return nil, errors.New("the repository URL has a ?, # or @ after its host; " +
+			"write https://host/path, and give a token with --git-token-file")
 	}
-	r := &remote{url: options.Location, endpoint: endpoint, auth: options.Auth, refs: map[string]plumbing.ReferenceName{}}
-	if endpoint.Protocol != "ssh" && endpoint.User != "" || endpoint.Password != "" {
-		if password := cmp.Or(endpoint.Password, endpoint.User); r.auth.Password == nil {
-			r.auth.Username, r.auth.Password = endpoint.User, func(context.Context) (string, error) { return password, nil }
+	r := &remote{
+		url: options.Location, endpoint: endpoint, auth: options.Auth,
+		refs: map[string]plumbing.ReferenceName{},
+	}
+	userMayBeToken := endpoint.Protocol != "ssh" && endpoint.User != ""
+	if userMayBeToken || endpoint.Password != "" {
+		if r.auth.Password == nil {
+			password := cmp.Or(endpoint.Password, endpoint.User)
+			r.auth.Username = endpoint.User
+			r.auth.Password = func(context.Context) (string, error) { return password, nil }
 		}
 		endpoint.User, endpoint.Password = "", ""
 		r.url = endpoint.String()
@@ -108,13 +117,17 @@ func (r *remote) resolve(ctx context.Context, revision string) (plumbing.Hash, e
 			r.refs[name] = ref
 			return hash, nil
 		}
-		r.refs[name], specs, local = ref, []config.RefSpec{refSpec(ref)}, localName(ref).String()+ancestry
+		r.refs[name] = ref
+		specs = []config.RefSpec{refSpec(ref)}
+		local = localName(ref).String() + ancestry
 	} else {
 		r.wantsCommits = true
 	}
 
 	packs, _ := filepath.Glob(filepath.Join(r.store.location, "objects", "pack", "*.pack"))
-	if len(packs) > 0 && len(packs) < maxPacks && r.locked(func() error { return r.fetch(ctx, r.store, specs) }) == nil {
+	cacheUsable := len(packs) > 0 && len(packs) < maxPacks
+	fetchIntoCache := func() error { return r.fetch(ctx, r.store, specs) }
+	if cacheUsable && r.locked(fetchIntoCache) == nil {
 		if hash, err := r.store.resolve(local); err == nil {
 			return hash, nil
 		}
@@ -168,7 +181,8 @@ func (r *remote) list(ctx context.Context) ([]*plumbing.Reference, error) {
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		listed, err = git.NewRemote(memory.NewStorage(), r.config()).ListContext(ctx, &git.ListOptions{Auth: auth, CABundle: r.auth.CA, ProxyOptions: r.proxy()})
+		options := &git.ListOptions{Auth: auth, CABundle: r.auth.CA, ProxyOptions: r.proxy()}
+		listed, err = git.NewRemote(memory.NewStorage(), r.config()).ListContext(ctx, options)
 		done <- err
 	}()
 	select {
@@ -191,13 +205,18 @@ func (r *remote) lookUp(ctx context.Context, name string) (plumbing.ReferenceNam
 	refs := map[plumbing.ReferenceName]*plumbing.Reference{}
 	var branches []string
 	for _, ref := range listed {
-		if refs[ref.Name()] = ref; ref.Name().IsBranch() {
+		refs[ref.Name()] = ref
+		if ref.Name().IsBranch() {
 			branches = append(branches, ref.Name().Short())
 		}
 	}
 	// Forges keep the refs of closed pull requests for ever, and a fresh clone must not have to fetch them all.
-	crowded := len(r.refs) > maxRefs
-	maps.DeleteFunc(r.refs, func(_ string, ref plumbing.ReferenceName) bool { return refs[ref] == nil || crowded && !ref.IsBranch() })
+	tooMany := len(r.refs) > maxRefs
+	maps.DeleteFunc(r.refs, func(_ string, ref plumbing.ReferenceName) bool {
+		goneFromServer := refs[ref] == nil
+		dispensable := tooMany && !ref.IsBranch()
+		return goneFromServer || dispensable
+	})
 	for _, candidate := range []string{name, "refs/heads/" + name, "refs/tags/" + name} {
 		ref := refs[plumbing.ReferenceName(candidate)]
 		if ref != nil && ref.Type() == plumbing.SymbolicReference {

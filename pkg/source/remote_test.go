@@ -39,11 +39,17 @@ func token(value string) func(context.Context) (string, error) {
 }
 
 func (s served) https(t *testing.T) source.Options {
-	return source.Options{Location: s.HTTPSURL, CacheDir: t.TempDir(), Auth: source.Auth{Password: token(s.Token), CA: readFile(t, s.CAFile)}}
+	return source.Options{
+		Location: s.HTTPSURL, CacheDir: t.TempDir(),
+		Auth: source.Auth{Password: token(s.Token), CA: readFile(t, s.CAFile)},
+	}
 }
 
 func (s served) ssh(t *testing.T) source.Options {
-	return source.Options{Location: s.SSHURL, CacheDir: t.TempDir(), Auth: source.Auth{SSHKey: readFile(t, s.SSHKeyFile), KnownHosts: s.KnownHostsFile}}
+	return source.Options{
+		Location: s.SSHURL, CacheDir: t.TempDir(),
+		Auth: source.Auth{SSHKey: readFile(t, s.SSHKeyFile), KnownHosts: s.KnownHostsFile},
+	}
 }
 
 func TestEveryLocationAndRevisionWithoutAGitBinary(t *testing.T) {
@@ -61,14 +67,17 @@ func TestEveryLocationAndRevisionWithoutAGitBinary(t *testing.T) {
 
 	names := map[string]string{first: "first", second: "second", third: "third"}
 	for location, options := range map[string]source.Options{
-		"local": {Location: s.Repo.Dir}, "bare": {Location: s.GitServer.Dir}, "file URL": {Location: "file://" + s.GitServer.Dir},
-		"HTTPS": s.https(t), "token in the URL": inURL, "SSH": s.ssh(t),
+		"local": {Location: s.Repo.Dir}, "bare": {Location: s.GitServer.Dir},
+		"file URL": {Location: "file://" + s.GitServer.Dir},
+		"HTTPS":    s.https(t), "token in the URL": inURL, "SSH": s.ssh(t),
 	} {
 		t.Run(location, func(t *testing.T) {
 			repository := open(t, options)
 			for _, c := range []struct{ revision, commit, branch string }{
-				{"annotated", second, ""}, {"", third, "main"}, {"main", third, "main"}, {"refs/heads/main", third, "main"},
-				{"release/old", first, "release/old"}, {"light", first, ""}, {"annotated^", first, ""}, {"HEAD~1", second, ""},
+				{"annotated", second, ""}, {"", third, "main"},
+				{"main", third, "main"}, {"refs/heads/main", third, "main"},
+				{"release/old", first, "release/old"}, {"light", first, ""},
+				{"annotated^", first, ""}, {"HEAD~1", second, ""},
 				{"main~2", first, ""}, {second, second, ""}, {second[:10], second, ""},
 				{second[:7], first, ""}, // A tag goes before the start of a hash.
 			} {
@@ -244,14 +253,21 @@ func TestWrongAccessGetsOneClearMessage(t *testing.T) {
 		edit    func(*source.Options)
 		want    string
 	}{
-		{"wrong token", s.https(t), func(o *source.Options) { o.Auth.Password = token(password) }, "refused the credentials"},
+		{"wrong token", s.https(t), func(o *source.Options) { o.Auth.Password = token(password) },
+			"refused the credentials"},
 		{"no token", s.https(t), func(o *source.Options) { o.Auth.Password = nil }, "--git-token-file"},
-		{"wrong password in the URL", s.https(t), func(o *source.Options) { o.Location, o.Auth.Password = withUser("bot:"+password), nil }, "refused the credentials"},
-		{"wrong token in the URL", s.https(t), func(o *source.Options) { o.Location, o.Auth.Password = withUser(password), nil }, "refused the credentials"},
+		{"wrong password in the URL", s.https(t),
+			func(o *source.Options) { o.Location, o.Auth.Password = withUser("bot:"+password), nil },
+			"refused the credentials"},
+		{"wrong token in the URL", s.https(t),
+			func(o *source.Options) { o.Location, o.Auth.Password = withUser(password), nil },
+			"refused the credentials"},
 		{"slash in the password", s.https(t), at(withUser("bot:a/" + password)), "malformed"},
-		{"slash in the token", s.https(t), at(strings.Replace(s.HTTPSURL, "/fleet", "/"+password+"@host/fleet", 1)), "--git-token-file"},
+		{"slash in the token", s.https(t),
+			at(strings.Replace(s.HTTPSURL, "/fleet", "/"+password+"@host/fleet", 1)), "--git-token-file"},
 		{"token in the query", s.https(t), at(s.HTTPSURL + "?token=" + password), "--git-token-file"},
-		{"scheme left out", s.https(t), at(strings.TrimPrefix(strings.Replace(withUser(password), ":", "", 2), "https//")), "no directory here"},
+		{"scheme left out", s.https(t),
+			at(strings.TrimPrefix(strings.Replace(withUser(password), ":", "", 2), "https//")), "no directory here"},
 		{"unknown scheme", s.https(t), at(strings.Replace(withUser("bot:"+password), "https", "htps", 1)), "malformed"},
 		{"no CA", s.https(t), func(o *source.Options) { o.Auth.CA = nil }, "--git-ca-file"},
 		{"CA is no PEM", s.https(t), func(o *source.Options) { o.Auth.CA = []byte(password) }, "--git-ca-file"},
@@ -262,8 +278,10 @@ func TestWrongAccessGetsOneClearMessage(t *testing.T) {
 		{"empty over SSH", empty.ssh(t), at(empty.SSHURL), "is empty"},
 		{"no SSH key", s.ssh(t), func(o *source.Options) { o.Auth.SSHKey = nil }, "--ssh-key-file"},
 		{"SSH key is no key", s.ssh(t), func(o *source.Options) { o.Auth.SSHKey = []byte(password) }, "cannot be read"},
-		{"wrong SSH key", s.ssh(t), func(o *source.Options) { o.Auth.SSHKey = readFile(t, empty.SSHKeyFile) }, "refused the SSH key"},
-		{"unknown host", s.ssh(t), func(o *source.Options) { o.Auth.KnownHosts = empty.KnownHostsFile }, "key is unknown"},
+		{"wrong SSH key", s.ssh(t), func(o *source.Options) { o.Auth.SSHKey = readFile(t, empty.SSHKeyFile) },
+			"refused the SSH key"},
+		{"unknown host", s.ssh(t), func(o *source.Options) { o.Auth.KnownHosts = empty.KnownHostsFile },
+			"key is unknown"},
 		{"changed host key", s.ssh(t), func(o *source.Options) { o.Auth.KnownHosts = otherHostKey }, "key mismatch"},
 		{"no known_hosts", s.ssh(t), func(o *source.Options) { o.Auth.KnownHosts += "x" }, "ssh-keyscan"},
 		{"path outside", s.https(t), func(o *source.Options) { o.Path = "../x" }, "outside the repository"},

@@ -80,8 +80,10 @@ func Open(options Options) (*Repository, error) {
 	} else if r.git, r.directory, r.base, err = openLocal(strings.TrimPrefix(options.Location, "file://")); err != nil {
 		return nil, err
 	}
-	if r.base = path.Join(".", r.base, filepath.ToSlash(options.Path)); !filepath.IsLocal(r.base) || filepath.IsAbs(options.Path) {
-		return nil, fmt.Errorf("the path %q is outside the repository; give it relative to the repository's top", options.Path)
+	r.base = path.Join(".", r.base, filepath.ToSlash(options.Path))
+	if !filepath.IsLocal(r.base) || filepath.IsAbs(options.Path) {
+		return nil, fmt.Errorf("the path %q is outside the repository; give it relative to the repository's top",
+			options.Path)
 	}
 	return r, nil
 }
@@ -110,7 +112,8 @@ func (r *Repository) Branch(revision string) string {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	var ref plumbing.ReferenceName
-	if revision = cmp.Or(revision, "HEAD"); r.remote != nil {
+	revision = cmp.Or(revision, "HEAD")
+	if r.remote != nil {
 		ref = r.remote.refs[revision]
 	} else if r.git != nil {
 		ref = r.git.branch(revision)
@@ -133,7 +136,8 @@ func (r *Repository) Resolve(ctx context.Context, revision string) (string, erro
 	var err error
 	switch {
 	case r.git == nil:
-		err = fmt.Errorf("%w in %s, which is no Git repository; leave out the revision to read its files", ErrNoCommits, r.directory)
+		err = fmt.Errorf("%w in %s, which is no Git repository; leave out the revision to read its files",
+			ErrNoCommits, r.directory)
 	case r.remote != nil:
 		hash, err = r.remote.resolve(ctx, revision)
 	default:
@@ -163,7 +167,7 @@ func (r *Repository) snapshot(ctx context.Context, hash string, fallback *fleet.
 		return nil, ErrNoCommits
 	}
 	var snapshot *fleet.Snapshot
-	err := r.healing(ctx, func() error {
+	err := r.retryIfDamaged(ctx, func() error {
 		commit, err := r.git.commit(plumbing.NewHash(hash))
 		if err != nil {
 			return err
@@ -173,20 +177,22 @@ func (r *Repository) snapshot(ctx context.Context, hash string, fallback *fleet.
 				return err
 			}
 		}
-		snapshot, err = r.load(ctx, r.git.top(commit), loading{revision: hash, fallback: fallback})
+		snapshot, err = r.load(ctx, r.git.top(commit), loadOptions{revision: hash, fallback: fallback})
 		return err
 	})
 	return snapshot, err
 }
 
-// healing runs read, and once more on fresh objects if they turn out to be missing or damaged.
-func (r *Repository) healing(ctx context.Context, read func() error) error {
+// retryIfDamaged runs read. If Git objects turn out to be missing or damaged, it reopens the repository and
+// tries again; if that fails too and the repository is remote, it clones it afresh for a last try.
+func (r *Repository) retryIfDamaged(ctx context.Context, read func() error) error {
 	err := read()
 	if !errors.Is(err, errDamaged) {
 		return err
 	}
 	r.git.close()
-	if err = read(); !errors.Is(err, errDamaged) || r.remote == nil {
+	err = read()
+	if !errors.Is(err, errDamaged) || r.remote == nil {
 		return err
 	}
 	if err := r.remote.cloneAgain(ctx); err != nil {
@@ -205,7 +211,7 @@ func (r *Repository) WorkingTree(ctx context.Context) (*fleet.Snapshot, error) {
 	case r.signers != nil:
 		return nil, errors.New("files on disk carry no signature; name a revision")
 	}
-	return r.load(ctx, workingTree(r.directory, r.git), loading{})
+	return r.load(ctx, workingTree(r.directory, r.git), loadOptions{})
 }
 
 // Commits lists the first-parent history from one commit to another, oldest first, both included.
@@ -230,7 +236,8 @@ func (r *Repository) Commits(from, to string) ([]string, error) {
 			break
 		}
 		if commit.NumParents() == 0 {
-			return nil, fmt.Errorf("%.12s is not on the first-parent history of %.12s; start from a commit that is", from, to)
+			return nil, fmt.Errorf("%.12s is not on the first-parent history of %.12s; start from a commit that is",
+				from, to)
 		}
 		hash = commit.ParentHashes[0]
 	}
@@ -248,7 +255,7 @@ func (r *Repository) Merge(ctx context.Context, base, head string) (*fleet.Snaps
 		return nil, ErrNoCommits
 	}
 	var snapshot *fleet.Snapshot
-	err := r.healing(ctx, func() error {
+	err := r.retryIfDamaged(ctx, func() error {
 		var sides [2]*object.Commit
 		for i, hash := range []string{base, head} {
 			var err error
@@ -258,7 +265,7 @@ func (r *Repository) Merge(ctx context.Context, base, head string) (*fleet.Snaps
 		}
 		top, err := r.git.merge(ctx, sides[0], sides[1])
 		if err == nil {
-			snapshot, err = r.load(ctx, top, loading{revision: head, untrusted: true})
+			snapshot, err = r.load(ctx, top, loadOptions{revision: head, untrusted: true})
 		}
 		return err
 	})

@@ -9,8 +9,9 @@ import (
 )
 
 var reused = files{
-	"clusters/plain/a.yaml": configMap("a", "x"), "clusters/plain/b.yaml": configMap("b", "x"), "clusters/plain/deep/c.yaml": configMap("c", "x"),
-	"base/kustomization.yaml": "resources: [pool.yaml]\n", "base/pool.yaml": pool("web"),
+	"clusters/plain/a.yaml": configMap("a", "x"), "clusters/plain/b.yaml": configMap("b", "x"),
+	"clusters/plain/deep/c.yaml": configMap("c", "x"),
+	"base/kustomization.yaml":    "resources: [pool.yaml]\n", "base/pool.yaml": pool("web"),
 	"clusters/built/kustomization.yaml": "resources: [../../base]\nnamePrefix: built-\n",
 }
 
@@ -59,10 +60,18 @@ func TestCachedSnapshotEqualsAFreshOne(t *testing.T) {
 		{"exclude nothing, in the same words", files{source.ProfileFile: profile + "exclude: ['**/d', 'e.yaml']\n"}},
 		{"nest a kustomization", files{"clusters/plain/deep/kustomization.yaml": "resources: [c.yaml]\n"}},
 		{"list it as a root", files{source.ProfileFile: profileHead + "roots: [clusters/*, clusters/*/deep]\n"}},
-		{"exclude the parent of a root", files{source.ProfileFile: profileHead + "roots: [clusters/*, clusters/*/deep]\nexclude: [clusters/plain]\n"}},
-		{"add another kind", files{source.ProfileFile: profile, "clusters/role.yaml": "{apiVersion: x.io/v1, kind: Role, metadata: {name: r}}"}},
+		{"exclude the parent of a root", files{
+			source.ProfileFile: profileHead + "roots: [clusters/*, clusters/*/deep]\nexclude: [clusters/plain]\n",
+		}},
+		{"add another kind", files{
+			source.ProfileFile:   profile,
+			"clusters/role.yaml": "{apiVersion: x.io/v1, kind: Role, metadata: {name: r}}",
+		}},
 		{"manage it", files{source.ProfileFile: profile + "extraKinds: [Role]\n"}},
-		{"add CRDs", files{source.ProfileFile: profile + "crds: {platforms: [AWS], source: {path: clusters/plain/crds}}\n", "clusters/plain/crds/a.yaml": crd("a")}},
+		{"add CRDs", files{
+			source.ProfileFile:           profile + "crds: {platforms: [AWS], source: {path: clusters/plain/crds}}\n",
+			"clusters/plain/crds/a.yaml": crd("a"),
+		}},
 		{"add another", files{"clusters/plain/crds/b.yaml": crd("b")}},
 		{"drop the source", files{source.ProfileFile: profile}},
 	} {

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -36,7 +37,8 @@ func newSigners(files [][]byte) (*signers, error) {
 		}
 		s.ssh = append(s.ssh, keys...)
 		if len(s.pgp)+len(s.ssh) == found {
-			return nil, errors.New("a --verify-keys file holds no key; give armored OpenPGP public keys, or SSH public keys one to a line")
+			return nil, errors.New("a --verify-keys file holds no key; " +
+				"give armored OpenPGP public keys, or SSH public keys one to a line")
 		}
 	}
 	return s, nil
@@ -57,8 +59,10 @@ func readSSHSigners(file []byte) ([]ssh.PublicKey, error) {
 				continue
 			}
 			for _, option := range restriction.FindAllString(strings.Join(fields[:i], " "), -1) {
-				if !slices.Contains(strings.FieldsFunc(option, func(r rune) bool { return r == '"' || r == ',' }), "git") {
-					return nil, fmt.Errorf("a --verify-keys file has the option %s, which gitsync cannot honour; remove the option or the key", strings.Trim(option, " ,="))
+				namespaces := strings.FieldsFunc(option, func(r rune) bool { return r == '"' || r == ',' })
+				if !slices.Contains(namespaces, "git") {
+					return nil, fmt.Errorf("a --verify-keys file has the option %s, which gitsync cannot honour; "+
+						"remove the option or the key", strings.Trim(option, " ,="))
 				}
 			}
 			keys = append(keys, key)
@@ -93,14 +97,25 @@ func (s *signers) verify(commit *object.Commit) error {
 	if err != nil {
 		return err
 	}
-	if signature, err := sshsig.Unarmor([]byte(commit.PGPSignature)); err == nil {
-		for _, key := range s.ssh {
-			if bytes.Equal(key.Marshal(), signature.PublicKey.Marshal()) && sshsig.Verify(reader, signature, key, signature.HashAlgorithm, "git") == nil {
-				return nil
-			}
-		}
-	} else if _, err := openpgp.CheckArmoredDetachedSignature(s.pgp, reader, strings.NewReader(commit.PGPSignature), nil); err == nil {
-		return nil
+	if !s.signedByAny(reader, commit.PGPSignature) {
+		return fmt.Errorf("commit %.12s has no valid signature by any of the --verify-keys; "+
+			"sign it with one of them, or add the signer's key", commit.Hash)
 	}
-	return fmt.Errorf("commit %.12s has no valid signature by any of the --verify-keys; sign it with one of them, or add the signer's key", commit.Hash)
+	return nil
+}
+
+// signedByAny reports whether an armored SSH or OpenPGP signature of the message is by one of the signers.
+func (s *signers) signedByAny(message io.Reader, armored string) bool {
+	signature, err := sshsig.Unarmor([]byte(armored))
+	if err != nil {
+		_, err := openpgp.CheckArmoredDetachedSignature(s.pgp, message, strings.NewReader(armored), nil)
+		return err == nil
+	}
+	for _, key := range s.ssh {
+		isSigner := bytes.Equal(key.Marshal(), signature.PublicKey.Marshal())
+		if isSigner && sshsig.Verify(message, signature, key, signature.HashAlgorithm, "git") == nil {
+			return true
+		}
+	}
+	return false
 }

@@ -46,8 +46,10 @@ func TestSignatures(t *testing.T) {
 	listed, listedPublic := newSSHKey(t)
 	removed, removedPublic := newSSHKey(t)
 	repository := open(t, source.Options{Location: repo.Dir, Signers: [][]byte{
-		append(armored(t, openpgp.PublicKeyType, pgpOther.Serialize), armored(t, openpgp.PublicKeyType, pgpKey.Serialize)...),
-		[]byte(barePublic + "\n" + `a@example.com,b@example.com namespaces="file,git" ` + listedPublic + "# c@example.com " + removedPublic),
+		append(armored(t, openpgp.PublicKeyType, pgpOther.Serialize),
+			armored(t, openpgp.PublicKeyType, pgpKey.Serialize)...),
+		[]byte(barePublic + "\n" + `a@example.com,b@example.com namespaces="file,git" ` + listedPublic +
+			"# c@example.com " + removedPublic),
 	}})
 
 	for _, signature := range [][]byte{byPGP(pgpKey), bySSH(bare, "git"), bySSH(listed, "git")} {

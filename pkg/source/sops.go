@@ -51,7 +51,10 @@ func newKeyring(keys Keys) (*keyring, error) {
 	if len(keys.Age)+len(keys.PGP) == 0 && !keys.GnuPG && !keys.KMS {
 		return nil, nil
 	}
-	ring := &keyring{LocalClient: keyservice.NewLocalClient(), pgp: readKeyRings(keys.PGP), gnuPG: keys.GnuPG, kms: keys.KMS}
+	ring := &keyring{
+		LocalClient: keyservice.NewLocalClient(),
+		pgp:         readKeyRings(keys.PGP), gnuPG: keys.GnuPG, kms: keys.KMS,
+	}
 	if len(keys.PGP) > 0 && len(ring.pgp.DecryptionKeys()) == 0 {
 		return nil, errors.New("the PGP key cannot decrypt; export it with gpg --export-secret-keys --armor")
 	}
@@ -67,23 +70,25 @@ func newKeyring(keys Keys) (*keyring, error) {
 	return ring, nil
 }
 
-// asksOthers reports whether a file that does not open now may open later.
-func (k *keyring) asksOthers() bool {
+// usesKeyService reports whether gpg or a KMS is asked, so that a file that does not open now may open later.
+func (k *keyring) usesKeyService() bool {
 	return k != nil && (k.gnuPG || k.kms)
 }
 
 // Decrypt opens a file's data key.
-func (k *keyring) Decrypt(ctx context.Context, request *keyservice.DecryptRequest, options ...grpc.CallOption) (*keyservice.DecryptResponse, error) {
+func (k *keyring) Decrypt(
+	ctx context.Context, request *keyservice.DecryptRequest, options ...grpc.CallOption,
+) (*keyservice.DecryptResponse, error) {
 	var plain io.Reader
 	err := errors.New("no such key is configured")
-	sealed := bytes.NewReader(request.Ciphertext)
+	encrypted := bytes.NewReader(request.Ciphertext)
 	switch request.Key.KeyType.(type) {
 	case *keyservice.Key_AgeKey:
 		if len(k.age) > 0 {
-			plain, err = age.Decrypt(agearmor.NewReader(sealed), k.age...)
+			plain, err = age.Decrypt(agearmor.NewReader(encrypted), k.age...)
 		}
 	case *keyservice.Key_PgpKey:
-		if plain, err = k.decryptPGP(sealed); err != nil && k.gnuPG {
+		if plain, err = k.decryptPGP(encrypted); err != nil && k.gnuPG {
 			return k.LocalClient.Decrypt(ctx, request, options...)
 		}
 	default:
@@ -98,8 +103,8 @@ func (k *keyring) Decrypt(ctx context.Context, request *keyservice.DecryptReques
 	return &keyservice.DecryptResponse{Plaintext: dataKey}, err
 }
 
-func (k *keyring) decryptPGP(sealed io.Reader) (io.Reader, error) {
-	block, err := pgparmor.Decode(sealed)
+func (k *keyring) decryptPGP(encrypted io.Reader) (io.Reader, error) {
+	block, err := pgparmor.Decode(encrypted)
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +130,8 @@ func sopsStore(file string) sops.Store {
 	return json.NewBinaryStore(&stores.JSONBinary)
 }
 
-var errNotSOPS = errors.New("the file holds SOPS ciphertext without valid sops metadata; encrypt it again from the plain text")
+var errNotSOPS = errors.New("the file holds SOPS ciphertext without valid sops metadata; " +
+	"encrypt it again from the plain text")
 
 // open decrypts a file if SOPS encrypted it for one of the keys. Any other file comes back as it is.
 func (k *keyring) open(file string, text []byte) (plain []byte, decrypted bool, err error) {
@@ -146,21 +152,24 @@ func (k *keyring) open(file string, text []byte) (plain []byte, decrypted bool, 
 		}
 	}()
 	store := sopsStore(file)
-	sealed, err := store.LoadEncryptedFile(normalized)
+	encrypted, err := store.LoadEncryptedFile(normalized)
 	if err != nil {
 		return nil, false, errNotSOPS
 	}
-	dataKey, err := sealed.Metadata.GetDataKeyWithKeyServices([]keyservice.KeyServiceClient{k}, sops.DefaultDecryptionOrder)
+	services := []keyservice.KeyServiceClient{k}
+	dataKey, err := encrypted.Metadata.GetDataKeyWithKeyServices(services, sops.DefaultDecryptionOrder)
 	if err != nil {
 		return text, false, nil //nolint:nilerr // Without a fitting key the objects are marked as encrypted.
 	}
 	cipher := aes.NewCipher()
-	computed, err := sealed.Decrypt(dataKey, cipher)
-	stored, macErr := cipher.Decrypt(sealed.Metadata.MessageAuthenticationCode, dataKey, sealed.Metadata.LastModified.Format(time.RFC3339))
+	computed, err := encrypted.Decrypt(dataKey, cipher)
+	lastModified := encrypted.Metadata.LastModified.Format(time.RFC3339)
+	stored, macErr := cipher.Decrypt(encrypted.Metadata.MessageAuthenticationCode, dataKey, lastModified)
 	if err != nil || macErr != nil || stored != computed {
-		return nil, false, errors.New("the file was edited after SOPS encrypted it, so its MAC does not match; restore it and edit it with sops")
+		return nil, false, errors.New("the file was edited after SOPS encrypted it, so its MAC does not match; " +
+			"restore it and edit it with sops")
 	}
-	if plain, err = store.EmitPlainFile(sealed.Branches); err != nil {
+	if plain, err = store.EmitPlainFile(encrypted.Branches); err != nil {
 		return nil, false, fmt.Errorf("the decrypted file cannot be written as %s; encrypt it again", path.Ext(file))
 	}
 	return plain, true, nil

@@ -106,15 +106,20 @@ func TestSOPSWithAge(t *testing.T) {
 		metadataless, _, _ := strings.Cut(sealed, "sops:")
 		for text, says := range map[string]string{strings.Replace(sealed, "name: pull", "name: other", 1): "MAC", metadataless: "metadata"} {
 			wantProblem(t, readFiles(t, files{"clusters/a.yaml": text}, ring), code.DecryptionFailed, says)
-			wantProblem(t, readFiles(t, files{"clusters/a/a.yaml": text, kustomization: "resources: [a.yaml]"}, ring), code.DecryptionFailed, "a.yaml", says)
+			wantProblem(t, readFiles(t, files{"clusters/a/a.yaml": text, kustomization: "resources: [a.yaml]"}, ring),
+				code.DecryptionFailed, "a.yaml", says)
 		}
 	})
 	t.Run("names encrypted too", func(t *testing.T) {
 		whole := testenv.Encrypt(t, yaml.NewStore(&stores.YAML), sealedFor(key, ""), secret("pull", password))
-		for _, content := range []files{{"clusters/a.yaml": whole}, {"clusters/a/a.yaml": whole, kustomization: "resources: [a.yaml]\nnamespace: clusters"}} {
+		for _, content := range []files{
+			{"clusters/a.yaml": whole},
+			{"clusters/a/a.yaml": whole, kustomization: "resources: [a.yaml]\nnamespace: clusters"},
+		} {
 			wantOpened(t, readFiles(t, content, ring), true)
 			blind := readFiles(t, content)
-			if len(blind.Objects) > 0 || len(blind.Unreadable) != 1 || len(blind.Problems) != 1 || blind.Problems[0].Code != code.SecretEncrypted {
+			if len(blind.Objects) > 0 || len(blind.Unreadable) != 1 ||
+				len(blind.Problems) != 1 || blind.Problems[0].Code != code.SecretEncrypted {
 				t.Errorf("want one unreadable file and why, got %+v", blind)
 			}
 		}
@@ -142,7 +147,9 @@ func TestSOPSWithPGP(t *testing.T) {
 	check(t, key.Serialize(&public))
 	check(t, os.WriteFile(filepath.Join(os.Getenv("GNUPGHOME"), "pubring.gpg"), public.Bytes(), 0o600))
 	metadata := sealedFor(pgp.NewMasterKeyFromFingerprint(fmt.Sprintf("%X", key.PrimaryKey.Fingerprint)), "^stringData$")
-	content := files{"clusters/a.yaml": testenv.Encrypt(t, yaml.NewStore(&stores.YAML), metadata, secret("pull", password))}
+	content := files{
+		"clusters/a.yaml": testenv.Encrypt(t, yaml.NewStore(&stores.YAML), metadata, secret("pull", password)),
+	}
 
 	wantOpened(t, readFiles(t, content, source.Keys{PGP: append(private(stranger), private(key)...)}), true)
 	wantOpened(t, readFiles(t, content, source.Keys{PGP: private(stranger)}), false)
@@ -173,7 +180,9 @@ func TestKeyServiceIsCalledOnlyWithConsent(t *testing.T) {
 	defer vault.Close()
 	t.Setenv("VAULT_TOKEN", "test")
 	metadata := sealedFor(hcvault.NewMasterKey(vault.URL, "transit", "key"), "^stringData$")
-	repo := newRepo(t, files{"clusters/a.yaml": testenv.Encrypt(t, yaml.NewStore(&stores.YAML), metadata, secret("pull", password))})
+	repo := newRepo(t, files{
+		"clusters/a.yaml": testenv.Encrypt(t, yaml.NewStore(&stores.YAML), metadata, secret("pull", password)),
+	})
 	commit := repo.Commit("first")
 	identity, _ := testenv.NewAgeKey(t)
 	withConsent := open(t, source.Options{Location: repo.Dir, Keys: source.Keys{KMS: true}})

@@ -27,11 +27,13 @@ const (
 type files map[string]string
 
 func configMap(name, value string) string {
-	return fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: %s\n  namespace: clusters\ndata:\n  key: %s\n", name, value)
+	return fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: %s\n  namespace: clusters\ndata:\n  key: %s\n",
+		name, value)
 }
 
 func secret(name, value string) string {
-	return fmt.Sprintf("apiVersion: v1\nkind: Secret\nmetadata:\n  name: %s\n  namespace: clusters\nstringData:\n  key: %s\n", name, value)
+	return fmt.Sprintf("apiVersion: v1\nkind: Secret\nmetadata:\n  name: %s\n  namespace: clusters\nstringData:\n  key: %s\n",
+		name, value)
 }
 
 func pool(name string) string {
