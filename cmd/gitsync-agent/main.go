@@ -34,9 +34,11 @@ func main() {
 	flag.StringVar(&o.hostRoot, "host-root", "", "`directory` where the node's / is mounted (required)")
 	flag.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: the pod's service account)")
 	flag.StringVar(&o.image, "image", "", "`image` that this agent runs from, for its report")
-	flag.StringVar(&o.standIn, "command-stand-in", "", "for tests: a `program` that is given each host command, such as systemctl, in place of running it")
+	flag.StringVar(&o.standIn, "command-stand-in", "",
+		"for tests: a `program` that is given each host command, such as systemctl, in place of running it")
 	flag.DurationVar(&o.interval, "interval", 10*time.Second, "how often to compare the node's files again")
-	flag.DurationVar(&o.healthTimeout, "health-timeout", 90*time.Second, "how long CRI-O and kubelet have to be active after a change")
+	flag.DurationVar(&o.healthTimeout, "health-timeout", 90*time.Second,
+		"how long CRI-O and kubelet have to be active after a change")
 	printVersion := flag.Bool("version", false, "print the version and exit")
 	flag.Parse()
 	if *printVersion {
@@ -73,7 +75,8 @@ func run(o options) error {
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
-	// Before anything else can fail. The loop tries again and reports an error that lasts.
+	// Undo a change that a crash cut short, before anything else can fail.
+	// If that fails, the agent's loop tries again and reports an error that lasts.
 	if _, err := node.Recover(context.WithoutCancel(ctx)); err != nil {
 		log.Error("Cannot recover", "error", err)
 	}

@@ -39,19 +39,23 @@ type app struct {
 	forge       forgeFlags
 }
 
+// choices offers the values of a flag to shell completion.
 func choices(command *cobra.Command, flag string, values ...string) {
-	_ = command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)) // The flag was just added.
+	complete := cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)
+	_ = command.RegisterFlagCompletionFunc(flag, complete) // It fails only for a flag that does not exist.
 }
 
 func (a *app) addCommonFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.repo, "repo", ".", "a directory, a local Git repository, or an HTTPS or SSH `URL`")
 	flags.StringVar(&a.path, "path", "", "the `directory` in the repository that holds gitsync.yaml")
-	flags.StringArrayVar(&a.roots, "root", nil, "a directory or file of manifests, in place of the profile's roots (repeatable)")
+	flags.StringArrayVar(&a.roots, "root", nil,
+		"a directory or file of manifests, in place of the profile's roots (repeatable)")
 	flags.StringVar(&a.crdsPath, "crds", "", "a `directory` or file of CRDs to check against")
 	flags.StringVar(&a.kubeconfig, "kubeconfig", "", "the management cluster's kubeconfig `file`")
 	flags.StringVar(&a.kubeContext, "context", "", "the kubeconfig context")
-	flags.StringVar(&a.instance, "instance", "default", "the `name` of this gitsync, where several share a cluster or a repository")
+	flags.StringVar(&a.instance, "instance", "default",
+		"the `name` of this gitsync, where several share a cluster or a repository")
 	flags.StringVar(&a.namespace, "namespace", "gitsync", "the namespace of gitsync's records")
 	flags.StringVarP(&a.output, "output", "o", "text", "text, json or markdown")
 	flags.StringVar(&a.logLevel, "log-level", "info", "debug, info, warn or error")
@@ -84,7 +88,8 @@ func (a *app) setUp(command *cobra.Command) error {
 	var level slog.Level
 	switch {
 	case !slices.Contains(formats, a.output):
-		errs = append(errs, fmt.Errorf("%s has no output %q; use %s", command.Name(), a.output, strings.Join(formats, ", ")))
+		known := strings.Join(formats, ", ")
+		errs = append(errs, fmt.Errorf("%s has no output %q; use %s", command.Name(), a.output, known))
 	case a.failOn != "" && a.failOn != "rollout":
 		errs = append(errs, fmt.Errorf("--fail-on %q is not known; use rollout", a.failOn))
 	case level.UnmarshalText([]byte(a.logLevel)) != nil:
@@ -107,7 +112,8 @@ func (a *app) setUp(command *cobra.Command) error {
 	klog.SetLogger(libraries)
 	controllerlog.SetLogger(libraries)
 
-	// A command that exits in a second gains little from collecting garbage. The service is mostly idle, and holds the fleet twice.
+	// A command that exits in a second gains little from collecting garbage, so it collects less often.
+	// The service is mostly idle, and keeps the fleet in memory twice (Git's and the cluster's), so it collects more.
 	switch {
 	case os.Getenv("GOGC") != "":
 	case command.Name() == "run":
@@ -133,7 +139,8 @@ func (a *app) schemas() ([]*fleet.CRD, error) {
 func (a *app) restConfig() (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = a.kubeconfig
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: a.kubeContext}).ClientConfig()
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: a.kubeContext}
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster is configured; set --kubeconfig or KUBECONFIG")
 	} else if err != nil {
@@ -152,7 +159,11 @@ func (a *app) connect(ctx context.Context) (*live.Cluster, error) {
 }
 
 // withCluster reads a snapshot while it connects, and then runs work on both.
-func (a *app) withCluster(ctx context.Context, read func() (*fleet.Snapshot, error), work func(*apply.Cluster, *fleet.Snapshot) error) error {
+func (a *app) withCluster(
+	ctx context.Context,
+	read func() (*fleet.Snapshot, error),
+	work func(*apply.Cluster, *fleet.Snapshot) error,
+) error {
 	type outcome struct {
 		cluster *live.Cluster
 		err     error
@@ -179,5 +190,6 @@ func (a *app) withCluster(ctx context.Context, read func() (*fleet.Snapshot, err
 	}
 	defer connection.cluster.Close()
 	defer clearProgress()
-	return work(apply.Attach(connection.cluster, propagate.New(connection.cluster, nil), apply.Options{CRDs: crds, Progress: newProgress().show}), snapshot)
+	options := apply.Options{CRDs: crds, Progress: newProgress().show}
+	return work(apply.Attach(connection.cluster, propagate.New(connection.cluster, nil), options), snapshot)
 }

@@ -20,13 +20,14 @@ func (a *app) crdsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "crds",
 		Short: "List the CRDs that the profile selects",
-		Long:  "Lists the CRDs that the profile selects from its source, or from --crds, and the PLATFORMS_INSTALLED that the operator then needs.",
+		Long: "Lists the CRDs that the profile selects from its source, or from --crds, " +
+			"and the PLATFORMS_INSTALLED that the operator then needs.",
 		Example: `  gitsync crds
   gitsync crds -o yaml | kubectl apply --server-side -f -`,
 		Args:        cobra.NoArgs,
 		Annotations: map[string]string{"formats": "text json yaml"},
 		RunE: func(command *cobra.Command, _ []string) error {
-			snapshot, err := a.reading(command.Context(), readEdits, a.ref)()
+			snapshot, err := a.snapshotReader(command.Context(), readEdits, a.ref)()
 			if err != nil {
 				return a.printProfileError(err)
 			}
@@ -64,7 +65,10 @@ type crdRow struct {
 func (a *app) printCRDs(available []*fleet.CRD, policy fleet.CRDPolicy) (err error) {
 	selected, problems := crdset.Select(available, policy)
 	if available == nil {
-		problems = fleet.Problems{{Severity: fleet.Warning, Code: code.CRDIncomplete, Message: "the profile has no crds.source, so gitsync installs no CRDs; set it, or give --crds"}}
+		problems = fleet.Problems{{
+			Severity: fleet.Warning, Code: code.CRDIncomplete,
+			Message: "the profile has no crds.source, so gitsync installs no CRDs; set it, or give --crds",
+		}}
 	}
 	rows := []crdRow{}
 	var incomplete []string
@@ -73,7 +77,8 @@ func (a *app) printCRDs(available []*fleet.CRD, policy fleet.CRDPolicy) (err err
 		if err != nil {
 			return err
 		}
-		if rows = append(rows, crdRow{crd.Name, hypershift.CRDPlatform(crd.Name), crd.File, content}); crdset.LacksConversion(content) {
+		rows = append(rows, crdRow{crd.Name, hypershift.CRDPlatform(crd.Name), crd.File, content})
+		if crdset.LacksConversion(content) {
 			incomplete = append(incomplete, crd.Name)
 		}
 	}
@@ -98,7 +103,8 @@ func (a *app) printCRDs(available []*fleet.CRD, policy fleet.CRDPolicy) (err err
 		for _, row := range rows {
 			fmt.Fprintf(table, "%s\t%s\n", row.Name, row.Platform)
 		}
-		fmt.Fprintf(table, "\n%s selected. The operator needs PLATFORMS_INSTALLED=%s\n", report.Count(len(rows), "CRD"), installed)
+		fmt.Fprintf(table, "\n%s selected. The operator needs PLATFORMS_INSTALLED=%s\n",
+			report.Count(len(rows), "CRD"), installed)
 		err = table.Flush()
 	}
 	for _, problem := range problems {

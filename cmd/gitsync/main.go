@@ -66,8 +66,11 @@ Exit status: 0 done, or waiting by policy; 1 could not run; 2 a problem of sever
 		return fmt.Errorf("%w; see %s --help", err, command.CommandPath())
 	})
 	app.addCommonFlags(root)
-	root.AddCommand(app.initCommand(), app.planCommand(), app.validateCommand(), app.syncCommand(), app.runCommand(), app.driftCommand(),
-		app.statusCommand(), app.approveCommand(), app.crdsCommand(), app.previewCommand(), app.versionCommand())
+	root.AddCommand(
+		app.initCommand(), app.planCommand(), app.validateCommand(), app.syncCommand(),
+		app.runCommand(), app.driftCommand(), app.statusCommand(), app.approveCommand(),
+		app.crdsCommand(), app.previewCommand(), app.versionCommand(),
+	)
 	return root
 }
 
@@ -83,9 +86,12 @@ func (a *app) versionCommand() *cobra.Command {
 		Use: "version", Short: "Print the version", Example: "  gitsync version", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			if a.output == "json" {
-				return printJSON(map[string]string{"version": buildVersion(), "go": runtime.Version(), "hypershift": hypershift.MeasuredOn})
+				return printJSON(map[string]string{
+					"version": buildVersion(), "go": runtime.Version(), "hypershift": hypershift.MeasuredOn,
+				})
 			}
-			fmt.Printf("gitsync %s (%s %s/%s; rollout rules of HyperShift %s)\n", buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH, hypershift.MeasuredOn)
+			fmt.Printf("gitsync %s (%s %s/%s; rollout rules of HyperShift %s)\n",
+				buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH, hypershift.MeasuredOn)
 			return nil
 		},
 	}

@@ -92,8 +92,10 @@ func newProgress() *progress {
 func (p *progress) show(step string, done, total int) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	if last, seen := p.logged[step]; !isTerminal(os.Stderr) {
-		if !seen || last != done && time.Since(p.shownAt) > 5*time.Second {
+	if !isTerminal(os.Stderr) {
+		last, seen := p.logged[step]
+		updateDue := last != done && time.Since(p.shownAt) > 5*time.Second
+		if !seen || updateDue {
 			slog.Info(step, "done", done, "of", total)
 			p.logged[step], p.shownAt = done, time.Now()
 		}
@@ -104,7 +106,8 @@ func (p *progress) show(step string, done, total int) {
 	}
 	const width = 20
 	filled := min(width, width*done/max(total, 1))
-	fmt.Fprintf(os.Stderr, "\r\x1b[K[%s%s] %d/%d %.48s\r", strings.Repeat("#", filled), strings.Repeat("-", width-filled), done, total, step)
+	bar := strings.Repeat("#", filled) + strings.Repeat("-", width-filled)
+	fmt.Fprintf(os.Stderr, "\r\x1b[K[%s] %d/%d %.48s\r", bar, done, total, step)
 	p.shownAt = time.Now()
 }
 

@@ -34,7 +34,8 @@ func (a *app) planCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx := command.Context()
 			if againstCluster {
-				return a.withCluster(ctx, a.reading(ctx, readEdits, to), func(cluster *apply.Cluster, snapshot *fleet.Snapshot) error {
+				read := a.snapshotReader(ctx, readEdits, to)
+				return a.withCluster(ctx, read, func(cluster *apply.Cluster, snapshot *fleet.Snapshot) error {
 					return a.printLivePlan(ctx, cluster, snapshot, apply.CommitsAndDrift)
 				})
 			}
@@ -64,7 +65,9 @@ func (a *app) planCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) printLivePlan(ctx context.Context, cluster *apply.Cluster, snapshot *fleet.Snapshot, scope apply.Scope) error {
+func (a *app) printLivePlan(
+	ctx context.Context, cluster *apply.Cluster, snapshot *fleet.Snapshot, scope apply.Scope,
+) error {
 	planned, err := cluster.Plan(ctx, snapshot, scope)
 	if err != nil {
 		return err
@@ -74,7 +77,8 @@ func (a *app) printLivePlan(ctx context.Context, cluster *apply.Cluster, snapsho
 
 func (a *app) planBetween(ctx context.Context, repository *source.Repository, from, to string) (*plan.Plan, error) {
 	base, err := repository.Resolve(ctx, from)
-	if err != nil && (from != "" || !errors.Is(err, source.ErrNoCommits)) {
+	nothingCommitted := from == "" && errors.Is(err, source.ErrNoCommits)
+	if err != nil && !nothingCommitted {
 		return nil, err
 	}
 	after, err := readEdits(ctx, repository, to)
@@ -104,7 +108,8 @@ func (a *app) planOffline(ctx context.Context, before, after *fleet.Snapshot) (*
 	return plan.Between(before, after, plan.Options{CRDs: crds}), nil
 }
 
-// clusterSchemas returns the CRDs of a cluster that was named outright. Whichever happens to be the current context is not asked.
+// clusterSchemas returns the CRDs of the cluster that --kubeconfig, --context or KUBECONFIG names.
+// Without one of those it asks no cluster, whichever happens to be the current context.
 func (a *app) clusterSchemas(ctx context.Context) []*fleet.CRD {
 	if a.kubeconfig+a.kubeContext+os.Getenv("KUBECONFIG") == "" {
 		return nil
@@ -150,7 +155,10 @@ func (a *app) planEach(ctx context.Context, repository *source.Repository, from,
 		if a.output == "json" {
 			err = cmp.Or(json.NewEncoder(os.Stdout).Encode(planned), a.statusOf(planned))
 		} else {
-			fmt.Printf("%scommit %s\n", map[bool]string{true: "\n"}[i > 1], commits[i])
+			if i > 1 {
+				fmt.Println()
+			}
+			fmt.Printf("commit %s\n", commits[i])
 			err = a.printPlan(planned)
 		}
 		if _, isStatus := errors.AsType[exitStatus](err); err != nil && !isStatus {
@@ -171,7 +179,7 @@ func (a *app) validateCommand() *cobra.Command {
   gitsync validate --root manifests --crds ~/hypershift-crds   # a repository without a profile`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			snapshot, err := a.reading(command.Context(), readEdits, a.ref)()
+			snapshot, err := a.snapshotReader(command.Context(), readEdits, a.ref)()
 			planned := profilePlan(err)
 			if err == nil {
 				planned, err = a.planOffline(command.Context(), nil, snapshot)

@@ -40,8 +40,10 @@ func (f *forgeFlags) addAppFlags(command *cobra.Command) {
 func (f *forgeFlags) addFlags(command *cobra.Command, kindUsage string) {
 	flags := command.Flags()
 	flags.StringVar(&f.kind, "forge", "", kindUsage)
-	flags.StringVar(&f.repository, "forge-repo", "", "the repository there, as `owner/name` (default: from --repo or the CI job)")
-	flags.StringVar(&f.tokenFile, "forge-token-file", "", "a `file` with the forge's token (or set GITSYNC_FORGE_TOKEN)")
+	flags.StringVar(&f.repository, "forge-repo", "",
+		"the repository there, as `owner/name` (default: from --repo or the CI job)")
+	flags.StringVar(&f.tokenFile, "forge-token-file", "",
+		"a `file` with the forge's token (or set GITSYNC_FORGE_TOKEN)")
 	choices(command, "forge", "github", "gitlab", "gitea")
 }
 
@@ -65,8 +67,12 @@ func (a *app) previewer(job forge.CI, repoGiven bool) (*preview.Previewer, error
 		return nil, err
 	}
 	config := forge.Config{
-		Kind: forge.Kind(cmp.Or(a.forge.kind, string(job.Kind))), URL: a.forge.url, Repository: cmp.Or(a.forge.repository, job.Repository),
-		Token: token("forge-token-file", a.forge.tokenFile, "GITSYNC_FORGE_TOKEN"), App: a.forge.app, CA: options.Auth.CA,
+		Kind:       forge.Kind(cmp.Or(a.forge.kind, string(job.Kind))),
+		URL:        a.forge.url,
+		Repository: cmp.Or(a.forge.repository, job.Repository),
+		Token:      token("forge-token-file", a.forge.tokenFile, "GITSYNC_FORGE_TOKEN"),
+		App:        a.forge.app,
+		CA:         options.Auth.CA,
 	}
 	if config.Kind == "" {
 		return nil, errors.New("this is no GitHub, GitLab or Gitea CI job; name the forge with --forge")
@@ -76,7 +82,8 @@ func (a *app) previewer(job forge.CI, repoGiven bool) (*preview.Previewer, error
 	}
 	if endpoint, err := transport.NewEndpoint(a.repo); err == nil && endpoint.Host != "" {
 		config.Repository = cmp.Or(config.Repository, strings.TrimSuffix(strings.Trim(endpoint.Path, "/"), ".git"))
-		if endpoint.User, endpoint.Password, endpoint.Path = "", "", ""; endpoint.Protocol == "ssh" {
+		endpoint.User, endpoint.Password, endpoint.Path = "", "", ""
+		if endpoint.Protocol == "ssh" {
 			endpoint.Protocol, endpoint.Port = "https", 0
 		}
 		config.URL = cmp.Or(config.URL, endpoint.String())
@@ -90,10 +97,11 @@ func (a *app) previewer(job forge.CI, repoGiven bool) (*preview.Previewer, error
 		options.Location = client.CloneURL()
 	}
 	// The forge's token serves for Git too, but only on the forge.
-	if options.Auth.Password == nil && strings.TrimSuffix(options.Location, ".git") == strings.TrimSuffix(client.CloneURL(), ".git") {
+	isOnForge := strings.TrimSuffix(options.Location, ".git") == strings.TrimSuffix(client.CloneURL(), ".git")
+	if options.Auth.Password == nil && isOnForge {
 		options.Auth.Password, a.git.fallback = config.Token, config.Token
 	}
-	// A cache of their own keeps a slow fetch of a pull request from holding the lock that a sync needs.
+	// Previews get a cache of their own, so that a slow fetch of a pull request does not lock out a sync.
 	if userCache, err := os.UserCacheDir(); options.CacheDir != "" || err == nil {
 		options.CacheDir = filepath.Join(cmp.Or(options.CacheDir, filepath.Join(userCache, "gitsync")), "previews")
 	}
@@ -103,7 +111,11 @@ func (a *app) previewer(job forge.CI, repoGiven bool) (*preview.Previewer, error
 	}
 	crds, err := a.schemas()
 	return &preview.Previewer{
-		Repository: repository, Forge: client, Instance: a.instance, FailOnRollout: a.failOn == "rollout", CRDs: func() []*fleet.CRD { return crds },
+		Repository:    repository,
+		Forge:         client,
+		Instance:      a.instance,
+		FailOnRollout: a.failOn == "rollout",
+		CRDs:          func() []*fleet.CRD { return crds },
 	}, err
 }
 
@@ -120,7 +132,8 @@ Without permission to comment, it prints the Markdown and writes the job summary
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			job, _ := forge.Detect(os.Getenv)
-			if number = cmp.Or(number, job.Number); number <= 0 {
+			number = cmp.Or(number, job.Number)
+			if number <= 0 {
 				return errors.New("this is no CI job for a pull request; name one with --pr")
 			}
 			previewer, err := a.previewer(job, command.Flags().Changed("repo"))
@@ -148,7 +161,8 @@ func (a *app) preview(ctx context.Context, previewer *preview.Previewer, number 
 	base, err := previewer.Repository.Resolve(ctx, request.Base)
 	if err != nil {
 		// A CI checkout has the branch under the remote's name.
-		if base, _ = previewer.Repository.Resolve(ctx, "origin/"+request.Base); base == "" {
+		base, _ = previewer.Repository.Resolve(ctx, "origin/"+request.Base)
+		if base == "" {
 			return err
 		}
 	}

@@ -31,18 +31,24 @@ func (a *app) addGitFlags(command *cobra.Command) {
 	flags, git := command.Flags(), &a.git
 	flags.StringVar(&git.cacheDir, "cache-dir", "", "where to keep clones (default: the user's cache `directory`)")
 	flags.StringVar(&git.username, "git-username", "", "the user for HTTPS basic authentication")
-	flags.StringVar(&git.tokenFile, "git-token-file", "", "a `file` with the HTTPS token or password (or set GITSYNC_GIT_TOKEN)")
+	flags.StringVar(&git.tokenFile, "git-token-file", "",
+		"a `file` with the HTTPS token or password (or set GITSYNC_GIT_TOKEN)")
 	flags.StringVar(&git.caFile, "git-ca-file", "", "a `file` of PEM certificates to trust for Git and the forge")
-	flags.StringVar(&git.sshKeyFile, "ssh-key-file", "", "the SSH private key `file` (passphrase: GITSYNC_SSH_KEY_PASSPHRASE)")
-	flags.StringVar(&git.knownHosts, "known-hosts", "", "the `file` that pins the SSH server (default: ~/.ssh/known_hosts)")
+	flags.StringVar(&git.sshKeyFile, "ssh-key-file", "",
+		"the SSH private key `file` (passphrase: GITSYNC_SSH_KEY_PASSPHRASE)")
+	flags.StringVar(&git.knownHosts, "known-hosts", "",
+		"the `file` that pins the SSH server (default: ~/.ssh/known_hosts)")
 	a.forge.addAppFlags(command)
 	if command.Name() == "preview" {
 		return
 	}
-	flags.StringArrayVar(&git.verifyKeys, "verify-keys", nil, "a `file` of OpenPGP or SSH public keys; only commits that they signed are used (repeatable)")
-	flags.StringVar(&git.ageKeyFile, "sops-age-key-file", "", "a `file` of age identities (or set SOPS_AGE_KEY or SOPS_AGE_KEY_FILE)")
+	flags.StringArrayVar(&git.verifyKeys, "verify-keys", nil,
+		"a `file` of OpenPGP or SSH public keys; only commits that they signed are used (repeatable)")
+	flags.StringVar(&git.ageKeyFile, "sops-age-key-file", "",
+		"a `file` of age identities (or set SOPS_AGE_KEY or SOPS_AGE_KEY_FILE)")
 	flags.StringVar(&git.pgpKeyFile, "sops-pgp-key-file", "", "a `file` of armored PGP private keys (or set GNUPGHOME)")
-	flags.BoolVar(&git.kms, "sops-kms", false, "let SOPS call the cloud KMS or Vault that a file names, with the environment's credentials")
+	flags.BoolVar(&git.kms, "sops-kms", false,
+		"let SOPS call the cloud KMS or Vault that a file names, with the environment's credentials")
 }
 
 // readFlagFile reads the file that a flag names. An unset flag gives nil.
@@ -63,7 +69,8 @@ func readFlagFile(flag, file string) ([]byte, error) {
 
 type tokenSource = func(context.Context) (string, error)
 
-// token returns a source that reads the file anew each time, so that a mounted Secret can be rotated. It is nil if neither is set.
+// token returns a source that reads the file anew each time, so that a mounted Secret can be rotated.
+// Without a file it reads the environment variable. It is nil if neither is set.
 func token(flag, file, variable string) tokenSource {
 	if file == "" && os.Getenv(variable) == "" {
 		return nil
@@ -82,17 +89,24 @@ func (a *app) sourceOptions() (source.Options, error) {
 		errs = append(errs, err)
 		return text
 	}
-	read("git-token-file", git.tokenFile)
+	read("git-token-file", git.tokenFile) // Only to report a bad file now; each fetch reads it again.
 	options := source.Options{
 		Location: a.repo, Path: a.path, Roots: a.roots, CacheDir: git.cacheDir,
 		Auth: source.Auth{
-			Username: git.username, Password: token("git-token-file", git.tokenFile, "GITSYNC_GIT_TOKEN"), CA: read("git-ca-file", git.caFile),
-			SSHKey: read("ssh-key-file", git.sshKeyFile), SSHKeyPassphrase: os.Getenv("GITSYNC_SSH_KEY_PASSPHRASE"), KnownHosts: git.knownHosts,
+			Username:         git.username,
+			Password:         token("git-token-file", git.tokenFile, "GITSYNC_GIT_TOKEN"),
+			CA:               read("git-ca-file", git.caFile),
+			SSHKey:           read("ssh-key-file", git.sshKeyFile),
+			SSHKeyPassphrase: os.Getenv("GITSYNC_SSH_KEY_PASSPHRASE"),
+			KnownHosts:       git.knownHosts,
 		},
-		Keys: source.Keys{
-			Age: bytes.TrimSpace(fmt.Appendf(read("sops-age-key-file", cmp.Or(git.ageKeyFile, os.Getenv("SOPS_AGE_KEY_FILE"))), "\n%s", os.Getenv("SOPS_AGE_KEY"))),
-			PGP: read("sops-pgp-key-file", git.pgpKeyFile), GnuPG: os.Getenv("GNUPGHOME") != "", KMS: git.kms,
-		},
+	}
+	ageKeys := read("sops-age-key-file", cmp.Or(git.ageKeyFile, os.Getenv("SOPS_AGE_KEY_FILE")))
+	options.Keys = source.Keys{
+		Age:   bytes.TrimSpace(fmt.Appendf(ageKeys, "\n%s", os.Getenv("SOPS_AGE_KEY"))),
+		PGP:   read("sops-pgp-key-file", git.pgpKeyFile),
+		GnuPG: os.Getenv("GNUPGHOME") != "",
+		KMS:   git.kms,
 	}
 	for _, file := range git.verifyKeys {
 		options.Signers = append(options.Signers, read("verify-keys", file))
@@ -137,8 +151,8 @@ func readCommitted(ctx context.Context, repository *source.Repository, revision 
 
 type reader = func(context.Context, *source.Repository, string) (*fleet.Snapshot, error)
 
-// reading returns a function that opens the repository and reads one revision of it.
-func (a *app) reading(ctx context.Context, read reader, revision string) func() (*fleet.Snapshot, error) {
+// snapshotReader returns a function that opens the repository and reads one revision of it.
+func (a *app) snapshotReader(ctx context.Context, read reader, revision string) func() (*fleet.Snapshot, error) {
 	return func() (*fleet.Snapshot, error) {
 		repository, err := a.openRepository()
 		if err != nil {

@@ -28,7 +28,8 @@ With --forge it also previews pull requests and posts commit statuses.`,
     --forge github --forge-token-file token`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
-			if options.Interval <= 0 || options.Lease != 0 && options.Lease < time.Second {
+			leaseTooShort := options.Lease != 0 && options.Lease < time.Second
+			if options.Interval <= 0 || leaseTooShort {
 				return errors.New("--interval must be above zero, and --lease zero or at least a second")
 			}
 			options.Ref, options.Version, options.Log = a.ref, buildVersion(), slog.Default()
@@ -62,9 +63,12 @@ With --forge it also previews pull requests and posts commit statuses.`,
 	flags := command.Flags()
 	flags.StringVar(&a.ref, "ref", "", refUsage)
 	flags.DurationVar(&options.Interval, "interval", 30*time.Second, "how often to poll Git and the forge")
-	flags.StringVar(&options.Listen, "listen", "127.0.0.1:8080", "the `address` of the status page and the metrics; empty for none")
-	flags.DurationVar(&options.Lease, "lease", 15*time.Second, "how long a silent leader keeps the lead; 0 switches leader election off")
-	flags.StringVar(&webhookSecretFile, "webhook-secret-file", "", "a `file` with the secret that turns on POST /webhook (or set GITSYNC_WEBHOOK_SECRET)")
+	flags.StringVar(&options.Listen, "listen", "127.0.0.1:8080",
+		"the `address` of the status page and the metrics; empty for none")
+	flags.DurationVar(&options.Lease, "lease", 15*time.Second,
+		"how long a silent leader keeps the lead; 0 switches leader election off")
+	flags.StringVar(&webhookSecretFile, "webhook-secret-file", "",
+		"a `file` with the secret that turns on POST /webhook (or set GITSYNC_WEBHOOK_SECRET)")
 	a.forge.addFlags(command, "preview pull requests on github, gitlab or gitea")
 	a.addFailOn(command, "fail a pull request's status if its plan has a `rollout`")
 	a.addGitFlags(command)

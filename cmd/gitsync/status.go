@@ -16,8 +16,8 @@ import (
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
-// names reports whether an argument is a way to write the object: name, namespace/name or Kind/namespace/name.
-func names(argument, kind, namespace, name string) bool {
+// refersTo reports whether an argument is a way to write the object: name, namespace/name or Kind/namespace/name.
+func refersTo(argument, kind, namespace, name string) bool {
 	return argument == name || argument == namespace+"/"+name || argument == kind+"/"+namespace+"/"+name
 }
 
@@ -36,7 +36,9 @@ func (a *app) statusCommand() *cobra.Command {
 			current := status.Read(a.instance, cluster.Records)
 			if len(arguments) > 0 {
 				current.Clusters = slices.DeleteFunc(current.Clusters, func(c status.Cluster) bool {
-					return !slices.ContainsFunc(arguments, func(argument string) bool { return names(argument, hypershift.HostedCluster, c.Namespace, c.Name) })
+					return !slices.ContainsFunc(arguments, func(argument string) bool {
+						return refersTo(argument, hypershift.HostedCluster, c.Namespace, c.Name)
+					})
 				})
 				if len(current.Clusters) == 0 {
 					return fmt.Errorf("the instance %s manages no such cluster; gitsync status lists them", a.instance)
@@ -78,7 +80,8 @@ The rollout starts with the service's next pass, or the next gitsync sync.`,
 						continue
 					}
 					id := fleet.NewID(hypershift.HostedCluster, c.Namespace, c.Name)
-					if err := cluster.Records.Approve(command.Context(), id, waiting.ID, time.Now().UTC().Format(time.RFC3339)); err != nil {
+					now := time.Now().UTC().Format(time.RFC3339)
+					if err := cluster.Records.Approve(command.Context(), id, waiting.ID, now); err != nil {
 						return cluster.Explain(err)
 					}
 					fmt.Printf("approved %s in %s/%s: %s\n", waiting.ID, c.Namespace, c.Name, describeWaiting(waiting))
@@ -101,17 +104,21 @@ func rolloutsNamed(current *status.Status, arguments []string) ([]string, error)
 	for _, argument := range arguments {
 		namespaces := map[string]bool{}
 		for _, c := range current.Clusters {
+			namesCluster := refersTo(argument, hypershift.HostedCluster, c.Namespace, c.Name)
+			namesPool := func(pool string) bool { return refersTo(argument, hypershift.NodePool, c.Namespace, pool) }
 			for _, waiting := range c.Waiting {
 				if argument == waiting.ID {
-					ids, namespaces[""] = append(ids, waiting.ID), true
-				} else if names(argument, hypershift.HostedCluster, c.Namespace, c.Name) ||
-					slices.ContainsFunc(waiting.Pools, func(pool string) bool { return names(argument, hypershift.NodePool, c.Namespace, pool) }) {
-					ids, namespaces[c.Namespace] = append(ids, waiting.ID), true
+					ids = append(ids, waiting.ID)
+					namespaces[""] = true // An ID is unambiguous, whichever namespaces its rollout spans.
+				} else if namesCluster || slices.ContainsFunc(waiting.Pools, namesPool) {
+					ids = append(ids, waiting.ID)
+					namespaces[c.Namespace] = true
 				}
 			}
 		}
 		if len(namespaces) == 0 {
-			return nil, fmt.Errorf("no waiting rollout matches %q; a later commit may have changed it, and gitsync status lists those that wait", argument)
+			return nil, fmt.Errorf("no waiting rollout matches %q; "+
+				"a later commit may have changed it, and gitsync status lists those that wait", argument)
 		} else if len(namespaces) > 1 {
 			return nil, errors.New(argument + " exists in several namespaces; write namespace/name")
 		}

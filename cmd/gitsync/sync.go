@@ -31,7 +31,8 @@ func (a *app) syncCommand() *cobra.Command {
 				ctx, cancel = context.WithTimeout(ctx, timeout)
 				defer cancel()
 			}
-			return a.withCluster(ctx, a.reading(ctx, readCommitted, a.ref), func(cluster *apply.Cluster, snapshot *fleet.Snapshot) error {
+			read := a.snapshotReader(ctx, readCommitted, a.ref)
+			return a.withCluster(ctx, read, func(cluster *apply.Cluster, snapshot *fleet.Snapshot) error {
 				scope := apply.CommitsAndDrift
 				if snapshot.Profile.Drift.Action == "report" {
 					scope = apply.CommitsOnly
@@ -66,7 +67,8 @@ Commits that are not applied yet are no drift, and --fix leaves them alone.`,
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx := command.Context()
-			return a.withCluster(ctx, a.reading(ctx, readCommitted, a.ref), func(cluster *apply.Cluster, snapshot *fleet.Snapshot) (err error) {
+			read := a.snapshotReader(ctx, readCommitted, a.ref)
+			return a.withCluster(ctx, read, func(cluster *apply.Cluster, snapshot *fleet.Snapshot) (err error) {
 				var found *plan.Plan
 				if fix {
 					found, err = cluster.Sync(ctx, snapshot, apply.SyncOptions{Scope: apply.DriftOnly})
@@ -76,7 +78,9 @@ Commits that are not applied yet are no drift, and --fix leaves them alone.`,
 				if found == nil {
 					return err
 				}
-				if err = cmp.Or(err, a.printPlan(found)); err == nil && slices.ContainsFunc(found.Changes, func(change plan.Change) bool { return !fix || change.Held != "" }) {
+				err = cmp.Or(err, a.printPlan(found))
+				notFixed := func(change plan.Change) bool { return !fix || change.Held != "" }
+				if err == nil && slices.ContainsFunc(found.Changes, notFixed) {
 					return exitMatched
 				}
 				return err
