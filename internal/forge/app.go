@@ -41,7 +41,8 @@ func NewApp(serverURL string, appID, installationID int64, privateKey, ca []byte
 	}
 	key, err := jwt.ParseRSAPrivateKeyFromPEM(privateKey)
 	if err != nil {
-		return nil, errors.New("the GitHub App's key is not an RSA private key in PEM form; use the .pem file from the App's settings")
+		return nil, errors.New("the GitHub App's key is not an RSA private key in PEM form; " +
+			"use the .pem file from the App's settings")
 	}
 	httpClient, err := newHTTPClient(server.api, ca, func(context.Context) (string, error) {
 		return signAsApp(appID, key)
@@ -91,6 +92,6 @@ func (a *App) explain(err error) error {
 	if !ok || refused.code >= http.StatusInternalServerError {
 		return fmt.Errorf("%s: %w%s", doing, withoutURL(err), connectionRemedy(err))
 	}
-	// Not wrapped: a broken App must not pass for ErrForbidden, which callers take calmly.
+	// Not wrapped: a broken App must not pass for ErrForbidden, which callers tolerate as normal for a fork.
 	return fmt.Errorf("%s: %s; check both IDs, the private key and this machine's clock", doing, refused.Error())
 }

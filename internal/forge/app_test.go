@@ -24,7 +24,8 @@ func newTestApp(t *testing.T, serverURL string) *App {
 	if err != nil {
 		t.Fatal(err)
 	}
-	app, err := NewApp(serverURL, 12, 34, pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}), nil)
+	keyPEM := pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})
+	app, err := NewApp(serverURL, 12, 34, keyPEM, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -43,7 +43,7 @@ func (c *Client) Comment(ctx context.Context, number int, marker, body string) (
 }
 
 func (c *Client) checkComment(marker, body string) error {
-	// Being closed, one instance's marker cannot be the start of another's.
+	// A marker ends in -->, so one instance's marker cannot be the start of another's.
 	if !strings.HasPrefix(marker, "<!--") || !strings.HasSuffix(marker, "-->") {
 		return fmt.Errorf("the marker %q is not an HTML comment", marker)
 	}
@@ -78,7 +78,8 @@ func (c *Client) comment(ctx context.Context, number int, marker, body string) (
 		// A token that may not ask who it is finds out by writing, and only then can it tell
 		// that it had commented before.
 		c.identity.user = created.author
-		if own, found = c.findOwn(comments, marker); !found {
+		own, found = c.findOwn(comments, marker)
+		if !found {
 			return true, nil
 		}
 		if err := c.driver.deleteComment(ctx, number, created.id); err != nil {

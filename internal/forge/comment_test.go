@@ -104,7 +104,8 @@ func TestConcurrentCallsWriteOnce(t *testing.T) {
 		for range 8 {
 			calls.Go(func() {
 				_, err := client.Comment(t.Context(), 1, marker, marker+"plan")
-				if err := errors.Join(err, client.SetStatus(t.Context(), head, Status{Context: "gitsync", State: Success})); err != nil {
+				statusErr := client.SetStatus(t.Context(), head, Status{Context: "gitsync", State: Success})
+				if err := errors.Join(err, statusErr); err != nil {
 					t.Error(err)
 				}
 			})

@@ -21,7 +21,10 @@ func TestDetect(t *testing.T) {
 				"GITHUB_ACTIONS": "true", "GITHUB_SERVER_URL": "https://github.com", "GITHUB_REPOSITORY": "acme/fleet",
 				"GITHUB_REF": "refs/pull/7/merge", "GITHUB_TOKEN": "t", "GITHUB_STEP_SUMMARY": "/summary",
 			},
-			want: CI{Kind: GitHub, URL: "https://github.com", Repository: "acme/fleet", Number: 7, Token: "t", SummaryFile: "/summary"},
+			want: CI{
+				Kind: GitHub, URL: "https://github.com", Repository: "acme/fleet", Number: 7,
+				Token: "t", SummaryFile: "/summary",
+			},
 		},
 		"GitHub pull_request_target": {
 			env:  map[string]string{"GITHUB_ACTIONS": "true", "GITHUB_REF": "refs/heads/main", "GITHUB_EVENT_PATH": event},
@@ -34,14 +37,16 @@ func TestDetect(t *testing.T) {
 		"Gitea": {
 			env: map[string]string{
 				"GITEA_ACTIONS": "true", "GITHUB_ACTIONS": "true", "GITHUB_SERVER_URL": "https://git.example.com",
-				"GITHUB_REPOSITORY": "acme/fleet", "GITHUB_REF": "refs/pull/7/head", "GITEA_TOKEN": "t", "GITHUB_TOKEN": "other",
+				"GITHUB_REPOSITORY": "acme/fleet", "GITHUB_REF": "refs/pull/7/head",
+				"GITEA_TOKEN": "t", "GITHUB_TOKEN": "other",
 			},
 			want: CI{Kind: Gitea, URL: "https://git.example.com", Repository: "acme/fleet", Number: 7, Token: "t"},
 		},
 		"GitLab, in a fork": {
 			env: map[string]string{
 				"GITLAB_CI": "true", "CI_SERVER_URL": "https://gitlab.com", "CI_PROJECT_PATH": "me/fleet",
-				"CI_MERGE_REQUEST_PROJECT_PATH": "acme/platform/fleet", "CI_MERGE_REQUEST_IID": "7", "CI_JOB_TOKEN": "job",
+				"CI_MERGE_REQUEST_PROJECT_PATH": "acme/platform/fleet", "CI_MERGE_REQUEST_IID": "7",
+				"CI_JOB_TOKEN": "job",
 			},
 			want: CI{Kind: GitLab, URL: "https://gitlab.com", Repository: "acme/platform/fleet", Number: 7},
 		},

@@ -67,11 +67,10 @@ func (r *refusal) Error() string {
 }
 
 func (r *refusal) Is(target error) bool {
+	needsToken := r.code == http.StatusUnauthorized && r.anonymous
 	// Whatever is posted to has just been read, so a 404 there is a way of saying no.
-	forbidden := r.code == http.StatusForbidden ||
-		r.code == http.StatusUnauthorized && r.anonymous ||
-		r.code == http.StatusNotFound && r.method == http.MethodPost
-	if forbidden {
+	postRefused := r.code == http.StatusNotFound && r.method == http.MethodPost
+	if r.code == http.StatusForbidden || needsToken || postRefused {
 		return target == ErrForbidden
 	}
 	return r.code == http.StatusNotFound && target == ErrNotFound

@@ -170,7 +170,8 @@ func (c Config) tokenSource(server server) (tokenSource, error) {
 	case c.Kind != GitHub:
 		return nil, fmt.Errorf("a GitHub App cannot sign in to %s; give a token instead", c.Kind)
 	case !sameOrigin(c.App.server.api, server.api):
-		return nil, fmt.Errorf("the GitHub App belongs to %s but the repository is on %s; give both the same URL", c.App.server.web, server.web)
+		return nil, fmt.Errorf("the GitHub App belongs to %s but the repository is on %s; give both the same URL",
+			c.App.server.web, server.web)
 	default:
 		return c.App.Token, nil
 	}
@@ -181,7 +182,8 @@ var repositorySegment = regexp.MustCompile(`^\.*[\w+-][\w.+-]*$`)
 
 func checkRepository(kind Kind, repository string) error {
 	segments := strings.Split(repository, "/")
-	valid := len(segments) == 2 || kind == GitLab && len(segments) > 2
+	inSubgroup := kind == GitLab && len(segments) > 2
+	valid := len(segments) == 2 || inSubgroup
 	for _, segment := range segments {
 		valid = valid && repositorySegment.MatchString(segment)
 	}

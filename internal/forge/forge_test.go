@@ -70,7 +70,10 @@ func TestPullRequests(t *testing.T) {
 		ref := map[Kind]string{GitHub: "refs/pull/%d/head", GitLab: "refs/merge-requests/%d/head"}[s.kind]
 		var intoMain []PullRequest
 		for number := 1; number <= 500; number++ {
-			pull := PullRequest{Number: number, Head: fmt.Sprintf("%040x", number), HeadRef: fmt.Sprintf(ref, number), Base: "main", Open: number%5 != 0}
+			pull := PullRequest{
+				Number: number, Head: fmt.Sprintf("%040x", number), HeadRef: fmt.Sprintf(ref, number),
+				Base: "main", Open: number%5 != 0,
+			}
 			if number%3 == 0 {
 				pull.Base = "release"
 			} else if pull.Open {

@@ -56,7 +56,8 @@ func (a asciiJSON) RoundTrip(request *http.Request) (*http.Response, error) {
 // api returns a client for one call, because the SDK keeps the context in the client.
 func (d *giteaDriver) api(ctx context.Context) *gitea.Client {
 	// With the version check off, NewClient makes no request and cannot fail.
-	api, _ := gitea.NewClient(d.url, gitea.SetHTTPClient(d.httpClient), gitea.SetContext(ctx), gitea.SetGiteaVersion(""))
+	api, _ := gitea.NewClient(d.url,
+		gitea.SetHTTPClient(d.httpClient), gitea.SetContext(ctx), gitea.SetGiteaVersion(""))
 	return api
 }
 
@@ -68,7 +69,8 @@ func (*giteaDriver) traits() traits {
 		contextLength:     255,
 		descriptionLength: 255,
 		urlLength:         2048,
-		permissions:       "the scopes write:repository, write:issue and read:user, and a user who may write to the repository",
+		permissions: "the scopes write:repository, write:issue and read:user, " +
+			"and a user who may write to the repository",
 	}
 }
 
@@ -113,7 +115,8 @@ func (d *giteaDriver) comments(ctx context.Context, number int) ([]comment, erro
 }
 
 func (d *giteaDriver) createComment(ctx context.Context, number int, body string) (comment, error) {
-	created, _, err := d.api(ctx).CreateIssueComment(d.owner, d.name, int64(number), gitea.CreateIssueCommentOption{Body: body})
+	options := gitea.CreateIssueCommentOption{Body: body}
+	created, _, err := d.api(ctx).CreateIssueComment(d.owner, d.name, int64(number), options)
 	if err != nil {
 		return comment{}, err
 	}
@@ -133,7 +136,8 @@ func (d *giteaDriver) deleteComment(ctx context.Context, _ int, id int64) error 
 func (d *giteaDriver) status(ctx context.Context, commit, name string) (Status, error) {
 	// The SDK cannot page through the combined status, so this reads the whole history.
 	statuses, err := allPages(func(page int) ([]*gitea.Status, int, error) {
-		statuses, response, err := d.api(ctx).ListStatuses(d.owner, d.name, commit, gitea.ListStatusesOption{ListOptions: giteaPage(page)})
+		options := gitea.ListStatusesOption{ListOptions: giteaPage(page)}
+		statuses, response, err := d.api(ctx).ListStatuses(d.owner, d.name, commit, options)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -149,7 +153,12 @@ func (d *giteaDriver) status(ctx context.Context, commit, name string) (Status, 
 			newest = status
 		}
 	}
-	return Status{Context: newest.Context, State: State(newest.State), Description: newest.Description, URL: newest.TargetURL}, nil
+	return Status{
+		Context:     newest.Context,
+		State:       State(newest.State),
+		Description: newest.Description,
+		URL:         newest.TargetURL,
+	}, nil
 }
 
 func (d *giteaDriver) createStatus(ctx context.Context, commit string, status Status) error {

@@ -48,7 +48,8 @@ func TestGitea(t *testing.T) {
 func (r giteaRepo) commit(t *testing.T, from, to, file string, content []byte) string {
 	t.Helper()
 	var answer struct{ Commit struct{ SHA string } }
-	r.Call(t, http.MethodPost, "/repos/"+r.name+"/contents/"+file, object{"branch": from, "new_branch": to, "content": append(content, '\n')}, &answer)
+	r.Call(t, http.MethodPost, "/repos/"+r.name+"/contents/"+file,
+		object{"branch": from, "new_branch": to, "content": append(content, '\n')}, &answer)
 	return answer.Commit.SHA
 }
 
@@ -105,7 +106,8 @@ func testGiteaComments(t *testing.T, repo giteaRepo) {
 
 	after := repo.Comments(t, repo.name, 1)
 	first, last := after[0], after[len(after)-1]
-	if len(after) != testenv.GiteaPageSize+2 || first.Body != marker+"forged" || last.Body != marker+"third" || last.ID != before[len(before)-1].ID {
+	if len(after) != testenv.GiteaPageSize+2 || first.Body != marker+"forged" ||
+		last.Body != marker+"third" || last.ID != before[len(before)-1].ID {
 		t.Errorf("%d comments, from %+v to %+v", len(after), first, last)
 	}
 }
@@ -113,13 +115,17 @@ func testGiteaComments(t *testing.T, repo giteaRepo) {
 func testGiteaStatuses(t *testing.T, repo giteaRepo) {
 	client := repo.client(t, repo.Token)
 	done := Status{Context: "gitsync/prod", State: Success, Description: " done\n", URL: "https://example.com/status"}
-	for _, status := range []Status{{Context: done.Context, State: Pending}, {Context: done.Context, State: Running}, {Context: done.Context, State: Failure}, done, done} {
+	for _, status := range []Status{
+		{Context: done.Context, State: Pending}, {Context: done.Context, State: Running},
+		{Context: done.Context, State: Failure}, done, done,
+	} {
 		mustSetStatus(t, client, repo.head, status)
 	}
 	// Newer statuses push it off the first page. Gitea orders by whole seconds.
 	time.Sleep(time.Second)
 	for i := range testenv.GiteaPageSize {
-		repo.Call(t, http.MethodPost, "/repos/"+repo.name+"/statuses/"+repo.head, object{"context": fmt.Sprint("other-", i), "state": "success"}, nil)
+		repo.Call(t, http.MethodPost, "/repos/"+repo.name+"/statuses/"+repo.head,
+			object{"context": fmt.Sprint("other-", i), "state": "success"}, nil)
 	}
 	mustSetStatus(t, repo.client(t, repo.Token), repo.head, done)
 
@@ -187,8 +193,9 @@ func testGiteaActions(t *testing.T, repo giteaRepo) {
 	repo.commit(t, "change", "change", ".gitea/workflows/gitsync.yaml", workflow)
 	job := takeJob(t, repo)
 	env := map[string]string{
-		"GITEA_ACTIONS": "true", "GITHUB_SERVER_URL": job.Context.ServerURL, "GITHUB_REPOSITORY": job.Context.Repository,
-		"GITHUB_REF": job.Context.Ref, "GITEA_TOKEN": job.Secrets["GITEA_TOKEN"],
+		"GITEA_ACTIONS": "true", "GITHUB_SERVER_URL": job.Context.ServerURL,
+		"GITHUB_REPOSITORY": job.Context.Repository,
+		"GITHUB_REF":        job.Context.Ref, "GITEA_TOKEN": job.Secrets["GITEA_TOKEN"],
 	}
 	ci, _ := Detect(func(name string) string { return env[name] })
 	config := Config{Kind: ci.Kind, URL: ci.URL, Repository: ci.Repository, Token: fixed(ci.Token)}
@@ -200,7 +207,8 @@ func testGiteaActions(t *testing.T, repo giteaRepo) {
 	mustComment(t, newClient(t, config), "first", true)
 	mustComment(t, newClient(t, config), "second", true)
 	mustComment(t, newClient(t, config), "second", false)
-	if comments := repo.Comments(t, repo.name, 1); len(comments) != 1 || comments[0].Body != marker+"second" || comments[0].User.Login != "gitea-actions" {
+	if comments := repo.Comments(t, repo.name, 1); len(comments) != 1 || comments[0].Body != marker+"second" ||
+		comments[0].User.Login != "gitea-actions" {
 		t.Errorf("comments = %+v", comments)
 	}
 	if user, err := newClient(t, config).driver.self(t.Context()); err != nil || user == unknownUser {
@@ -228,17 +236,23 @@ func takeJob(t *testing.T, repo giteaRepo) actionsTask {
 	}
 	call := func(procedure string, fields object) {
 		body, _ := json.Marshal(fields)
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, repo.URL+"/api/actions/runner.v1.RunnerService/"+procedure, bytes.NewReader(body))
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost,
+			repo.URL+"/api/actions/runner.v1.RunnerService/"+procedure, bytes.NewReader(body))
 		if err != nil {
 			t.Fatal(err)
 		}
-		request.Header = http.Header{"Content-Type": {"application/json"}, "X-Runner-Uuid": {answer.Runner.UUID}, "X-Runner-Token": {answer.Runner.Token}}
+		request.Header = http.Header{
+			"Content-Type":   {"application/json"},
+			"X-Runner-Uuid":  {answer.Runner.UUID},
+			"X-Runner-Token": {answer.Runner.Token},
+		}
 		response, err := http.DefaultClient.Do(request)
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer response.Body.Close()
-		if body, err = io.ReadAll(response.Body); err != nil || response.StatusCode != http.StatusOK || json.Unmarshal(body, &answer) != nil {
+		body, err = io.ReadAll(response.Body)
+		if err != nil || response.StatusCode != http.StatusOK || json.Unmarshal(body, &answer) != nil {
 			t.Fatalf("%s: %s, %v: %s", procedure, response.Status, err, body)
 		}
 	}

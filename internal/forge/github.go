@@ -71,7 +71,8 @@ func (d *githubDriver) self(ctx context.Context) (int64, error) {
 		return user.GetID(), err
 	}
 	// The token of an App or of Actions is refused there, but GraphQL names its bot user.
-	request, err := d.api.NewRequest(ctx, http.MethodPost, d.graphQLURL, map[string]string{"query": "{ viewer { databaseId } }"})
+	query := map[string]string{"query": "{ viewer { databaseId } }"}
+	request, err := d.api.NewRequest(ctx, http.MethodPost, d.graphQLURL, query)
 	if err != nil {
 		return unknownUser, err
 	}
@@ -114,7 +115,8 @@ func (d *githubDriver) deleteComment(ctx context.Context, _ int, id int64) error
 func (d *githubDriver) status(ctx context.Context, commit, name string) (Status, error) {
 	// The combined status has only the newest of each context.
 	statuses, err := allPages(func(page int) ([]*github.RepoStatus, int, error) {
-		combined, response, err := d.api.Repositories.GetCombinedStatus(ctx, d.owner, d.name, commit, new(githubPage(page)))
+		options := githubPage(page)
+		combined, response, err := d.api.Repositories.GetCombinedStatus(ctx, d.owner, d.name, commit, &options)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -122,14 +124,23 @@ func (d *githubDriver) status(ctx context.Context, commit, name string) (Status,
 	})
 	for _, status := range statuses {
 		if strings.EqualFold(status.GetContext(), name) {
-			return Status{Context: name, State: State(status.GetState()), Description: status.GetDescription(), URL: status.GetTargetURL()}, nil
+			return Status{
+				Context:     name,
+				State:       State(status.GetState()),
+				Description: status.GetDescription(),
+				URL:         status.GetTargetURL(),
+			}, nil
 		}
 	}
 	return Status{}, err
 }
 
 func (d *githubDriver) createStatus(ctx context.Context, commit string, status Status) error {
-	request := github.RepoStatus{Context: &status.Context, State: new(string(status.State)), Description: &status.Description}
+	request := github.RepoStatus{
+		Context:     &status.Context,
+		State:       new(string(status.State)),
+		Description: &status.Description,
+	}
 	if status.URL != "" {
 		request.TargetURL = &status.URL
 	}

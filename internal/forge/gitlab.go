@@ -42,7 +42,8 @@ func (*gitlabDriver) traits() traits {
 		urlLength:         255,
 		hasRunning:        true,
 		forwardOnly:       true,
-		permissions:       "the api scope and the Developer role (for a status on a protected branch, the right to merge into it)",
+		permissions: "the api scope and the Developer role " +
+			"(for a status on a protected branch, the right to merge into it)",
 	}
 }
 
@@ -60,7 +61,8 @@ func (d *gitlabDriver) openPullRequests(ctx context.Context, base string) ([]Pul
 		if base != "" {
 			options.TargetBranch = &base
 		}
-		requests, response, err := d.api.MergeRequests.ListProjectMergeRequests(d.project, options, gitlab.WithContext(ctx))
+		withContext := gitlab.WithContext(ctx)
+		requests, response, err := d.api.MergeRequests.ListProjectMergeRequests(d.project, options, withContext)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -78,8 +80,11 @@ func (d *gitlabDriver) self(ctx context.Context) (int64, error) {
 
 func (d *gitlabDriver) comments(ctx context.Context, number int) ([]comment, error) {
 	return allPages(func(page int) ([]comment, int, error) {
-		options := &gitlab.ListMergeRequestNotesOptions{OrderBy: new("created_at"), Sort: new("asc"), ListOptions: gitlabPage(page)}
-		notes, response, err := d.api.Notes.ListMergeRequestNotes(d.project, int64(number), options, gitlab.WithContext(ctx))
+		options := &gitlab.ListMergeRequestNotesOptions{
+			OrderBy: new("created_at"), Sort: new("asc"), ListOptions: gitlabPage(page),
+		}
+		withContext := gitlab.WithContext(ctx)
+		notes, response, err := d.api.Notes.ListMergeRequestNotes(d.project, int64(number), options, withContext)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -134,7 +139,11 @@ func (d *gitlabDriver) status(ctx context.Context, commit, name string) (Status,
 }
 
 func (d *gitlabDriver) createStatus(ctx context.Context, commit string, status Status) error {
-	options := &gitlab.SetCommitStatusOptions{Name: &status.Context, State: gitlab.BuildStateValue(status.State), Description: &status.Description}
+	options := &gitlab.SetCommitStatusOptions{
+		Name:        &status.Context,
+		State:       gitlab.BuildStateValue(status.State),
+		Description: &status.Description,
+	}
 	if status.State == Failure {
 		options.State = gitlab.Failed
 	}

@@ -27,16 +27,20 @@ func locate(kind Kind, address string) (server, error) {
 	}
 	// No error repeats the address, which may hold a password.
 	given, err := url.Parse(cmp.Or(address, known.public))
-	if err != nil || given.Host == "" || given.Scheme != "https" && given.Scheme != "http" {
+	isWebURL := err == nil && given.Host != "" && (given.Scheme == "https" || given.Scheme == "http")
+	if !isWebURL {
 		return server{}, fmt.Errorf("the %s server needs a URL such as https://git.example.com", kind)
 	}
 	if given.User != nil || given.RawQuery != "" || given.Fragment != "" {
-		return server{}, errors.New("the forge URL must hold no user, password, query or fragment; give the token separately")
+		return server{}, errors.New("the forge URL must hold no user, password, query or fragment; " +
+			"give the token separately")
 	}
 
 	host := strings.ToLower(given.Host)
 	// GitHub's own sites serve the API from a host of its own; Enterprise Server does not.
-	if site := strings.TrimPrefix(host, "api."); kind == GitHub && (site == "github.com" || strings.HasSuffix(site, ".ghe.com")) {
+	site := strings.TrimPrefix(host, "api.")
+	hostedByGitHub := site == "github.com" || strings.HasSuffix(site, ".ghe.com")
+	if kind == GitHub && hostedByGitHub {
 		return server{
 			web: &url.URL{Scheme: "https", Host: site},
 			api: &url.URL{Scheme: "https", Host: "api." + site},

@@ -13,14 +13,18 @@ func newGitHubStandIn(t *testing.T) *standIn {
 	const repo = "/api/v3/repos/acme/fleet"
 	renderPull := func(p PullRequest) object {
 		state := map[bool]string{true: "open", false: "closed"}[p.Open]
-		return object{"number": p.Number, "state": state, "head": object{"sha": p.Head, "ref": "change"}, "base": object{"ref": p.Base}}
+		return object{
+			"number": p.Number, "state": state,
+			"head": object{"sha": p.Head, "ref": "change"}, "base": object{"ref": p.Base},
+		}
 	}
 	renderComment := func(c comment) object { return object{"id": c.id, "body": c.body, "user": object{"id": c.author}} }
 	renderStatus := func(s storedStatus) object {
 		return object{"id": s.id, "context": s.name, "state": s.state, "description": s.description, "target_url": s.url}
 	}
 	invalid := func(w http.ResponseWriter, message string) {
-		reply(w, http.StatusUnprocessableEntity, object{"message": "Validation Failed", "errors": []object{{"message": message}}})
+		reply(w, http.StatusUnprocessableEntity,
+			object{"message": "Validation Failed", "errors": []object{{"message": message}}})
 	}
 	readBody := func(w http.ResponseWriter, r *http.Request) (string, bool) {
 		body := fieldsOf(r)["body"]
@@ -66,7 +70,10 @@ func newGitHubStandIn(t *testing.T) *standIn {
 	})
 	routes.HandleFunc("POST "+repo+"/statuses/"+head, func(w http.ResponseWriter, r *http.Request) {
 		fields := fieldsOf(r)
-		status := storedStatus{name: fields["context"], state: fields["state"], description: fields["description"], url: fields["target_url"]}
+		status := storedStatus{
+			name: fields["context"], state: fields["state"],
+			description: fields["description"], url: fields["target_url"],
+		}
 		switch {
 		case !slices.Contains([]string{"error", "failure", "pending", "success"}, status.state):
 			invalid(w, "state is not included in the list")

@@ -67,7 +67,10 @@ func newGitLabStandIn(t *testing.T) *standIn {
 	})
 	routes.HandleFunc("POST "+project+"/statuses/"+head, func(w http.ResponseWriter, r *http.Request) {
 		fields := fieldsOf(r)
-		status := storedStatus{name: fields["name"], state: fields["state"], description: fields["description"], url: fields["target_url"]}
+		status := storedStatus{
+			name: fields["name"], state: fields["state"],
+			description: fields["description"], url: fields["target_url"],
+		}
 		var from string
 		for _, earlier := range s.statuses {
 			if earlier.name == status.name {

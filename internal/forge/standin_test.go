@@ -30,7 +30,9 @@ const (
 	bot
 )
 
-var userOfToken = map[string]int64{writerToken: writer, otherWriterToken: otherWriter, readerToken: reader, installationToken: bot}
+var userOfToken = map[string]int64{
+	writerToken: writer, otherWriterToken: otherWriter, readerToken: reader, installationToken: bot,
+}
 
 const (
 	marker = "<!-- gitsync:prod -->"
@@ -51,7 +53,7 @@ type standIn struct {
 	kind       Kind
 	repository string
 
-	// mu is held during each request. Tests touch the fields between requests.
+	// mu is locked during each request. Tests touch the fields between requests.
 	mu       sync.Mutex
 	pulls    []PullRequest
 	comments []comment
@@ -118,7 +120,10 @@ func (s *standIn) newestStatuses() []storedStatus {
 }
 
 func (s *standIn) openPulls(base string) []PullRequest {
-	return slices.DeleteFunc(slices.Clone(s.pulls), func(p PullRequest) bool { return !p.Open || base != "" && p.Base != base })
+	return slices.DeleteFunc(slices.Clone(s.pulls), func(p PullRequest) bool {
+		intoOtherBranch := base != "" && p.Base != base
+		return !p.Open || intoOtherBranch
+	})
 }
 
 func (s *standIn) servePull(render func(PullRequest) object) http.HandlerFunc {

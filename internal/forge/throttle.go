@@ -18,7 +18,7 @@ const (
 	longestPause = time.Hour
 )
 
-// throttle holds back all of a client's requests while the forge wants none.
+// throttle delays all of a client's requests while the forge wants none.
 type throttle struct {
 	mu     sync.Mutex
 	resume time.Time
@@ -48,8 +48,9 @@ func (t *throttle) wait(ctx context.Context) error {
 func (t *throttle) observe(code int, header http.Header, body []byte) (resume time.Time, throttled bool) {
 	pause, named := namedPause(header)
 	// GitHub uses 403 both for throttling and for a missing permission.
-	throttled = code == http.StatusTooManyRequests ||
-		code == http.StatusForbidden && (named || strings.Contains(strings.ToLower(errorMessage(body)), "rate limit"))
+	forbiddenForRate := code == http.StatusForbidden &&
+		(named || strings.Contains(strings.ToLower(errorMessage(body)), "rate limit"))
+	throttled = code == http.StatusTooManyRequests || forbiddenForRate
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -84,7 +85,8 @@ func namedPause(header http.Header) (time.Duration, bool) {
 	}
 	// GitHub's names have the X; GitLab's do not.
 	quota := func(name string) string { return cmp.Or(header.Get("X-"+name), header.Get(name)) }
-	if reset, err := strconv.ParseInt(quota("RateLimit-Reset"), 10, 64); err == nil && quota("RateLimit-Remaining") == "0" {
+	reset, err := strconv.ParseInt(quota("RateLimit-Reset"), 10, 64)
+	if err == nil && quota("RateLimit-Remaining") == "0" {
 		return time.Unix(reset, 0).Sub(now), true
 	}
 	return 0, false

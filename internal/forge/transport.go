@@ -60,7 +60,8 @@ func checkRedirect(request *http.Request, via []*http.Request) error {
 	}
 	// After a 301 or 302, http.Client repeats a write as a GET, whose success would pass for the write's.
 	if request.Method != via[0].Method {
-		return fmt.Errorf("the forge redirected a write to %s; if the repository has moved, use its new name", request.URL.EscapedPath())
+		return fmt.Errorf("the forge redirected a write to %s; if the repository has moved, use its new name",
+			request.URL.EscapedPath())
 	}
 	return nil
 }
@@ -71,7 +72,8 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	if !sameOrigin(request.URL, t.origin) {
-		return nil, fmt.Errorf("not following a redirect to %s://%s; if that is the forge, use it as the forge URL", request.URL.Scheme, request.URL.Host)
+		return nil, fmt.Errorf("not following a redirect to %s://%s; if that is the forge, use it as the forge URL",
+			request.URL.Scheme, request.URL.Host)
 	}
 	ctx := request.Context()
 	for attempt := 1; ; attempt++ {

@@ -125,12 +125,14 @@ func TestTransportPacing(t *testing.T) {
 				var err error
 				for range 2 {
 					var response *http.Response
-					if response, err = transport.RoundTrip(httptest.NewRequestWithContext(ctx, http.MethodGet, "http://127.0.0.1/", nil)); err == nil {
+					request := httptest.NewRequestWithContext(ctx, http.MethodGet, "http://127.0.0.1/", nil)
+					if response, err = transport.RoundTrip(request); err == nil {
 						response.Body.Close()
 					}
 				}
 				if !errors.Is(err, test.wantErr) || !slices.Equal(server.arrivals, test.wantArrivals) {
-					t.Errorf("requests at %v, error %v; want %v, %v", server.arrivals, err, test.wantArrivals, test.wantErr)
+					t.Errorf("requests at %v, error %v; want %v, %v",
+						server.arrivals, err, test.wantArrivals, test.wantErr)
 				}
 			})
 		})
@@ -166,7 +168,8 @@ func TestRedirects(t *testing.T) {
 			}
 			return moved
 		}
-		return newClient(t, Config{Kind: s.kind, URL: s.URL, Repository: strings.Replace(s.repository, "fleet", "old", 1), Token: fixed(writerToken)})
+		oldName := strings.Replace(s.repository, "fleet", "old", 1)
+		return newClient(t, Config{Kind: s.kind, URL: s.URL, Repository: oldName, Token: fixed(writerToken)})
 	}
 	forEachStandIn(t, func(t *testing.T, s *standIn) {
 		elsewhere := newGitHubStandIn(t)

@@ -42,7 +42,8 @@ func Webhook(secret []byte, prompt func()) http.Handler {
 		proven, err := verify(secret, r.Header, http.MaxBytesReader(w, r.Body, maxDeliverySize))
 		switch {
 		case errors.As(err, new(*http.MaxBytesError)):
-			http.Error(w, fmt.Sprintf("the delivery is larger than %d MiB", maxDeliverySize>>20), http.StatusRequestEntityTooLarge)
+			message := fmt.Sprintf("the delivery is larger than %d MiB", maxDeliverySize>>20)
+			http.Error(w, message, http.StatusRequestEntityTooLarge)
 		case err != nil:
 			http.Error(w, "the delivery was cut short", http.StatusBadRequest)
 		case !proven:
@@ -69,10 +70,12 @@ func verify(secret []byte, header http.Header, body io.Reader) (bool, error) {
 	stampedSignature := "v1," + base64.StdEncoding.EncodeToString(stamped.Sum(nil))
 	isStampedSignature := func(offered string) bool { return sameSecret(offered, stampedSignature) }
 
-	return sameSecret(header.Get("X-Hub-Signature-256"), "sha256="+plainSignature) ||
-		sameSecret(header.Get("X-Gitea-Signature"), plainSignature) ||
-		sameSecret(header.Get("X-Gitlab-Token"), string(secret)) ||
-		recent(header.Get("Webhook-Timestamp")) && slices.ContainsFunc(strings.Fields(header.Get("Webhook-Signature")), isStampedSignature), nil
+	byGitHub := sameSecret(header.Get("X-Hub-Signature-256"), "sha256="+plainSignature)
+	byGitea := sameSecret(header.Get("X-Gitea-Signature"), plainSignature)
+	byGitLabToken := sameSecret(header.Get("X-Gitlab-Token"), string(secret))
+	byGitLabSignature := recent(header.Get("Webhook-Timestamp")) &&
+		slices.ContainsFunc(strings.Fields(header.Get("Webhook-Signature")), isStampedSignature)
+	return byGitHub || byGitea || byGitLabToken || byGitLabSignature, nil
 }
 
 // signingKey decodes a secret in the Standard Webhooks form, which GitLab follows.
