@@ -1,9 +1,9 @@
 // Package agent is the loop that runs on each node: it follows the assignment on the node's Lease,
 // has package host act on it, and reports on the same Lease.
 //
-// It holds one watch and reads each revision once. It mends an unfinished change before it needs
+// It keeps one watch open and reads each revision once. It undoes an unfinished change before it needs
 // the API server, and goes on enforcing the last assignment while that is out of reach. Package
-// staging is the other side, and package protocol is what they share.
+// staging is gitsync's side of the exchange, and package protocol is what the two share.
 package agent
 
 import (
@@ -71,7 +71,8 @@ func (a *Agent) step(ctx context.Context, current *lease) error {
 	return a.publish(ctx, current, report)
 }
 
-// endTrial keeps or reverts the revision on trial, once the pool has decided.
+// endTrial keeps or reverts the revision on trial (applied here, but still undoable), once the pool has
+// accepted it or given it up.
 func (a *Agent) endTrial(ctx context.Context, trial string, assignment protocol.Assignment) error {
 	switch {
 	case trial == "" || trial == assignment.Candidate:
@@ -150,7 +151,8 @@ func (a *Agent) publish(ctx context.Context, current *lease, report protocol.Rep
 		return err
 	}
 	if news {
-		a.Log.Info("Reported", "holds", report.Holds, "awaits", report.Awaits, "failed", report.Failed, "error", report.Error)
+		a.Log.Info("Reported",
+			"holds", report.Holds, "awaits", report.Awaits, "failed", report.Failed, "error", report.Error)
 	}
 	current.report, a.lastReported = string(encoded), time.Now()
 	return nil

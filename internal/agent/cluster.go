@@ -31,7 +31,7 @@ const (
 	maxWatchDelay  = 30 * time.Second
 )
 
-// errUnreachable marks a failed request, which must not be held against a revision.
+// errUnreachable marks a failed request, which must not count as a failure of the revision.
 var errUnreachable = errors.New("the API server did not answer")
 
 // Cluster is one node's view of the hosted cluster. It uses the dynamic client, because the typed
@@ -56,10 +56,12 @@ func NewCluster(config *rest.Config, node string, log *slog.Logger) (*Cluster, e
 	if err != nil {
 		return nil, err
 	}
+	leases := schema.GroupVersionResource{Group: "coordination.k8s.io", Version: "v1", Resource: "leases"}
+	secrets := schema.GroupVersionResource{Version: "v1", Resource: "secrets"}
 	return &Cluster{
 		node:      node,
-		leases:    client.Resource(schema.GroupVersionResource{Group: "coordination.k8s.io", Version: "v1", Resource: "leases"}).Namespace(protocol.Namespace),
-		secrets:   client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "secrets"}).Namespace(protocol.Namespace),
+		leases:    client.Resource(leases).Namespace(protocol.Namespace),
+		secrets:   client.Resource(secrets).Namespace(protocol.Namespace),
 		log:       log,
 		revisions: map[string]protocol.Payload{},
 	}, nil
@@ -95,7 +97,8 @@ func (c *Cluster) watchLease(ctx context.Context) <-chan *lease {
 
 // watchOnce names no resource version, so it starts with the Lease as it is now.
 func (c *Cluster) watchOnce(ctx context.Context, deliver func(*lease)) error {
-	w, err := c.leases.Watch(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", c.node).String()})
+	ownLease := fields.OneTermEqualSelector("metadata.name", c.node)
+	w, err := c.leases.Watch(ctx, metav1.ListOptions{FieldSelector: ownLease.String()})
 	if err != nil {
 		return err
 	}
@@ -132,7 +135,8 @@ func (c *Cluster) revision(ctx context.Context, name string) (protocol.Payload, 
 	if err != nil {
 		return protocol.Payload{}, fmt.Errorf("reading Secret %s: %w: %w", name, errUnreachable, err)
 	}
-	encoded, _, _ := unstructured.NestedString(secret.Object, "data", protocol.PayloadKey) // Decode refuses an empty one.
+	// A missing key gives an empty payload, which Decode refuses.
+	encoded, _, _ := unstructured.NestedString(secret.Object, "data", protocol.PayloadKey)
 	data, err := base64.StdEncoding.DecodeString(encoded)
 	if err != nil {
 		return protocol.Payload{}, err
@@ -159,7 +163,8 @@ func (c *Cluster) writeReport(ctx context.Context, report string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if _, err := c.leases.Patch(ctx, c.node, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: protocol.Name}); err != nil {
+	options := metav1.PatchOptions{FieldManager: protocol.Name}
+	if _, err := c.leases.Patch(ctx, c.node, types.MergePatchType, patch, options); err != nil {
 		return fmt.Errorf("writing the report: %w", err)
 	}
 	return nil

@@ -68,7 +68,10 @@ func newCluster(t *testing.T, nodes int) *cluster {
 	config := rest.CopyConfig(server.Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return writeCounter{c, next} })
 	c.guest = kubernetes.NewForConfigOrDie(config)
-	c.opts = staging.Options{Image: "agent.invalid/agent:1", Timeout: timeout, Now: func() time.Time { return time.Now().Add(c.skipped) }}
+	c.opts = staging.Options{
+		Image: "agent.invalid/agent:1", Timeout: timeout,
+		Now: func() time.Time { return time.Now().Add(c.skipped) },
+	}
 	t.Cleanup(c.remove)
 
 	_, err := staging.Reconcile(t.Context(), c.guest, c.opts, nil)
@@ -110,7 +113,8 @@ func (c *cluster) remove() {
 func (c *cluster) join() int {
 	c.Helper()
 	i := len(c.hosts)
-	node, err := c.admin.CoreV1().Nodes().Create(c.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: nodeName(i)}}, metav1.CreateOptions{})
+	wanted := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: nodeName(i)}}
+	node, err := c.admin.CoreV1().Nodes().Create(c.Context(), wanted, metav1.CreateOptions{})
 	c.must(err)
 	c.pool.Nodes = append(c.pool.Nodes, staging.Node{Name: node.Name, UID: node.UID, Ready: true})
 	c.hosts, c.agents = append(c.hosts, testenv.NewNodeHost(c.T)), append(c.agents, nil)
@@ -162,7 +166,8 @@ func (c *cluster) converge() staging.Progress {
 
 func (c *cluster) untilMessage(text string) staging.Progress {
 	c.Helper()
-	return c.until(fmt.Sprintf("the message %q", text), func(p staging.Progress) bool { return strings.Contains(p.Message, text) })
+	saysIt := func(p staging.Progress) bool { return strings.Contains(p.Message, text) }
+	return c.until(fmt.Sprintf("the message %q", text), saysIt)
 }
 
 // offer has every running agent compare the pool's payload, and admits none. The next step then
@@ -172,7 +177,8 @@ func (c *cluster) offer() {
 	c.pool.Updating = true
 	c.until("the agents to answer", func(staging.Progress) bool {
 		for i, agent := range c.agents {
-			if assignment, report := c.lease(i); agent != nil && report.Awaits != assignment.Candidate && report.Holds != assignment.Candidate {
+			assignment, report := c.lease(i)
+			if agent != nil && report.Awaits != assignment.Candidate && report.Holds != assignment.Candidate {
 				return false
 			}
 		}

@@ -38,7 +38,8 @@ func (c *cluster) wantObjects(leases, configMaps, secrets int) {
 	s, err := c.admin.CoreV1().Secrets(protocol.Namespace).List(c.Context(), all)
 	c.must(err)
 	if len(l.Items) != leases || len(m.Items) != configMaps || len(s.Items) != secrets {
-		c.Errorf("%d Leases, %d ConfigMaps and %d Secrets; want %d, %d and %d", len(l.Items), len(m.Items), len(s.Items), leases, configMaps, secrets)
+		c.Errorf("%d Leases, %d ConfigMaps and %d Secrets; want %d, %d and %d",
+			len(l.Items), len(m.Items), len(s.Items), leases, configMaps, secrets)
 	}
 }
 
@@ -53,7 +54,8 @@ func (c *cluster) wantNoWrites(during func()) {
 
 func (c *cluster) agentPod() corev1.PodSpec {
 	c.Helper()
-	daemonSet, err := c.admin.AppsV1().DaemonSets(protocol.Namespace).Get(c.Context(), protocol.Name, metav1.GetOptions{})
+	daemonSet, err := c.admin.AppsV1().DaemonSets(protocol.Namespace).
+		Get(c.Context(), protocol.Name, metav1.GetOptions{})
 	c.must(err)
 	return daemonSet.Spec.Template.Spec
 }
@@ -72,7 +74,8 @@ func TestAgentCanWriteOnlyItsOwnReport(t *testing.T) {
 	agent := kubernetes.NewForConfigOrDie(config)
 	leases := agent.CoordinationV1().Leases(protocol.Namespace)
 	patch := func(node string, patch []byte) error {
-		_, err := leases.Patch(t.Context(), node, types.MergePatchType, patch, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+		dryRun := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
+		_, err := leases.Patch(t.Context(), node, types.MergePatchType, patch, dryRun)
 		return err
 	}
 	report := annotationPatch(protocol.ReportAnnotation, "{}")
@@ -94,8 +97,10 @@ func TestAgentCanWriteOnlyItsOwnReport(t *testing.T) {
 		}
 	}
 
-	_, nodeErr := agent.CoreV1().Nodes().Patch(t.Context(), "node-0", types.MergePatchType, report, metav1.PatchOptions{})
-	_, recordErr := agent.CoreV1().ConfigMaps(protocol.Namespace).Patch(t.Context(), "pool-web", types.MergePatchType, report, metav1.PatchOptions{})
+	_, nodeErr := agent.CoreV1().Nodes().
+		Patch(t.Context(), "node-0", types.MergePatchType, report, metav1.PatchOptions{})
+	_, recordErr := agent.CoreV1().ConfigMaps(protocol.Namespace).
+		Patch(t.Context(), "pool-web", types.MergePatchType, report, metav1.PatchOptions{})
 	_, secretErr := agent.CoreV1().Secrets(metav1.NamespaceSystem).Get(t.Context(), "any", metav1.GetOptions{})
 	for _, err := range []error{nodeErr, recordErr, secretErr, leases.Delete(t.Context(), "node-1", metav1.DeleteOptions{})} {
 		if !apierrors.IsForbidden(err) {
@@ -132,8 +137,10 @@ func TestObjectsAreMendedCollectedAndUninstalled(t *testing.T) {
 	c.must(staging.Uninstall(t.Context(), c.guest))
 	c.wantNoWrites(func() { c.must(staging.Uninstall(t.Context(), c.guest)) })
 	c.wantObjects(0, 0, 0)
-	_, daemonSetErr := c.admin.AppsV1().DaemonSets(protocol.Namespace).Get(t.Context(), protocol.Name, metav1.GetOptions{})
-	_, policyErr := c.admin.AdmissionregistrationV1().ValidatingAdmissionPolicies().Get(t.Context(), protocol.Name, metav1.GetOptions{})
+	_, daemonSetErr := c.admin.AppsV1().DaemonSets(protocol.Namespace).
+		Get(t.Context(), protocol.Name, metav1.GetOptions{})
+	_, policyErr := c.admin.AdmissionregistrationV1().ValidatingAdmissionPolicies().
+		Get(t.Context(), protocol.Name, metav1.GetOptions{})
 	if !apierrors.IsNotFound(daemonSetErr) || !apierrors.IsNotFound(policyErr) {
 		t.Errorf("left behind: DaemonSet: %v, policy: %v", daemonSetErr, policyErr)
 	}

@@ -94,7 +94,9 @@ func TestPullFailsBeforeAndSucceedsAfter(t *testing.T) {
 		c.hosts[0].Write(t, testenv.NodePullSecret, mirror.PullSecret("user", "password"))
 		c.wantPullError(image, "", untrusted)
 
-		c.pool.Payload.Mirrors = []protocol.Mirror{{Source: source.Host + "/team", Mirrors: []string{mirror.Host + "/copy"}}}
+		c.pool.Payload.Mirrors = []protocol.Mirror{
+			{Source: source.Host + "/team", Mirrors: []string{mirror.Host + "/copy"}},
+		}
 		c.converge()
 		c.must(c.pull(image, ""))
 		c.wantPullError(source.Host+"/team/app:v1", "", untrusted)

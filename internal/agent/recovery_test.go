@@ -33,10 +33,14 @@ func TestBadCanaryHaltsUntilRetried(t *testing.T) {
 	c := newCluster(t, 3)
 	c.opts.BatchSize = 3
 	c.hosts[0].Break(t, "systemctl is-active crio")
-	c.pool.Payload = protocol.Payload{TrustBundle: testenv.NewCA(t), PullSecret: []byte(`{"auths":{"a.example.com":{"auth":"c2VjcmV0"}}}`)}
+	c.pool.Payload = protocol.Payload{
+		TrustBundle: testenv.NewCA(t),
+		PullSecret:  []byte(`{"auths":{"a.example.com":{"auth":"c2VjcmV0"}}}`),
+	}
 	c.offer()
 	p := c.until("the halt", halted)
-	if p.Done != 0 || p.Failed != 1 || !strings.Contains(p.Message, "node node-0 failed: systemctl is-active crio.service") ||
+	if p.Done != 0 || p.Failed != 1 ||
+		!strings.Contains(p.Message, "node node-0 failed: systemctl is-active crio.service") ||
 		!strings.Contains(p.Message, "annotate configmap pool-web gitsync.hcp/retry=true") {
 		t.Errorf("got %+v", p)
 	}
@@ -110,7 +114,8 @@ func TestCanaryThatHangsTimesOut(t *testing.T) {
 	c.wantAdmitted(0)
 	c.awaitFile(testenv.NodeTrustBundle, c.pool.Payload.TrustBundle, 0)
 	c.skipped += timeout
-	if p := c.step(); !p.Halted || !strings.Contains(p.Message, "did not report the change") || !strings.Contains(p.Message, "node-0 to put the old files back") {
+	if p := c.step(); !p.Halted || !strings.Contains(p.Message, "did not report the change") ||
+		!strings.Contains(p.Message, "node-0 to put the old files back") {
 		t.Fatalf("got %+v", p)
 	}
 	c.hosts[0].Mend(t)
@@ -121,7 +126,10 @@ func TestCanaryThatHangsTimesOut(t *testing.T) {
 func TestKillInMidWriteIsRecoveredWithoutTheAPI(t *testing.T) {
 	c := newCluster(t, 1)
 	host, oldPullSecret := c.hosts[0], []byte(`{"auths":{}}`)
-	c.pool.Payload = protocol.Payload{PullSecret: []byte(`{"auths":{"a.example.com":{}}}`), TrustBundle: testenv.NewCA(t)}
+	c.pool.Payload = protocol.Payload{
+		PullSecret:  []byte(`{"auths":{"a.example.com":{}}}`),
+		TrustBundle: testenv.NewCA(t),
+	}
 	// restorecon runs after each file, so the agent stops between the two.
 	host.Hang(t, "restorecon")
 	c.until("the first file", func(staging.Progress) bool { return len(host.Calls(t)) > 0 })

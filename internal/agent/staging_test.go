@@ -125,7 +125,8 @@ func TestSilentAgentIsFailedAndNeverDone(t *testing.T) {
 	}
 	c.skipped += timeout
 	for range 2 {
-		if p := c.step(); p.Done != 1 || p.Failed != 1 || p.Halted || !strings.Contains(p.Message, "does not report from node node-1") {
+		if p := c.step(); p.Done != 1 || p.Failed != 1 || p.Halted ||
+			!strings.Contains(p.Message, "does not report from node node-1") {
 			t.Errorf("after the timeout: %+v", p)
 		}
 	}
@@ -206,7 +207,8 @@ func TestInvalidPayloadReachesNoNode(t *testing.T) {
 	c.converge()
 	c.pool.Payload.TrustBundle = []byte("not PEM")
 	c.start(c.join())
-	if p := c.step(); !p.Halted || p.Done != 0 || !strings.Contains(p.Message, "trust bundle: it holds no PEM certificate") {
+	if p := c.step(); !p.Halted || p.Done != 0 ||
+		!strings.Contains(p.Message, "trust bundle: it holds no PEM certificate") {
 		t.Errorf("got %+v", p)
 	}
 	c.awaitFile(testenv.NodeTrustBundle, stable, 0, 1)
@@ -220,7 +222,10 @@ func TestObservedPullSecretWaitsForTheSyncer(t *testing.T) {
 	)
 	c := newCluster(t, 1)
 	secrets := c.admin.CoreV1().Secrets(metav1.NamespaceSystem)
-	merged := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "global-pull-secret"}, StringData: map[string]string{corev1.DockerConfigJsonKey: staleMerge}}
+	merged := &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: "global-pull-secret"},
+		StringData: map[string]string{corev1.DockerConfigJsonKey: staleMerge},
+	}
 	_, err := secrets.Create(t.Context(), merged, metav1.CreateOptions{})
 	c.must(err)
 	t.Cleanup(func() { c.must(secrets.Delete(context.Background(), merged.Name, metav1.DeleteOptions{})) })

@@ -172,7 +172,7 @@ func (h *Host) begin(j *journal, revision string, changes []file) error {
 			return err
 		}
 		j.Pending.Before = append(j.Pending.Before, before)
-		if !isStock(change.Path) && !slices.Contains(j.Created, change.Path) {
+		if !isIgnitionFile(change.Path) && !slices.Contains(j.Created, change.Path) {
 			j.Created = append(j.Created, change.Path)
 		}
 	}
@@ -200,7 +200,8 @@ func (h *Host) restore(ctx context.Context, j *journal) error {
 	var errs []error
 	for _, before := range j.Pending.Before {
 		m, err := h.put(before)
-		made, errs = append(made, m...), append(errs, err)
+		made = append(made, m...)
+		errs = append(errs, err)
 	}
 	if err := errors.Join(errs...); err != nil {
 		return fmt.Errorf("restoring the old files: %w", err)

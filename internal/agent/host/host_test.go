@@ -30,8 +30,9 @@ func TestApplyWritesEveryFileAndRunsEachFollowUpOnce(t *testing.T) {
 	n.wantFile(t, registryCAPath, payload.RegistryCAs["registry.example.com:5000"])
 	n.wantFile(t, "/var"+testenv.NodeSSHKeys, payload.SSHKeys)
 	for path, mode := range map[string]os.FileMode{
-		testenv.NodePullSecret: 0o600, testenv.NodeTrustBundle: 0o600, testenv.NodeSSHKeys: 0o600, "/home/core/.ssh": 0o700,
-		registryCAPath: 0o644, filepath.Dir(registryCAPath): 0o755, mirrorsPath: 0o644,
+		testenv.NodePullSecret: 0o600, testenv.NodeTrustBundle: 0o600, testenv.NodeSSHKeys: 0o600,
+		"/home/core/.ssh": 0o700,
+		registryCAPath:    0o644, filepath.Dir(registryCAPath): 0o755, mirrorsPath: 0o644,
 		journalPath: 0o600, filepath.Dir(journalPath): 0o700,
 	} {
 		n.wantMode(t, path, mode)
@@ -156,7 +157,8 @@ func TestRegistryCADoesNotHideDockersDirectory(t *testing.T) {
 	must(t, os.Remove(n.Path(t, docker+"client.key")))
 	n.Write(t, docker+"ca.crt", theirs)
 	must(t, n.Apply(t.Context(), "one", payload))
-	if got := n.Read(t, registryCAPath); !bytes.Contains(got, theirs) || !bytes.Contains(got, payload.RegistryCAs["registry.example.com:5000"]) {
+	if got := n.Read(t, registryCAPath); !bytes.Contains(got, theirs) ||
+		!bytes.Contains(got, payload.RegistryCAs["registry.example.com:5000"]) {
 		t.Errorf("want both CAs, got:\n%s", got)
 	}
 	if matches, err := n.Matches(payload); !matches || err != nil {
@@ -202,7 +204,11 @@ func TestRevertGoesBackToWhatWasLastKept(t *testing.T) {
 
 func TestSymlinksCannotLeadOut(t *testing.T) {
 	payload := fullPayload(t)
-	for _, link := range []string{"/home", "/var/lib", "/var/lib/gitsync", "/etc/pki", "/etc/containers/certs.d", filepath.Dir(registryCAPath), testenv.NodeTrustBundle} {
+	links := []string{
+		"/home", "/var/lib", "/var/lib/gitsync", "/etc/pki", "/etc/containers/certs.d",
+		filepath.Dir(registryCAPath), testenv.NodeTrustBundle,
+	}
+	for _, link := range links {
 		for _, climb := range []string{"", strings.Repeat("../", 30)} {
 			t.Run(fmt.Sprintf("%s relative=%v", link, climb != ""), func(t *testing.T) {
 				n, outside := newNode(t), t.TempDir()
@@ -245,7 +251,8 @@ func TestJournalOfFormat1(t *testing.T) {
 	fixture, err := os.ReadFile("testdata/journal-v1.json")
 	must(t, err)
 	n := newNode(t)
-	n.Write(t, journalPath, bytes.ReplaceAll(fixture, []byte(`"uid": 1000, "gid": 1000`), fmt.Appendf(nil, `"uid": %d, "gid": %d`, os.Geteuid(), os.Getegid())))
+	ownUser := fmt.Appendf(nil, `"uid": %d, "gid": %d`, os.Geteuid(), os.Getegid())
+	n.Write(t, journalPath, bytes.ReplaceAll(fixture, []byte(`"uid": 1000, "gid": 1000`), ownUser))
 	leftover := "/etc/containers/registries.conf.d/.99-gitsync.conf.gitsync-tmp"
 	n.Write(t, leftover, []byte("[[regis"))
 	n.Write(t, extraTrustBundle, testenv.NewCA(t))

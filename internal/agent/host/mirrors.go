@@ -13,7 +13,8 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/agent/protocol"
 )
 
-const mirrorsHeader = "# Written by gitsync-agent, which undoes edits. Each entry replaces the one with the same prefix\n" +
+const mirrorsHeader = "# Written by gitsync-agent, which undoes edits. " +
+	"Each entry replaces the one with the same prefix\n" +
 	"# in other files, and repeats all that that one says.\n\n"
 
 // renderMirrors returns a drop-in that adds mirrors and takes nothing away, or nil if the node
@@ -27,7 +28,8 @@ func renderMirrors(current registries, additions []protocol.Mirror) ([]byte, err
 	for _, addition := range widestFirst {
 		for _, location := range addition.Mirrors {
 			if location != addition.Source {
-				next.addMirror(addition.Source, endpoint{Location: location, Insecure: current.governing(location).Insecure})
+				mirror := endpoint{Location: location, Insecure: current.governing(location).Insecure}
+				next.addMirror(addition.Source, mirror)
 			}
 		}
 	}
@@ -87,11 +89,13 @@ func checkDropIn(entries []registry, current, next registries) error {
 	byLocation := map[string]registry{}
 	for _, entry := range entries {
 		if origin := current[entry.Prefix].origin; path.Dir(origin) == registriesDir && origin > mirrorsPath {
-			return fmt.Errorf("%s is read after %s and would override its entry for %s", origin, mirrorsPath, entry.Prefix)
+			return fmt.Errorf("%s is read after %s and would override its entry for %s",
+				origin, mirrorsPath, entry.Prefix)
 		}
 		location := cmp.Or(entry.Location, entry.Prefix)
 		if other, ok := byLocation[location]; ok && !sameFlags(entry, other) {
-			return fmt.Errorf("%s and %s share a location but are not blocked or insecure alike", other.Prefix, entry.Prefix)
+			return fmt.Errorf("%s and %s share a location but are not blocked or insecure alike",
+				other.Prefix, entry.Prefix)
 		}
 		byLocation[location] = entry
 	}

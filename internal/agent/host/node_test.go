@@ -40,7 +40,8 @@ func newNode(t *testing.T) node {
 	t.Helper()
 	files := testenv.NewNodeHost(t)
 	h, err := host.Open(host.Options{
-		Root: files.Root, Run: host.StandIn(files.StandIn), HealthTimeout: 20 * time.Millisecond, Log: slog.New(slog.DiscardHandler),
+		Root: files.Root, Run: host.StandIn(files.StandIn),
+		HealthTimeout: 20 * time.Millisecond, Log: slog.New(slog.DiscardHandler),
 	})
 	must(t, err)
 	t.Cleanup(func() { must(t, h.Close()) })

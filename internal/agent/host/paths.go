@@ -4,9 +4,9 @@ import "path"
 
 // Files that ignition writes, and that the agent overwrites on Replace pools only.
 const (
-	pullSecretPath       = "/var/lib/kubelet/config.json"
-	stockTrustBundlePath = anchorsDir + "/openshift-config-user-ca-bundle.crt"
-	stockSSHKeysPath     = sshKeysDir + "/ignition"
+	pullSecretPath          = "/var/lib/kubelet/config.json"
+	ignitionTrustBundlePath = anchorsDir + "/openshift-config-user-ca-bundle.crt"
+	ignitionSSHKeysPath     = sshKeysDir + "/ignition"
 )
 
 // Extra files, which are the agent's own.
@@ -32,8 +32,8 @@ const (
 	selinuxPath    = "/sys/fs/selinux/enforce"
 )
 
-func isStock(p string) bool {
-	return p == pullSecretPath || p == stockTrustBundlePath || p == stockSSHKeysPath
+func isIgnitionFile(p string) bool {
+	return p == pullSecretPath || p == ignitionTrustBundlePath || p == ignitionSSHKeysPath
 }
 
 func isRegistryCA(p string) bool {

@@ -58,14 +58,15 @@ func (p *planner) pullSecret() error {
 	if !p.payload.WritesPullSecret() {
 		return nil
 	}
-	return p.want(file{Path: pullSecretPath, Content: p.payload.PullSecret, Mode: 0o600, owner: self()}, protocol.SamePullSecret)
+	f := file{Path: pullSecretPath, Content: p.payload.PullSecret, Mode: 0o600, owner: self()}
+	return p.want(f, protocol.SamePullSecret)
 }
 
 func (p *planner) trustBundle() error {
 	if p.payload.TrustBundle == nil {
 		return nil
 	}
-	f := file{Path: stockTrustBundlePath, Content: p.payload.TrustBundle, Mode: 0o600, owner: self()}
+	f := file{Path: ignitionTrustBundlePath, Content: p.payload.TrustBundle, Mode: 0o600, owner: self()}
 	return p.replaceOrAdd(f, extraTrustBundlePath, certificates)
 }
 
@@ -77,20 +78,20 @@ func (p *planner) sshKeys() error {
 	if err != nil {
 		return err
 	}
-	f := file{Path: stockSSHKeysPath, Content: p.payload.SSHKeys, Mode: 0o600, owner: core}
+	f := file{Path: ignitionSSHKeysPath, Content: p.payload.SSHKeys, Mode: 0o600, owner: core}
 	return p.replaceOrAdd(f, extraSSHKeysPath, protocol.Lines)
 }
 
-// replaceOrAdd plans a stock file that holds a set of items. Where stock files are off limits the
-// content goes to extraPath, unless the stock file has it all. An extra file that exists is kept
-// even then, since removing it would restart services for nothing.
+// replaceOrAdd plans a file from ignition that holds a set of items. Where ignition's files must not
+// change, the content goes to extraPath, unless ignition's file has it all. An extra file that exists
+// is kept even then, since removing it would restart services for nothing.
 func (p *planner) replaceOrAdd(f file, extraPath string, items itemizer) error {
 	if p.payload.ExtraFilesOnly {
-		stock, err := p.fs.read(f.Path)
+		fromIgnition, err := p.fs.read(f.Path)
 		if err != nil {
 			return err
 		}
-		if items.covers(stock, f.Content) && !p.fs.exists(extraPath) {
+		if items.covers(fromIgnition, f.Content) && !p.fs.exists(extraPath) {
 			return nil
 		}
 		f.Path = extraPath
@@ -202,5 +203,8 @@ func (items itemizer) covers(have, want []byte) bool {
 }
 
 func (items itemizer) same(a, b []byte) bool {
-	return bytes.Equal(a, b) || items.covers(a, b) && items.covers(b, a)
+	if bytes.Equal(a, b) {
+		return true
+	}
+	return items.covers(a, b) && items.covers(b, a)
 }

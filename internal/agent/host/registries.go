@@ -83,7 +83,8 @@ func parseRegistries(content []byte) ([]registry, error) {
 	for i := range parsed.Registries {
 		entry := &parsed.Registries[i]
 		entry.Location = strings.TrimRight(entry.Location, "/")
-		if entry.Prefix = strings.TrimRight(entry.Prefix, "/"); entry.Prefix == "" {
+		entry.Prefix = strings.TrimRight(entry.Prefix, "/")
+		if entry.Prefix == "" {
 			entry.Prefix = entry.Location
 		}
 		for j := range entry.Mirrors {
@@ -117,7 +118,12 @@ func (r registries) entryFor(scope string) registry {
 	}
 	parent := r.governing(scope)
 	rest, _ := cutScope(scope, parent.Prefix)
-	entry := registry{Prefix: scope, Insecure: parent.Insecure, Blocked: parent.Blocked, MirrorByDigestOnly: parent.MirrorByDigestOnly}
+	entry := registry{
+		Prefix:             scope,
+		Insecure:           parent.Insecure,
+		Blocked:            parent.Blocked,
+		MirrorByDigestOnly: parent.MirrorByDigestOnly,
+	}
 	if parent.Location != "" {
 		entry.Location = parent.Location + rest
 	} else if !isWildcard(scope) {

@@ -46,7 +46,8 @@ func StandIn(standIn string) Runner {
 func runCommand(cmd *exec.Cmd) error {
 	cmd.WaitDelay = time.Second
 	output, err := cmd.CombinedOutput()
-	if output = bytes.TrimSpace(output); err != nil && len(output) > 0 {
+	output = bytes.TrimSpace(output)
+	if err != nil && len(output) > 0 {
 		return fmt.Errorf("%w: %.200q", err, output)
 	}
 	return err
@@ -73,7 +74,7 @@ func (h *Host) relabel(ctx context.Context, made []string) error {
 func (h *Host) activate(ctx context.Context, changed []string) error {
 	var err error
 	switch {
-	case slices.Contains(changed, stockTrustBundlePath) || slices.Contains(changed, extraTrustBundlePath):
+	case slices.Contains(changed, ignitionTrustBundlePath) || slices.Contains(changed, extraTrustBundlePath):
 		// CRI-O reads the trust store only as it starts. That covers the reload below.
 		if err = h.updateTrustStore(ctx); err == nil {
 			err = h.run(ctx, systemctl, "restart", "crio.service")

@@ -62,7 +62,8 @@ func Certificates(bundle []byte) ([]string, error) {
 func Lines(text []byte) []string {
 	var lines []string
 	for line := range strings.Lines(string(text)) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+		line = strings.TrimSpace(line)
+		if line != "" && line[0] != '#' {
 			lines = append(lines, line)
 		}
 	}

@@ -75,7 +75,8 @@ func Decode(data []byte) (Payload, error) {
 }
 
 // CheckFormat refuses a JSON document whose formatVersion is missing or above newest. It reads
-// nothing else, since a newer format may have changed any other field. The error lacks a subject.
+// nothing else, since a newer format may have changed any other field. The error starts with a verb,
+// so the caller puts the document's name before it.
 func CheckFormat(data []byte, newest int) error {
 	var header struct {
 		FormatVersion int `json:"formatVersion"`
@@ -84,7 +85,8 @@ func CheckFormat(data []byte, newest int) error {
 		return errors.New("is not JSON with a formatVersion")
 	}
 	if header.FormatVersion > newest {
-		return fmt.Errorf("has format %d, but this version reads only up to %d; use a newer image", header.FormatVersion, newest)
+		return fmt.Errorf("has format %d, but this version reads only up to %d; use a newer image",
+			header.FormatVersion, newest)
 	}
 	return nil
 }

@@ -26,7 +26,8 @@ func install(ctx context.Context, guest kubernetes.Interface, opts Options, keep
 	withPullSecret := len(opts.ImagePullSecret) > 0
 	var err error
 	if withPullSecret {
-		err = ensure(ctx, secrets, imagePullSecret(opts.ImagePullSecret), func(live, want *corev1.Secret) { live.Data = want.Data })
+		copyData := func(live, want *corev1.Secret) { live.Data = want.Data }
+		err = ensure(ctx, secrets, imagePullSecret(opts.ImagePullSecret), copyData)
 	} else {
 		err = deleteIfPresent(ctx, secrets, imagePullSecretName)
 	}
@@ -35,7 +36,8 @@ func install(ctx context.Context, guest kubernetes.Interface, opts Options, keep
 	}
 
 	image := opts.Image
-	err = ensure(ctx, guest.AppsV1().DaemonSets(protocol.Namespace), daemonSet(image, withPullSecret), func(live, _ *appsv1.DaemonSet) {
+	daemonSets := guest.AppsV1().DaemonSets(protocol.Namespace)
+	err = ensure(ctx, daemonSets, daemonSet(image, withPullSecret), func(live, _ *appsv1.DaemonSet) {
 		livePod := live.Spec.Template.Spec
 		if keepImage {
 			image = livePod.Containers[0].Image
@@ -62,18 +64,18 @@ func installAccess(ctx context.Context, guest kubernetes.Interface) error {
 		return err
 	}
 	admission := guest.AdmissionregistrationV1()
-	if err := ensure(ctx, admission.ValidatingAdmissionPolicies(), reportPolicy(), func(live, want *admissionv1.ValidatingAdmissionPolicy) {
-		live.Spec = want.Spec
-	}); err != nil {
+	copyPolicy := func(live, want *admissionv1.ValidatingAdmissionPolicy) { live.Spec = want.Spec }
+	if err := ensure(ctx, admission.ValidatingAdmissionPolicies(), reportPolicy(), copyPolicy); err != nil {
 		return fmt.Errorf("%w (the agent needs ValidatingAdmissionPolicy, as in OpenShift 4.17 and later)", err)
 	}
-	if err := ensure(ctx, admission.ValidatingAdmissionPolicyBindings(), reportPolicyBinding(), func(live, want *admissionv1.ValidatingAdmissionPolicyBinding) {
-		live.Spec = want.Spec
-	}); err != nil {
+	bindings := admission.ValidatingAdmissionPolicyBindings()
+	copyBinding := func(live, want *admissionv1.ValidatingAdmissionPolicyBinding) { live.Spec = want.Spec }
+	if err := ensure(ctx, bindings, reportPolicyBinding(), copyBinding); err != nil {
 		return err
 	}
 	account := &corev1.ServiceAccount{ObjectMeta: namespaced(protocol.Name)}
-	if err := ensure(ctx, guest.CoreV1().ServiceAccounts(protocol.Namespace), account, func(_, _ *corev1.ServiceAccount) {}); err != nil {
+	leaveAsItIs := func(_, _ *corev1.ServiceAccount) {}
+	if err := ensure(ctx, guest.CoreV1().ServiceAccounts(protocol.Namespace), account, leaveAsItIs); err != nil {
 		return err
 	}
 	if err := ensure(ctx, guest.RbacV1().Roles(protocol.Namespace), role(), func(live, want *rbacv1.Role) {
@@ -81,7 +83,8 @@ func installAccess(ctx context.Context, guest kubernetes.Interface) error {
 	}); err != nil {
 		return err
 	}
-	return ensure(ctx, guest.RbacV1().RoleBindings(protocol.Namespace), roleBinding(), func(live, want *rbacv1.RoleBinding) {
+	roleBindings := guest.RbacV1().RoleBindings(protocol.Namespace)
+	return ensure(ctx, roleBindings, roleBinding(), func(live, want *rbacv1.RoleBinding) {
 		live.RoleRef, live.Subjects = want.RoleRef, want.Subjects
 	})
 }
@@ -102,7 +105,7 @@ func Uninstall(ctx context.Context, guest kubernetes.Interface) error {
 	return nil
 }
 
-// removeNamespace deletes what matters itself, since a namespace can stay Terminating for long.
+// removeNamespace deletes the agent's objects and then its namespace, which can stay Terminating for long.
 func removeNamespace(ctx context.Context, guest kubernetes.Interface) error {
 	core := guest.CoreV1()
 	live, err := core.Namespaces().Get(ctx, protocol.Namespace, metav1.GetOptions{})
@@ -112,6 +115,7 @@ func removeNamespace(ctx context.Context, guest kubernetes.Interface) error {
 	if err != nil || live.DeletionTimestamp != nil || !isOurs(live) {
 		return err
 	}
+	ours := metav1.ListOptions{LabelSelector: componentLabel}
 	for _, client := range []interface {
 		DeleteCollection(context.Context, metav1.DeleteOptions, metav1.ListOptions) error
 	}{
@@ -123,7 +127,7 @@ func removeNamespace(ctx context.Context, guest kubernetes.Interface) error {
 		core.ConfigMaps(protocol.Namespace),
 		core.Secrets(protocol.Namespace),
 	} {
-		if err := client.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: componentLabel}); err != nil {
+		if err := client.DeleteCollection(ctx, metav1.DeleteOptions{}, ours); err != nil {
 			return err
 		}
 	}

@@ -17,8 +17,8 @@ import (
 
 const concurrentLeaseWrites = 8
 
-// members returns a pool's nodes by name. What a Lease says of another Node of the same name, or
-// cannot be read, counts as unsaid.
+// members returns a pool's nodes, sorted by name. An assignment or report is ignored if it cannot be read,
+// or is about an earlier Node of the same name.
 func (s *store) members(pool Pool) []member {
 	members := make([]member, len(pool.Nodes))
 	for i, node := range pool.Nodes {
@@ -28,10 +28,12 @@ func (s *store) members(pool Pool) []member {
 		if !ok {
 			continue
 		}
-		if a := annotation[protocol.Assignment](lease, protocol.AssignmentAnnotation); a.NodeUID == string(node.UID) && a.Pool == pool.Name {
+		a := annotation[protocol.Assignment](lease, protocol.AssignmentAnnotation)
+		if a.NodeUID == string(node.UID) && a.Pool == pool.Name {
 			m.assignment = a
 		}
-		if r := annotation[protocol.Report](lease, protocol.ReportAnnotation); r.NodeUID == string(node.UID) && lease.Spec.RenewTime != nil {
+		r := annotation[protocol.Report](lease, protocol.ReportAnnotation)
+		if r.NodeUID == string(node.UID) && lease.Spec.RenewTime != nil {
 			// The text comes from a node and ends up in records and status.
 			r.Error = fmt.Sprintf("%.600s", r.Error)
 			m.report, m.heartbeat = r, lease.Spec.RenewTime.Time

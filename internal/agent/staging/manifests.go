@@ -46,9 +46,22 @@ func namespace() *corev1.Namespace {
 
 func role() *rbacv1.Role {
 	return &rbacv1.Role{ObjectMeta: namespaced(protocol.Name), Rules: []rbacv1.PolicyRule{
-		{APIGroups: []string{corev1.GroupName}, Resources: []string{"secrets"}, Verbs: []string{"get"}},
-		{APIGroups: []string{coordinationv1.GroupName}, Resources: []string{"leases"}, Verbs: []string{"watch", "patch"}},
-		{APIGroups: []string{"security.openshift.io"}, Resources: []string{"securitycontextconstraints"}, ResourceNames: []string{"privileged"}, Verbs: []string{"use"}},
+		{
+			APIGroups: []string{corev1.GroupName},
+			Resources: []string{"secrets"},
+			Verbs:     []string{"get"},
+		},
+		{
+			APIGroups: []string{coordinationv1.GroupName},
+			Resources: []string{"leases"},
+			Verbs:     []string{"watch", "patch"},
+		},
+		{
+			APIGroups:     []string{"security.openshift.io"},
+			Resources:     []string{"securitycontextconstraints"},
+			ResourceNames: []string{"privileged"},
+			Verbs:         []string{"use"},
+		},
 	}}
 }
 
@@ -56,47 +69,58 @@ func roleBinding() *rbacv1.RoleBinding {
 	return &rbacv1.RoleBinding{
 		ObjectMeta: namespaced(protocol.Name),
 		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: protocol.Name},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: protocol.Namespace, Name: protocol.Name}},
+		Subjects: []rbacv1.Subject{
+			{Kind: rbacv1.ServiceAccountKind, Namespace: protocol.Namespace, Name: protocol.Name},
+		},
 	}
 }
 
 // reportPolicy narrows the role's right to patch Leases to the report on the agent's own.
 func reportPolicy() *admissionv1.ValidatingAdmissionPolicy {
 	const nodeName = "authentication.kubernetes.io/node-name"
+	agentNamespace := map[string]string{corev1.LabelMetadataName: protocol.Namespace}
+	leaseUpdates := admissionv1.RuleWithOperations{
+		Operations: []admissionv1.OperationType{admissionv1.Update},
+		Rule: admissionv1.Rule{
+			APIGroups:   []string{coordinationv1.GroupName},
+			APIVersions: []string{"*"},
+			Resources:   []string{"leases"},
+			Scope:       new(admissionv1.NamespacedScope),
+		},
+	}
+
+	// The policy's expressions, in CEL.
+	isAgent := fmt.Sprintf("request.userInfo.username == 'system:serviceaccount:%s:%s'",
+		protocol.Namespace, protocol.Name)
+	isOwnLease := fmt.Sprintf("request.userInfo.?extra[?'%s'].orValue([]) == [object.metadata.name]", nodeName)
+	changesOnlyReport := fmt.Sprintf("variables.before.all(k, k == '%[1]s' || k in variables.after) && "+
+		"variables.after.all(k, k == '%[1]s' || "+
+		"k in variables.before && variables.before[k] == variables.after[k]) && "+
+		"object.metadata.?labels == oldObject.metadata.?labels && "+
+		"object.metadata.?finalizers == oldObject.metadata.?finalizers && "+
+		"object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences", protocol.ReportAnnotation)
+
 	return &admissionv1.ValidatingAdmissionPolicy{
 		ObjectMeta: clusterScoped(protocol.Name),
 		Spec: admissionv1.ValidatingAdmissionPolicySpec{
 			FailurePolicy: new(admissionv1.Fail),
 			MatchConstraints: &admissionv1.MatchResources{
 				MatchPolicy:       new(admissionv1.Equivalent),
-				NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: protocol.Namespace}},
+				NamespaceSelector: &metav1.LabelSelector{MatchLabels: agentNamespace},
 				ObjectSelector:    &metav1.LabelSelector{},
-				ResourceRules: []admissionv1.NamedRuleWithOperations{{RuleWithOperations: admissionv1.RuleWithOperations{
-					Operations: []admissionv1.OperationType{admissionv1.Update},
-					Rule: admissionv1.Rule{
-						APIGroups: []string{coordinationv1.GroupName}, APIVersions: []string{"*"}, Resources: []string{"leases"},
-						Scope: new(admissionv1.NamespacedScope),
-					},
-				}}},
+				ResourceRules:     []admissionv1.NamedRuleWithOperations{{RuleWithOperations: leaseUpdates}},
 			},
-			MatchConditions: []admissionv1.MatchCondition{{
-				Name:       "is-agent",
-				Expression: fmt.Sprintf("request.userInfo.username == 'system:serviceaccount:%s:%s'", protocol.Namespace, protocol.Name),
-			}},
+			MatchConditions: []admissionv1.MatchCondition{{Name: "is-agent", Expression: isAgent}},
 			Variables: []admissionv1.Variable{
 				{Name: "before", Expression: "oldObject.metadata.?annotations.orValue({})"},
 				{Name: "after", Expression: "object.metadata.?annotations.orValue({})"},
 			},
 			Validations: []admissionv1.Validation{{
-				Expression: fmt.Sprintf("request.userInfo.?extra[?'%s'].orValue([]) == [object.metadata.name]", nodeName),
+				Expression: isOwnLease,
 				Message:    "an agent may write only the Lease of the node that its token is bound to",
 			}, {
-				Expression: fmt.Sprintf("variables.before.all(k, k == '%[1]s' || k in variables.after) && "+
-					"variables.after.all(k, k == '%[1]s' || k in variables.before && variables.before[k] == variables.after[k]) && "+
-					"object.metadata.?labels == oldObject.metadata.?labels && "+
-					"object.metadata.?finalizers == oldObject.metadata.?finalizers && "+
-					"object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences", protocol.ReportAnnotation),
-				Message: "an agent may change no metadata but its report",
+				Expression: changesOnlyReport,
+				Message:    "an agent may change no metadata but its report",
 			}},
 		},
 	}
@@ -144,13 +168,22 @@ func daemonSet(image string, withPullSecret bool) *appsv1.DaemonSet {
 				Name:      "NODE_NAME",
 				ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "spec.nodeName"}},
 			}},
-			SecurityContext: &corev1.SecurityContext{Privileged: new(true), RunAsUser: new(int64(0)), RunAsGroup: new(int64(0)), ReadOnlyRootFilesystem: new(true)},
+			SecurityContext: &corev1.SecurityContext{
+				Privileged:             new(true),
+				RunAsUser:              new(int64(0)),
+				RunAsGroup:             new(int64(0)),
+				ReadOnlyRootFilesystem: new(true),
+			},
 			Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
 				corev1.ResourceCPU:    resource.MustParse("5m"),
 				corev1.ResourceMemory: resource.MustParse("40Mi"),
 			}},
 			// Without propagation the pod would pin every volume that was mounted when it started.
-			VolumeMounts:             []corev1.VolumeMount{{Name: "host", MountPath: hostMount, MountPropagation: new(corev1.MountPropagationHostToContainer)}},
+			VolumeMounts: []corev1.VolumeMount{{
+				Name:             "host",
+				MountPath:        hostMount,
+				MountPropagation: new(corev1.MountPropagationHostToContainer),
+			}},
 			TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 		}},
 	}
@@ -167,8 +200,11 @@ func daemonSet(image string, withPullSecret bool) *appsv1.DaemonSet {
 			},
 			MinReadySeconds: 10,
 			Template: corev1.PodTemplateSpec{
-				ObjectMeta: metav1.ObjectMeta{Labels: agentLabels(), Annotations: map[string]string{"openshift.io/required-scc": "privileged"}},
-				Spec:       pod,
+				ObjectMeta: metav1.ObjectMeta{
+					Labels:      agentLabels(),
+					Annotations: map[string]string{"openshift.io/required-scc": "privileged"},
+				},
+				Spec: pod,
 			},
 		},
 	}

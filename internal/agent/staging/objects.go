@@ -46,10 +46,12 @@ func ensure[T object[T]](ctx context.Context, c client[T], want T, mend func(liv
 		return fmt.Errorf("%s is being deleted; it is created again once it is gone", subject)
 	case !isOurs(live):
 		// Taking over a namespace would make it privileged for whoever has access to it.
-		return fmt.Errorf("%s exists without the label %s, so gitsync did not create it; delete it", subject, componentLabel)
+		return fmt.Errorf("%s exists without the label %s, so gitsync did not create it; delete it",
+			subject, componentLabel)
 	default:
 		mended := live.DeepCopy()
-		if mend(mended, want); !equality.Semantic.DeepEqual(mended, live) {
+		mend(mended, want)
+		if !equality.Semantic.DeepEqual(mended, live) {
 			_, err = c.Update(ctx, mended, updateOptions)
 		}
 	}

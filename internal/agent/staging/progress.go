@@ -13,7 +13,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/agent/protocol"
 )
 
-// tally sorts the nodes that are not done by what keeps them.
+// tally sorts the nodes that are not done by the reason why.
 type tally struct {
 	silent, failed, reverting, awaitingPullSecret []string
 	// firstError is that of failed[0].
@@ -41,7 +41,7 @@ func (r *rollout) progress(payload protocol.Payload, withPullSecret sets.Set[str
 			p.Failed++
 			t.failed = append(t.failed, n.Name)
 			t.firstError = cmp.Or(t.firstError, n.report.Error)
-		// A node that is down keeps its files, and its silence is no news.
+			// A node that is not Ready is expected to be silent. If it had the wanted revision, it still has.
 		case r.silent(n) && (n.Ready || n.report.Holds != wanted):
 			p.Failed++
 			t.silent = append(t.silent, n.Name)
@@ -65,14 +65,16 @@ func (r *rollout) troubles(t tally) []string {
 	if r.invalid != nil {
 		parts = append(parts, fmt.Sprintf("nothing new is delivered until this is corrected: %v", r.invalid))
 	} else if r.Halt != nil {
-		parts = append(parts, fmt.Sprintf("halted, because node %s failed: %s; correct the change, or to try it again %s",
+		parts = append(parts, fmt.Sprintf("halted, because node %s failed: %s; "+
+			"correct the change, or to try it again %s",
 			r.Halt.Node, r.Halt.Reason, retry))
 	}
 	if len(t.failed) > 0 {
 		parts = append(parts, fmt.Sprintf("%s failed: %s; to try again %s", nodeList(t.failed), t.firstError, retry))
 	}
 	if len(t.silent) > 0 {
-		parts = append(parts, fmt.Sprintf("the agent does not report from %s; check that its pod in namespace %s is running and can pull %s",
+		parts = append(parts, fmt.Sprintf("the agent does not report from %s; "+
+			"check that its pod in namespace %s is running and can pull %s",
 			nodeList(t.silent), protocol.Namespace, r.image))
 	}
 	return parts
@@ -89,13 +91,15 @@ func (r *rollout) waits(t tally, p Progress, payload protocol.Payload) []string 
 	var what string
 	switch {
 	case !r.SoakingSince.IsZero():
-		what = fmt.Sprintf("the canary, %s, to soak until %s", admitted, r.SoakingSince.Add(r.opts.Soak).Format(time.RFC3339))
+		until := r.SoakingSince.Add(r.opts.Soak)
+		what = fmt.Sprintf("the canary, %s, to soak until %s", admitted, until.Format(time.RFC3339))
 	case len(r.Admitted) > 0:
 		what = admitted + " to take the change"
 	case r.waitingFor != "":
 		what = r.waitingFor
 	case len(t.awaitingPullSecret) > 0 && payload.ObservePullSecret:
-		what = "HyperShift's DaemonSet kube-system/global-pull-secret-syncer to write the pull secret on " + nodeList(t.awaitingPullSecret)
+		what = "HyperShift's DaemonSet kube-system/global-pull-secret-syncer to write the pull secret on " +
+			nodeList(t.awaitingPullSecret)
 	case len(t.awaitingPullSecret) > 0:
 		what = "HyperShift's own update to write the pull secret on " + nodeList(t.awaitingPullSecret)
 	default:

@@ -91,7 +91,8 @@ func (r *rollout) release() {
 			if soakingSince.IsZero() {
 				soakingSince = r.now
 			}
-			if r.Proven = r.now.Sub(soakingSince) >= r.opts.Soak; !r.Proven {
+			r.Proven = r.now.Sub(soakingSince) >= r.opts.Soak
+			if !r.Proven {
 				r.SoakingSince = soakingSince
 			}
 		}
@@ -118,13 +119,15 @@ func (r *rollout) complete() bool {
 			return false
 		}
 	}
-	return outOfReach == 0 || r.Proven && outOfReach <= r.opts.BatchSize
+	fewEnoughLeft := r.Proven && outOfReach <= r.opts.BatchSize
+	return outOfReach == 0 || fewEnoughLeft
 }
 
 // admit lets further nodes take the candidate. It picks among those that have said it would change
 // them, which makes the canary a real trial and keeps nodes that are right out of the batches.
 func (r *rollout) admit() {
-	if r.waitingFor = r.obstacle(); r.waitingFor != "" {
+	r.waitingFor = r.prerequisite()
+	if r.waitingFor != "" {
 		return
 	}
 	var notReady []string
@@ -135,21 +138,23 @@ func (r *rollout) admit() {
 	}
 	places := r.opts.BatchSize - len(notReady)
 	if places <= 0 {
-		r.waitingFor = fmt.Sprintf("%s to be Ready: nodes that are not count against the batch size of %d", nodeList(notReady), r.opts.BatchSize)
+		r.waitingFor = fmt.Sprintf("%s to be Ready: nodes that are not count against the batch size of %d",
+			nodeList(notReady), r.opts.BatchSize)
 		return
 	}
 	if !r.Proven {
 		places = 1
 	}
 	for _, n := range r.nodes {
-		if len(r.Admitted) < places && n.Ready && n.report.Awaits == r.Candidate && !r.silent(n) && !r.isAdmitted(n) {
+		eligible := n.Ready && n.report.Awaits == r.Candidate && !r.silent(n) && !r.isAdmitted(n)
+		if eligible && len(r.Admitted) < places {
 			r.Admitted[n.Name] = r.now
 		}
 	}
 }
 
-// obstacle returns what must happen before any further node of the pool is admitted.
-func (r *rollout) obstacle() string {
+// prerequisite returns what must happen before any further node of the pool is admitted.
+func (r *rollout) prerequisite() string {
 	switch {
 	case r.invalid != nil:
 		return "a valid payload"
@@ -178,7 +183,10 @@ func (r *rollout) assignments() map[string]protocol.Assignment {
 func (r *rollout) assignment(n member) protocol.Assignment {
 	last := n.assignment
 	onTrial := last.Target != last.Stable
-	next := protocol.Assignment{Pool: r.pool, NodeUID: string(n.UID), Target: r.Stable, Stable: r.Stable, Since: last.Since}
+	next := protocol.Assignment{
+		Pool: r.pool, NodeUID: string(n.UID),
+		Target: r.Stable, Stable: r.Stable, Since: last.Since,
+	}
 	if r.staging() {
 		next.Candidate = r.Candidate
 		if r.isAdmitted(n) || n.report.Holds == r.Candidate {
@@ -193,7 +201,8 @@ func (r *rollout) assignment(n member) protocol.Assignment {
 	} else {
 		next.Revert = onTrial && next.Target == r.Stable
 	}
-	if last.Since.IsZero() || next != last && n.answered() {
+	asksSomethingNew := next != last && n.answered()
+	if last.Since.IsZero() || asksSomethingNew {
 		next.Since = r.now
 	}
 	return next

@@ -54,7 +54,8 @@ func load(ctx context.Context, guest kubernetes.Interface) (*store, error) {
 			s.records[pool] = &configMap
 		}
 	}
-	secrets, err := guest.CoreV1().Secrets(protocol.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "type=" + revisionType})
+	onlyRevisions := metav1.ListOptions{FieldSelector: "type=" + revisionType}
+	secrets, err := guest.CoreV1().Secrets(protocol.Namespace).List(ctx, onlyRevisions)
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +83,8 @@ func (s *store) record(pool string) (rec record, retry bool, err error) {
 		err = json.Unmarshal(data, &rec)
 	}
 	if err != nil {
-		return record{}, false, fmt.Errorf("the record in ConfigMap %s/%s cannot be used (delete it to stage the pool afresh): %w", protocol.Namespace, configMap.Name, err)
+		return record{}, false, fmt.Errorf("the record in ConfigMap %s/%s cannot be used "+
+			"(delete it to stage the pool afresh): %w", protocol.Namespace, configMap.Name, err)
 	}
 	return rec, metav1.HasAnnotation(configMap.ObjectMeta, RetryAnnotation), nil
 }
@@ -100,7 +102,8 @@ func (s *store) saveRecord(ctx context.Context, pool string, rec record) error {
 	live, exists := s.records[pool]
 	switch {
 	case !exists:
-		_, err = client.Create(ctx, &corev1.ConfigMap{ObjectMeta: namespaced(recordPrefix + pool), Data: data}, createOptions)
+		configMap := &corev1.ConfigMap{ObjectMeta: namespaced(recordPrefix + pool), Data: data}
+		_, err = client.Create(ctx, configMap, createOptions)
 	case live.Data[recordKey] != data[recordKey] || metav1.HasAnnotation(live.ObjectMeta, RetryAnnotation):
 		live.Data = data
 		delete(live.Annotations, RetryAnnotation)
@@ -144,7 +147,8 @@ func (s *store) createRevision(ctx context.Context, pool string, encoded []byte)
 func (s *store) revisionsWithPullSecret(pullSecret []byte) sets.Set[string] {
 	names := sets.New[string]()
 	for name, encoded := range s.revisions {
-		if payload, err := protocol.Decode(encoded); err == nil && protocol.SamePullSecret(payload.PullSecret, pullSecret) {
+		payload, err := protocol.Decode(encoded)
+		if err == nil && protocol.SamePullSecret(payload.PullSecret, pullSecret) {
 			names.Insert(name)
 		}
 	}

@@ -13,12 +13,14 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/agent/protocol"
 )
 
-// withMergedPullSecret has an observing payload expect what HyperShift's syncer really writes:
+// withMergedPullSecret makes a payload that only observes the pull secret expect what HyperShift's syncer writes:
 // the cluster's pull secret merged with the tenant's additional one, where there is one.
 //
 // A merge that HyperShift has yet to redo is not used. Nodes would match it at once, and an
 // operator who saw them verified would revoke the credentials that they still depend on.
-func withMergedPullSecret(ctx context.Context, guest kubernetes.Interface, payload protocol.Payload) (protocol.Payload, error) {
+func withMergedPullSecret(
+	ctx context.Context, guest kubernetes.Interface, payload protocol.Payload,
+) (protocol.Payload, error) {
 	if !payload.ObservePullSecret || payload.PullSecret == nil {
 		return payload, nil
 	}
@@ -46,7 +48,10 @@ func isMergeOf(merged, original, additional []byte) bool {
 	overrides, _ := protocol.Auths(additional) // One that is absent or invalid overrides nothing.
 	for registry, entry := range want {
 		got, ok := have[registry]
-		if !ok || !reflect.DeepEqual(got, entry) && !reflect.DeepEqual(got, overrides[registry]) {
+		isOriginal := reflect.DeepEqual(got, entry)
+		isOverride := reflect.DeepEqual(got, overrides[registry])
+		asExpected := isOriginal || isOverride
+		if !ok || !asExpected {
 			return false
 		}
 	}
