@@ -33,7 +33,8 @@ func largePlan() *plan.Plan {
 		add(tree.With(base.Objects["HostedCluster/stage"], lastRegion, "spec", "platform", "aws", "region"), "team-199")
 		return &large
 	}
-	return plan.Between(fleetOf("m6i.large", "us-east-2"), fleetOf("m7i.large", "eu-west-1"), plan.Options{Now: fixtures.Now})
+	return plan.Between(fleetOf("m6i.large", "us-east-2"), fleetOf("m7i.large", "eu-west-1"),
+		plan.Options{Now: fixtures.Now})
 }
 
 func TestLargePlansAreCut(t *testing.T) {
@@ -51,16 +52,24 @@ func TestLargePlansAreCut(t *testing.T) {
 				t.Errorf("the comment of %d bytes lacks %q", limit, want)
 			}
 		}
-		if strings.Count(markdown, "<details>") != strings.Count(markdown, "</details>") || strings.Count(markdown, "```")%2 != 0 {
+		if strings.Count(markdown, "<details>") != strings.Count(markdown, "</details>") ||
+			strings.Count(markdown, "```")%2 != 0 {
 			t.Errorf("the cut at %d bytes leaves a fold or a fence open", limit)
 		}
 	}
 }
 
 func TestOneLargeValueDoesNotCrowdOutTheRest(t *testing.T) {
-	p := plan.Empty(fleet.Problem{Severity: fleet.Error, Code: "A", Message: strings.Repeat("x", 1<<20)}, fleet.Problem{Severity: fleet.Error, Code: "Second"})
-	p.Add([]plan.Change{{Object: "large", Fields: []plan.Field{{Path: "a", After: strings.Repeat("line\n", 1<<14)}}}, {Object: "last"}})
-	if markdown := report.Markdown(p, "", 65536); !strings.Contains(markdown, "Second") || !strings.Contains(markdown, "`last`") {
+	p := plan.Empty(
+		fleet.Problem{Severity: fleet.Error, Code: "A", Message: strings.Repeat("x", 1<<20)},
+		fleet.Problem{Severity: fleet.Error, Code: "Second"},
+	)
+	p.Add([]plan.Change{
+		{Object: "large", Fields: []plan.Field{{Path: "a", After: strings.Repeat("line\n", 1<<14)}}},
+		{Object: "last"},
+	})
+	markdown := report.Markdown(p, "", 65536)
+	if !strings.Contains(markdown, "Second") || !strings.Contains(markdown, "`last`") {
 		t.Errorf("something is missing from\n%s", markdown)
 	}
 }

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	// maxText bounds any one text from the repository, and maxDiff one object's diff, so that neither crowds out the rest.
+	// maxText bounds any one text from the repository, and maxDiff one object's diff,
+	// so that neither crowds out the rest.
 	maxText = 1000
 	maxDiff = 8000
 	// reserve is room for what closes a section and says what was left out.
@@ -23,24 +24,34 @@ const (
 )
 
 // sensitiveProfileKeys widen what gitsync may do, and so are shown first and in bold.
-var sensitiveProfileKeys = []string{"prune", "waivers", "inPlace.agent.image", "rollouts.approval", "extraKinds", "crds.source"}
+var sensitiveProfileKeys = []string{
+	"prune", "waivers", "inPlace.agent.image", "rollouts.approval", "extraKinds", "crds.source",
+}
 
 // Markdown draws a plan in at most limit bytes; zero means no limit. It cuts between objects, and from the end,
 // so the verdict, the profile changes and the errors stay. heading names the instance and the commit.
 func Markdown(p *plan.Plan, heading string, limit int) string {
-	footer := "\n<sub>" + Escape(heading) + " · covers rollouts that Git causes, by the rules of HyperShift " + hypershift.MeasuredOn + "</sub>\n"
+	footer := "\n<sub>" + Escape(heading) +
+		" · covers rollouts that Git causes, by the rules of HyperShift " + hypershift.MeasuredOn + "</sub>\n"
 	m := &markdown{room: cmp.Or(limit, math.MaxInt) - len(footer) - 6*reserve}
 	total := p.Summary
-	m.write(fmt.Sprintf("### gitsync: %s\n\n| Nodes replaced | Nodes rebooted | Changes in place | Deletions | Errors |\n|--:|--:|--:|--:|--:|\n| %s | %s | %d | %s | %s |\n",
-		Verdict(p), alarm(total.NodesReplaced), alarm(total.NodesRebooted), total.InPlace, alarm(total.Deletions), alarm(total.Errors)))
+	m.write(fmt.Sprintf("### gitsync: %s\n\n"+
+		"| Nodes replaced | Nodes rebooted | Changes in place | Deletions | Errors |\n"+
+		"|--:|--:|--:|--:|--:|\n"+
+		"| %s | %s | %d | %s | %s |\n",
+		Verdict(p), boldUnlessZero(total.NodesReplaced), boldUnlessZero(total.NodesRebooted),
+		total.InPlace, boldUnlessZero(total.Deletions), boldUnlessZero(total.Errors)))
 
-	errors := slices.DeleteFunc(slices.Clone(p.Problems), func(problem fleet.Problem) bool { return problem.Severity != fleet.Error })
-	warnings := p.Problems[len(errors):]
-	m.section("\n**This changes the profile**, which decides what gitsync may do:\n\n", "", "profile change", profileItems(p.ProfileChanges))
+	isWarning := func(problem fleet.Problem) bool { return problem.Severity != fleet.Error }
+	errors := slices.DeleteFunc(slices.Clone(p.Problems), isWarning)
+	warnings := p.Problems[len(errors):] // A plan lists its errors first.
+	m.section("\n**This changes the profile**, which decides what gitsync may do:\n\n", "",
+		"profile change", profileItems(p.ProfileChanges))
 	m.section("\n#### Errors\n\n", "", "error", problemItems(errors))
 	m.section("", "", "row", clusterItems(p))
 	m.section(fold(Count(len(warnings), "warning")), "\n</details>\n", "warning", problemItems(warnings))
-	m.section(fold("Field diffs of "+Count(len(p.Changes), "object")), "\n</details>\n", "object", changeItems(p.Changes))
+	m.section(fold("Field diffs of "+Count(len(p.Changes), "object")), "\n</details>\n",
+		"object", changeItems(p.Changes))
 	return m.text.String() + footer
 }
 
@@ -72,11 +83,12 @@ func (m *markdown) section(opening, closing, noun string, items []string) {
 	}
 }
 
+// fold opens a collapsed section, which </details> closes.
 func fold(summary string) string {
 	return "\n<details><summary>" + summary + "</summary>\n\n"
 }
 
-func alarm(n int) string {
+func boldUnlessZero(n int) string {
 	if n == 0 {
 		return "0"
 	}
@@ -84,9 +96,12 @@ func alarm(n int) string {
 }
 
 var (
-	markup = strings.NewReplacer(`\`, `\\`, "`", "\\`", "*", `\*`, "_", `\_`, "[", `\[`, "]", `\]`, "|", `\|`, "~", `\~`, "$", `\$`,
-		"<", "&lt;", ">", "&gt;", "&", "&amp;", "://", ":\u200b//", "www.", "www\u200b.")
-	// Forges link these after undoing every escape, so only an invisible character breaks them.
+	markup = strings.NewReplacer(
+		`\`, `\\`, "`", "\\`", "*", `\*`, "_", `\_`, "[", `\[`, "]", `\]`, "|", `\|`, "~", `\~`, "$", `\$`,
+		"<", "&lt;", ">", "&gt;", "&", "&amp;", "://", ":\u200b//", "www.", "www\u200b.",
+	)
+	// reference matches a mention or a reference such as @name or #12. Forges link these after undoing
+	// every escape, so only an invisible character breaks them.
 	reference = regexp.MustCompile(`([@#!%])(\w)`)
 )
 
@@ -133,7 +148,8 @@ func profileItems(fields []plan.Field) []string {
 				item = span(field.Path) + listChange(before, after)
 			}
 		}
-		if slices.ContainsFunc(sensitiveProfileKeys, func(key string) bool { return strings.HasPrefix(field.Path, key) }) {
+		isWithin := func(key string) bool { return strings.HasPrefix(field.Path, key) }
+		if slices.ContainsFunc(sensitiveProfileKeys, isWithin) {
 			first = append(first, "- ⚠️ **"+item+"**\n")
 		} else {
 			rest = append(rest, "- "+item+"\n")
@@ -169,17 +185,20 @@ func problemItems(problems fleet.Problems) []string {
 		if problem.Waived {
 			code += " (waived)"
 		}
-		items = append(items, fmt.Sprintf("- **%s**%s: %s\n", Escape(code), optionalSpan(problem.Place()), Escape(problem.Message)))
+		item := fmt.Sprintf("- **%s**%s: %s\n", Escape(code), optionalSpan(problem.Place()), Escape(problem.Message))
+		items = append(items, item)
 	}
 	return items
 }
 
-// clusterItems returns one item per pool, the first of each cluster with the head of its table. Clusters that lose the most nodes come first.
+// clusterItems returns one item per pool, the first of each cluster with the head of its table.
+// Clusters that lose the most nodes come first.
 func clusterItems(p *plan.Plan) []string {
 	pools, notes, drained := map[string][]plan.Pool{}, map[string][]string{}, map[string]int{}
 	for _, pool := range p.Pools {
 		name := pool.Namespace + "/" + pool.Cluster
-		if pools[name] = append(pools[name], pool); pool.Action.Rolls() || pool.Action == plan.Delete {
+		pools[name] = append(pools[name], pool)
+		if pool.Action.Rolls() || pool.Action == plan.Delete {
 			drained[name] += pool.Nodes
 		}
 	}
@@ -191,7 +210,8 @@ func clusterItems(p *plan.Plan) []string {
 		}
 	}
 	var items []string
-	for _, name := range slices.SortedFunc(maps.Keys(pools), func(a, b string) int { return cmp.Or(drained[b]-drained[a], strings.Compare(a, b)) }) {
+	mostDrainedFirst := func(a, b string) int { return cmp.Or(drained[b]-drained[a], strings.Compare(a, b)) }
+	for _, name := range slices.SortedFunc(maps.Keys(pools), mostDrainedFirst) {
 		head := "\n#### " + span(name) + "\n\n"
 		for _, note := range notes[name] {
 			head += "- " + Escape(note) + "\n"
@@ -201,7 +221,8 @@ func clusterItems(p *plan.Plan) []string {
 		}
 		head = strings.TrimRight(head, "\n") + "\n\n| Pool | Nodes | Action | Why | When |\n|---|--:|---|---|---|\n"
 		for _, pool := range pools[name] {
-			items, head = append(items, head+poolRow(pool)), ""
+			items = append(items, head+poolRow(pool))
+			head = ""
 		}
 	}
 	return items
@@ -231,7 +252,8 @@ func poolRow(pool plan.Pool) string {
 		}
 		why = append(why, text)
 	}
-	return fmt.Sprintf("| %s | %s | %s%s | %s | %s |\n", span(pool.Name), nodesOf(pool), action, parenthesis(remarks(pool)), strings.Join(why, "<br>"), when)
+	return fmt.Sprintf("| %s | %s | %s%s | %s | %s |\n",
+		span(pool.Name), nodesOf(pool), action, parenthesis(remarks(pool)), strings.Join(why, "<br>"), when)
 }
 
 var backticks = regexp.MustCompile("`{3,}")
@@ -239,12 +261,14 @@ var backticks = regexp.MustCompile("`{3,}")
 func changeItems(changes []plan.Change) []string {
 	var items []string
 	for _, change := range changes {
-		item := fmt.Sprintf("\n**%s** %s%s%s\n", change.Action, span(change.Object), optionalSpan(change.File), parenthesis(changeNotes(change)))
+		item := fmt.Sprintf("\n**%s** %s%s%s\n",
+			change.Action, span(change.Object), optionalSpan(change.File), parenthesis(changeNotes(change)))
 		// Every line gets a prefix, so none can be a GitLab quick action.
 		var diff strings.Builder
 	fields:
 		for _, field := range change.Fields {
-			for _, line := range append([]string{fmt.Sprintf("@@ %s (%s) @@", field.Path, effectTexts[field.Effect])}, diffLines(field)...) {
+			header := fmt.Sprintf("@@ %s (%s) @@", field.Path, effectTexts[field.Effect])
+			for _, line := range append([]string{header}, diffLines(field)...) {
 				if diff.Len() > maxDiff {
 					diff.WriteString("  ... the rest of this object is left out for length\n")
 					break fields

@@ -21,7 +21,10 @@ const (
 )
 
 var actionStyles = map[plan.Action]string{
-	plan.Replace: red, plan.Reboot: red, plan.Delete: red, plan.Patch: green, plan.Create: green, plan.Update: yellow, plan.None: faint,
+	plan.Replace: red, plan.Reboot: red, plan.Delete: red,
+	plan.Patch: green, plan.Create: green,
+	plan.Update: yellow,
+	plan.None:   faint,
 }
 
 // Terminal writes reports as text.
@@ -62,7 +65,8 @@ func (t Terminal) Plan(p *plan.Plan) {
 		if nodes == "1 nodes" {
 			nodes = "1 node"
 		}
-		t.line(actionStyles[pool.Action], "%-7s %s/%s, %s%s", pool.Action, pool.Namespace, pool.Name, nodes, parenthesis(notes))
+		t.line(actionStyles[pool.Action], "%-7s %s/%s, %s%s",
+			pool.Action, pool.Namespace, pool.Name, nodes, parenthesis(notes))
 		for _, reason := range pool.Reasons {
 			t.line(plain, "        %s: %s", reason.Code, reason.Message)
 			t.line(faint, "          at %s %s", reason.Object, reason.Path)
@@ -78,7 +82,9 @@ func (t Terminal) Plan(p *plan.Plan) {
 	}
 	for _, rollout := range p.Rollouts {
 		if rollout.ID != "" && rollout.When != plan.Now {
-			t.line(yellow, "waiting %s (%s): %s", rollout.ID, strings.Join(slices.Concat(rollout.Pools, rollout.Clusters)[:max(len(rollout.Pools), 1)], ", "), rollout.Message)
+			// Show the pools, or the first cluster if the rollout has no pools.
+			subjects := slices.Concat(rollout.Pools, rollout.Clusters)[:max(len(rollout.Pools), 1)]
+			t.line(yellow, "waiting %s (%s): %s", rollout.ID, strings.Join(subjects, ", "), rollout.Message)
 		}
 	}
 
@@ -90,7 +96,8 @@ func (t Terminal) Plan(p *plan.Plan) {
 		t.fields(p.ProfileChanges)
 	}
 	for _, change := range p.Changes {
-		t.line(actionStyles[change.Action], "%-7s %s  %s%s", change.Action, change.Object, change.File, parenthesis(changeNotes(change)))
+		t.line(actionStyles[change.Action], "%-7s %s  %s%s",
+			change.Action, change.Object, change.File, parenthesis(changeNotes(change)))
 		t.fields(change.Fields)
 	}
 	if len(p.Problems) > 0 {
@@ -115,7 +122,8 @@ func (t Terminal) fields(fields []plan.Field) {
 // Problems writes a plan as its problems alone.
 func (t Terminal) Problems(p *plan.Plan) {
 	t.problems("", p.Problems)
-	t.line(bold, "%s checked: %s, %s", Count(len(p.Changes), "object"), Count(p.Summary.Errors, "error"), Count(p.Summary.Warnings, "warning"))
+	t.line(bold, "%s checked: %s, %s",
+		Count(len(p.Changes), "object"), Count(p.Summary.Errors, "error"), Count(p.Summary.Warnings, "warning"))
 }
 
 func (t Terminal) problems(indent string, problems fleet.Problems) {

@@ -29,10 +29,12 @@ func Verdict(p *plan.Plan) string {
 	total := p.Summary
 	var parts []string
 	if total.PoolsReplaced > 0 {
-		parts = append(parts, "replaces "+nodeCount(p, plan.Replace, total.NodesReplaced)+" in "+Count(total.PoolsReplaced, "pool"))
+		nodes := nodeCount(p, plan.Replace, total.NodesReplaced)
+		parts = append(parts, "replaces "+nodes+" in "+Count(total.PoolsReplaced, "pool"))
 	}
 	if total.PoolsRebooted > 0 {
-		parts = append(parts, "reboots "+nodeCount(p, plan.Reboot, total.NodesRebooted)+" in "+Count(total.PoolsRebooted, "pool"))
+		nodes := nodeCount(p, plan.Reboot, total.NodesRebooted)
+		parts = append(parts, "reboots "+nodes+" in "+Count(total.PoolsRebooted, "pool"))
 	}
 	switch {
 	case len(parts) > 0:
@@ -58,7 +60,8 @@ func Verdict(p *plan.Plan) string {
 
 // nodeCount words the nodes of the pools with one action. It is an upper bound if one of them is autoscaled.
 func nodeCount(p *plan.Plan, action plan.Action, nodes int) string {
-	if slices.ContainsFunc(p.Pools, func(pool plan.Pool) bool { return pool.Action == action && pool.MinNodes != nil }) {
+	isAutoscaled := func(pool plan.Pool) bool { return pool.Action == action && pool.MinNodes != nil }
+	if slices.ContainsFunc(p.Pools, isAutoscaled) {
 		return "up to " + Count(nodes, "node")
 	}
 	return Count(nodes, "node")
@@ -108,7 +111,11 @@ var whenTexts = map[plan.When]string{
 }
 
 var effectTexts = map[plan.Effect]string{
-	plan.InPlace: "in place", plan.Rolling: "rollout", plan.Aliased: "live name kept", plan.Withheld: "withheld; by the agent", plan.NoEffect: "no effect; live value kept",
+	plan.InPlace:  "in place",
+	plan.Rolling:  "rollout",
+	plan.Aliased:  "live name kept",
+	plan.Withheld: "withheld; by the agent",
+	plan.NoEffect: "no effect; live value kept",
 }
 
 // clusterNotes lists what happens to a cluster beyond its pools.
@@ -123,11 +130,13 @@ func clusterNotes(cluster plan.Cluster) []string {
 		if alias.Git == "" {
 			notes = append(notes, fmt.Sprintf("alias: %s is the placeholder %s", alias.Path, alias.Live))
 		} else {
-			notes = append(notes, fmt.Sprintf("alias: %s stays %s, with the content of %s", alias.Path, alias.Live, alias.Git))
+			note := fmt.Sprintf("alias: %s stays %s, with the content of %s", alias.Path, alias.Live, alias.Git)
+			notes = append(notes, note)
 		}
 	}
 	for _, partial := range cluster.Partial {
-		notes = append(notes, fmt.Sprintf("partly delivered: %s %s does not reach %s", partial.Object, partial.Path, partial.Lacking))
+		note := fmt.Sprintf("partly delivered: %s %s does not reach %s", partial.Object, partial.Path, partial.Lacking)
+		notes = append(notes, note)
 	}
 	return notes
 }
@@ -192,7 +201,8 @@ func diffLines(field plan.Field) []string {
 	case before == after:
 		return []string{"  (only the final newline or the type differs)"}
 	}
-	unified, _ := udiff.ToUnified("", "", before, udiff.Lines(before, after), 2) // The edits are its own.
+	// ToUnified fails only on edits that do not fit the text, and these were computed from it.
+	unified, _ := udiff.ToUnified("", "", before, udiff.Lines(before, after), 2)
 	var lines []string
 	for i, line := range strings.Split(strings.TrimSuffix(unified, "\n"), "\n") {
 		switch {
