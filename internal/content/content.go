@@ -36,26 +36,32 @@ func Check(format hypershift.Format, value string, now time.Time) (problem, mess
 	case hypershift.PrivateKey, hypershift.RSAKeyPKCS1:
 		blocks, whole := pemBlocks(value)
 		if !whole || !slices.ContainsFunc(blocks, isPrivateKey) {
-			return code.InvalidContent, "the value is not a PEM private key; paste the whole key, with its BEGIN and END lines"
+			return code.InvalidContent, "the value is not a PEM private key; " +
+				"paste the whole key, with its BEGIN and END lines"
 		}
 		if _, err := x509.ParsePKCS1PrivateKey(blocks[0].Bytes); err != nil && format == hypershift.RSAKeyPKCS1 {
-			return code.InvalidContent, "HyperShift reads only an RSA key in PKCS#1 form; convert it with openssl rsa -traditional"
+			return code.InvalidContent, "HyperShift reads only an RSA key in PKCS#1 form; " +
+				"convert it with openssl rsa -traditional"
 		}
 	case hypershift.SSHPublicKey:
 		if strings.Contains(value, "PRIVATE KEY") {
-			return code.InvalidContent, "this is a private key, which would be copied to every node; use the .pub file, and replace the key"
+			return code.InvalidContent, "this is a private key, which would be copied to every node; " +
+				"use the .pub file, and replace the key"
 		}
 		if _, _, _, _, err := ssh.ParseAuthorizedKey([]byte(value)); err != nil {
-			return code.DoubtfulContent, "the value does not parse as an SSH public key; paste the content of the .pub file"
+			return code.DoubtfulContent, "the value does not parse as an SSH public key; " +
+				"paste the content of the .pub file"
 		}
 	case hypershift.Kubeconfig:
 		var config struct{ Clusters []any }
 		if yaml.Unmarshal([]byte(value), &config) != nil || len(config.Clusters) == 0 {
-			return code.DoubtfulContent, "the value is not a kubeconfig that names a cluster; check it with kubectl config view"
+			return code.DoubtfulContent, "the value is not a kubeconfig that names a cluster; " +
+				"check it with kubectl config view"
 		}
 	case hypershift.AESKey:
 		if !slices.Contains([]int{16, 24, 32}, len(value)) {
-			return code.DoubtfulContent, "an AES key is 16, 24 or 32 raw bytes, and this is not; check for a final newline or double encoding"
+			return code.DoubtfulContent, "an AES key is 16, 24 or 32 raw bytes, and this is not; " +
+				"check for a final newline or double encoding"
 		}
 	}
 	return "", ""
@@ -66,15 +72,19 @@ func checkPullSecret(value string) (problem, message string) {
 		Auths map[string]struct{ Auth, Username, IdentityToken string }
 	}
 	if json.Unmarshal([]byte(value), &config) != nil {
-		return code.InvalidContent, `the value is not a pull secret in JSON; write {"auths": {...}} as in ~/.docker/config.json`
+		return code.InvalidContent, "the value is not a pull secret in JSON; " +
+			`write {"auths": {...}} as in ~/.docker/config.json`
 	}
 	if len(config.Auths) == 0 {
 		return code.DoubtfulContent, "the pull secret names no registry; add one under auths"
 	}
 	for _, entry := range config.Auths {
 		decoded, err := base64.StdEncoding.DecodeString(entry.Auth)
-		if (err != nil || !strings.Contains(string(decoded), ":")) && entry.Username+entry.IdentityToken == "" {
-			return code.DoubtfulContent, "an entry of the pull secret has no usable credential; set its auth to the base64 of user:password"
+		hasUserAndPassword := err == nil && strings.Contains(string(decoded), ":")
+		hasOtherCredential := entry.Username != "" || entry.IdentityToken != ""
+		if !hasUserAndPassword && !hasOtherCredential {
+			return code.DoubtfulContent, "an entry of the pull secret has no usable credential; " +
+				"set its auth to the base64 of user:password"
 		}
 	}
 	return "", ""
@@ -98,7 +108,8 @@ func checkCertificates(value string, now time.Time) (problem, message string) {
 	case strings.TrimSpace(value) == "":
 		return code.DoubtfulContent, "the value is empty; add a PEM certificate"
 	case !whole:
-		return code.InvalidContent, "the value is not PEM, or a block in it is cut short; paste whole certificates, each with BEGIN and END on lines of their own"
+		return code.InvalidContent, "the value is not PEM, or a block in it is cut short; " +
+			"paste whole certificates, each with BEGIN and END on lines of their own"
 	case slices.ContainsFunc(blocks, isPrivateKey):
 		return code.DoubtfulContent, "a private key lies among the certificates; remove it, and replace the key"
 	}
@@ -106,13 +117,17 @@ func checkCertificates(value string, now time.Time) (problem, message string) {
 		certificate, err := x509.ParseCertificate(block.Bytes)
 		switch {
 		case err != nil:
-			return code.DoubtfulContent, fmt.Sprintf("block %d is not an X.509 certificate; check it with openssl x509", i+1)
+			return code.DoubtfulContent, fmt.Sprintf("block %d is not an X.509 certificate; "+
+				"check it with openssl x509", i+1)
 		case now.After(certificate.NotAfter):
-			return code.CertificateExpiring, fmt.Sprintf("certificate %d expired on %s; replace it", i+1, certificate.NotAfter.Format(time.DateOnly))
+			return code.CertificateExpiring, fmt.Sprintf("certificate %d expired on %s; replace it",
+				i+1, certificate.NotAfter.Format(time.DateOnly))
 		case now.Add(expiryNotice).After(certificate.NotAfter):
-			return code.CertificateExpiring, fmt.Sprintf("certificate %d expires on %s; replace it before then", i+1, certificate.NotAfter.Format(time.DateOnly))
+			return code.CertificateExpiring, fmt.Sprintf("certificate %d expires on %s; replace it before then",
+				i+1, certificate.NotAfter.Format(time.DateOnly))
 		case now.Before(certificate.NotBefore):
-			return code.DoubtfulContent, fmt.Sprintf("certificate %d is not valid until %s; wait, or issue it again", i+1, certificate.NotBefore.Format(time.DateOnly))
+			return code.DoubtfulContent, fmt.Sprintf("certificate %d is not valid until %s; wait, or issue it again",
+				i+1, certificate.NotBefore.Format(time.DateOnly))
 		}
 	}
 	return "", ""
@@ -123,7 +138,8 @@ func Expiry(bundle string) time.Time {
 	var first time.Time
 	blocks, _ := pemBlocks(bundle)
 	for _, block := range blocks {
-		if certificate, err := x509.ParseCertificate(block.Bytes); err == nil && (first.IsZero() || certificate.NotAfter.Before(first)) {
+		certificate, err := x509.ParseCertificate(block.Bytes)
+		if err == nil && (first.IsZero() || certificate.NotAfter.Before(first)) {
 			first = certificate.NotAfter
 		}
 	}

@@ -26,7 +26,9 @@ func TestCheck(t *testing.T) {
 	block := func(kind string, der []byte) string {
 		return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
 	}
-	pkcs1, pkcs8, ca := block("RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(key)), block("PRIVATE KEY", wrapped), fixtures.CA()
+	pkcs1 := block("RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(key))
+	pkcs8 := block("PRIVATE KEY", wrapped)
+	ca := fixtures.CA()
 	expiring := func(days int) string { return fixtures.Certificate(fixtures.Now.AddDate(0, 0, days)) }
 
 	for name, test := range map[string]struct {
@@ -60,7 +62,8 @@ func TestCheck(t *testing.T) {
 		"AES key":                {hypershift.AESKey, strings.Repeat("k", 32), ""},
 		"AES key with a newline": {hypershift.AESKey, strings.Repeat("k", 32) + "\n", code.DoubtfulContent},
 	} {
-		if got, message := content.Check(test.format, test.value, fixtures.Now); got != test.want || strings.Contains(message, "hunter2") {
+		got, message := content.Check(test.format, test.value, fixtures.Now)
+		if got != test.want || strings.Contains(message, "hunter2") {
 			t.Errorf("%s: got %q (%s), want %q and no quotation", name, got, message, test.want)
 		}
 	}

@@ -1,6 +1,7 @@
 // Package scaffold proposes a profile for a repository that has none.
 //
-// It only proposes: a skeleton builds as cleanly as a real cluster, so a person must read the roots before they are used.
+// It only proposes: a skeleton builds as cleanly as a real cluster,
+// so a person must read the roots before they are used.
 package scaffold
 
 import (
@@ -24,7 +25,8 @@ import (
 	"github.com/gitsync-hcp/gitsync/pkg/source"
 )
 
-// Profile returns the text of a profile for the manifests below a directory. If roots are given, it looks at those alone.
+// Profile returns the text of a profile for the manifests below a directory.
+// If roots are given, it looks at those alone.
 func Profile(ctx context.Context, directory string, given []string) (string, error) {
 	files := os.DirFS(directory)
 	kustomized, included, err := findKustomizations(files)
@@ -42,7 +44,8 @@ func Profile(ctx context.Context, directory string, given []string) (string, err
 			return "", err
 		}
 		snapshot, err := repository.WorkingTree(ctx)
-		if repository.Close(); err != nil {
+		repository.Close()
+		if err != nil {
 			return "", err
 		}
 		if len(snapshot.Objects) == 0 || isInstallation(snapshot) {
@@ -50,14 +53,17 @@ func Profile(ctx context.Context, directory string, given []string) (string, err
 		}
 		roots = append(roots, candidate)
 		for id, object := range snapshot.Objects {
-			if platform, known := hypershift.CanonicalPlatform(hypershift.Platform(object.Content)); known && id.IsCluster() {
+			platform, known := hypershift.CanonicalPlatform(hypershift.Platform(object.Content))
+			if known && id.IsCluster() {
 				platforms[platform] = true
 			}
 		}
 		for _, problem := range snapshot.Problems {
-			if problem.Code == code.NotAManifest {
+			switch problem.Code {
+			case code.NotAManifest:
 				excluded[relative(files, problem.File)] = true
-			} else if kind, _, _ := strings.Cut(problem.Object, "/"); problem.Code == code.KindNotManaged {
+			case code.KindNotManaged:
+				kind, _, _ := strings.Cut(problem.Object, "/")
 				otherKinds[kind] = true
 			}
 		}
@@ -95,7 +101,8 @@ drift:
   action: correct # or: report
 `
 
-// findKustomizations returns the directories that have a kustomization, and the paths that one includes or that are charts.
+// findKustomizations returns the directories that have a kustomization, and the paths that cannot be roots:
+// those that a kustomization includes, and Helm charts.
 func findKustomizations(files fs.FS) (kustomized, included map[string]bool, err error) {
 	kustomized, included = map[string]bool{}, map[string]bool{}
 	err = fs.WalkDir(files, ".", func(file string, entry fs.DirEntry, err error) error {
@@ -105,7 +112,7 @@ func findKustomizations(files fs.FS) (kustomized, included map[string]bool, err 
 		case entry.IsDir() && file != "." && entry.Name()[0] == '.':
 			return fs.SkipDir
 		case entry.Name() == "Chart.yaml":
-			included[path.Dir(file)] = true // Helm's to render, as a base is kustomize's.
+			included[path.Dir(file)] = true // A chart's templates are no manifests until Helm renders them.
 			return nil
 		case !slices.Contains(konfig.RecognizedKustomizationFileNames(), entry.Name()):
 			return nil
@@ -135,9 +142,12 @@ func candidates(files fs.FS, directory string, kustomized, included map[string]b
 	entries, _ := fs.ReadDir(files, directory) // The walk has read it already.
 	for _, entry := range entries {
 		child := path.Join(directory, entry.Name())
-		if entry.IsDir() && entry.Name()[0] != '.' {
+		isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(child))
+		switch {
+		case entry.Name()[0] == '.':
+		case entry.IsDir():
 			found = append(found, candidates(files, child, kustomized, included)...)
-		} else if slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(child)) && !included[child] && entry.Name()[0] != '.' {
+		case isManifest && !included[child]:
 			found = append(found, child)
 		}
 	}
@@ -171,18 +181,23 @@ func isInstallation(snapshot *fleet.Snapshot) bool {
 			return false
 		}
 	}
-	return slices.ContainsFunc(snapshot.Problems, func(p fleet.Problem) bool { return strings.HasPrefix(p.Object, "CustomResourceDefinition/") })
+	isAboutCRD := func(p fleet.Problem) bool { return strings.HasPrefix(p.Object, "CustomResourceDefinition/") }
+	return slices.ContainsFunc(snapshot.Problems, isAboutCRD)
 }
 
-// collapse writes parent/* where every entry of a directory is a root, so that a new cluster needs no edit of the profile.
+// collapse writes parent/* where every entry of a directory is a root,
+// so that a new cluster needs no edit of the profile.
 func collapse(files fs.FS, roots []string) []string {
 	var collapsed []string
 	for _, root := range roots {
 		parent := path.Dir(root)
 		entries, _ := fs.ReadDir(files, parent)
-		if parent != "." && !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
-			return (entry.IsDir() || path.Ext(entry.Name()) != ".md") && entry.Name()[0] != '.' && !slices.Contains(roots, path.Join(parent, entry.Name()))
-		}) {
+		isLeftOut := func(entry fs.DirEntry) bool {
+			isHidden := entry.Name()[0] == '.'
+			isMarkdown := !entry.IsDir() && path.Ext(entry.Name()) == ".md"
+			return !isHidden && !isMarkdown && !slices.Contains(roots, path.Join(parent, entry.Name()))
+		}
+		if parent != "." && !slices.ContainsFunc(entries, isLeftOut) {
 			root = parent + "/*"
 		}
 		collapsed = append(collapsed, root)

@@ -13,7 +13,8 @@ import (
 )
 
 func cluster(name, platform string) string {
-	return "{apiVersion: hypershift.openshift.io/v1beta1, kind: HostedCluster, metadata: {name: " + name + ", namespace: clusters}, spec: {platform: {type: " + platform + "}}}"
+	return "{apiVersion: hypershift.openshift.io/v1beta1, kind: HostedCluster, " +
+		"metadata: {name: " + name + ", namespace: clusters}, spec: {platform: {type: " + platform + "}}}"
 }
 
 func TestProposedProfileReadsTheRepositoryWithoutErrors(t *testing.T) {
@@ -27,24 +28,30 @@ func TestProposedProfileReadsTheRepositoryWithoutErrors(t *testing.T) {
 	}{
 		{name: "empty", roots: []string{"clusters/*"}},
 		{name: "plain", files: map[string]string{
-			"clusters/a/a.yaml": cluster("a", "AWS"), "clusters/b/b.yml": cluster("b", "KubeVirt"), "clusters/b/values.yaml": "a: b",
-			".github/ci.yaml": "on: push", "mkdocs.yaml": "a: b", "docs/README.md": "",
+			"clusters/a/a.yaml": cluster("a", "AWS"), "clusters/b/b.yml": cluster("b", "KubeVirt"),
+			"clusters/b/values.yaml": "a: b",
+			".github/ci.yaml":        "on: push", "mkdocs.yaml": "a: b", "docs/README.md": "",
 			"crds/render.yaml": namespace + "\n---\n{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: a}}",
 		}, roots: []string{"clusters"}, exclude: []string{"clusters/b/values.yaml"}, platforms: []string{"AWS", "KubeVirt"}, objects: 2},
 		{name: "kustomize", files: map[string]string{
-			"base/kustomization.yaml": "resources: [a.yaml]", "base/a.yaml": cluster("base", "AWS"), "shared/ns.yaml": namespace,
+			"base/kustomization.yaml": "resources: [a.yaml]", "base/a.yaml": cluster("base", "AWS"),
+			"shared/ns.yaml":                namespace,
 			"clusters/a/kustomization.yaml": "\ufeffbases: [../../base]\nnameSuffix: -a", "clusters/README.md": "",
 			"clusters/b/kustomization.yaml": "resources: [../../base, ../../shared/ns.yaml]\nnameSuffix: -b",
 		}, roots: []string{"clusters/*"}, platforms: []string{"AWS"}, objects: 3},
 		{name: "kustomization at the top", files: map[string]string{
-			"kustomization.yaml": "resources: [a/a.yaml]", "a/a.yaml": cluster("a", "AWS"), "a/retired.yaml": cluster("b", "Azure"),
+			"kustomization.yaml": "resources: [a/a.yaml]", "a/a.yaml": cluster("a", "AWS"),
+			"a/retired.yaml": cluster("b", "Azure"),
 		}, roots: []string{"."}, platforms: []string{"AWS"}, objects: 1},
 		{name: "mixed", files: map[string]string{
-			"eu/built/kustomization.yaml": "resources: [a.yaml]", "eu/built/a.yaml": cluster("a", "AWS"), "eu/ns.yaml": namespace,
-			"us/plain/b.yaml": cluster("b", "Agent"), "us/chart/Chart.yaml": "name: a", "us/chart/templates/a.yaml": "{{ .Values.a }}",
+			"eu/built/kustomization.yaml": "resources: [a.yaml]", "eu/built/a.yaml": cluster("a", "AWS"),
+			"eu/ns.yaml":          namespace,
+			"us/plain/b.yaml":     cluster("b", "Agent"),
+			"us/chart/Chart.yaml": "name: a", "us/chart/templates/a.yaml": "{{ .Values.a }}",
 		}, roots: []string{"eu/*", "us/plain"}, platforms: []string{"AWS", "Agent"}, objects: 3},
 		{name: "roots given", given: []string{"live/*"}, files: map[string]string{
-			"live/a/a.yaml": cluster("a", "AWS"), "live/a/values.yaml": "a: b", "skeleton/a.yaml": cluster("a", "Azure"),
+			"live/a/a.yaml": cluster("a", "AWS"), "live/a/values.yaml": "a: b",
+			"skeleton/a.yaml": cluster("a", "Azure"),
 		}, roots: []string{"live/*"}, exclude: []string{"live/a/values.yaml"}, platforms: []string{"AWS"}, objects: 1},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -73,7 +80,8 @@ func TestProposedProfileReadsTheRepositoryWithoutErrors(t *testing.T) {
 				t.Errorf("roots, exclude and platforms (-want +got):\n%s", diff)
 			}
 			if len(snapshot.Objects) != c.objects || snapshot.Problems.Errors() > 0 {
-				t.Errorf("got %d objects and %v, want %d and no error", len(snapshot.Objects), snapshot.Problems, c.objects)
+				t.Errorf("got %d objects and %v, want %d and no error",
+					len(snapshot.Objects), snapshot.Problems, c.objects)
 			}
 		})
 	}

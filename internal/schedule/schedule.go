@@ -34,7 +34,8 @@ func Parse(expression, zone string) (*Schedule, error) {
 	}
 	parsed, err := cron.ParseStandard(expression)
 	if err != nil {
-		return nil, fmt.Errorf("%q is not a cron schedule: %w; write five fields, such as \"0 2 * * 1-5\"", expression, err)
+		return nil, fmt.Errorf("%q is not a cron schedule: %w; write five fields, such as \"0 2 * * 1-5\"",
+			expression, err)
 	}
 	if parsed.Next(time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
 		return nil, fmt.Errorf("%q names a day that never comes; correct the day or the month", expression)
@@ -49,7 +50,8 @@ func (s *Schedule) Next(after time.Time) time.Time {
 	}
 	wall := s.wallClock(after)
 	for {
-		if wall = s.cron.Next(wall); wall.IsZero() {
+		wall = s.cron.Next(wall)
+		if wall.IsZero() {
 			return after.AddDate(5, 0, 0) // cron looks five years ahead.
 		}
 		if at := s.firstInstant(wall); at.After(after) {
@@ -74,7 +76,8 @@ func (s *Schedule) firstInstant(wall time.Time) time.Time {
 		return at
 	}
 	_, offset = change.Zone()
-	if at = wall.Add(-time.Duration(offset) * time.Second); at.Before(change) {
+	at = wall.Add(-time.Duration(offset) * time.Second)
+	if at.Before(change) {
 		return change.UTC()
 	}
 	return at

@@ -31,15 +31,24 @@ func TestNext(t *testing.T) {
 		// times are a start and the firings that follow it.
 		times []string
 	}{
-		{"UTC by default", "0 2 * * *", "", []string{"2026-03-28 03:30+02:00", "2026-03-28 02:00Z", "2026-03-29 02:00Z"}},
-		{"skipped time fires when the gap ends", "30 2 * * *", "Europe/Berlin", []string{"2026-03-28 02:30+01:00", "2026-03-29 03:00+02:00", "2026-03-30 02:30+02:00"}},
-		{"skipped times fire once", "*/30 * * * *", "Europe/Berlin", []string{"2026-03-29 01:30+01:00", "2026-03-29 03:00+02:00", "2026-03-29 03:30+02:00"}},
-		{"repeated time fires once", "30 2 * * *", "Europe/Berlin", []string{"2026-10-24 02:30+02:00", "2026-10-25 02:30+02:00", "2026-10-26 02:30+01:00"}},
-		{"start in the repeated hour", "30 2 * * *", "Europe/Berlin", []string{"2026-10-25 02:10+01:00", "2026-10-26 02:30+01:00"}},
-		{"west of UTC", "0 2 * * *", "America/New_York", []string{"2026-03-07 02:00-05:00", "2026-03-08 03:00-04:00", "2026-03-09 02:00-04:00"}},
-		{"skipped midnight", "@daily", "America/Santiago", []string{"2026-09-05 00:00-04:00", "2026-09-06 01:00-03:00", "2026-09-07 00:00-03:00"}},
-		{"half-hour change", "15 2 * * *", "Australia/Lord_Howe", []string{"2026-10-03 02:15+10:30", "2026-10-04 02:30+11:00", "2026-10-05 02:15+11:00"}},
-		{"interval ignores the clock", "@every 1h", "Europe/Berlin", []string{"2026-10-25 02:30+02:00", "2026-10-25 02:30+01:00"}},
+		{"UTC by default", "0 2 * * *", "",
+			[]string{"2026-03-28 03:30+02:00", "2026-03-28 02:00Z", "2026-03-29 02:00Z"}},
+		{"skipped time fires when the gap ends", "30 2 * * *", "Europe/Berlin",
+			[]string{"2026-03-28 02:30+01:00", "2026-03-29 03:00+02:00", "2026-03-30 02:30+02:00"}},
+		{"skipped times fire once", "*/30 * * * *", "Europe/Berlin",
+			[]string{"2026-03-29 01:30+01:00", "2026-03-29 03:00+02:00", "2026-03-29 03:30+02:00"}},
+		{"repeated time fires once", "30 2 * * *", "Europe/Berlin",
+			[]string{"2026-10-24 02:30+02:00", "2026-10-25 02:30+02:00", "2026-10-26 02:30+01:00"}},
+		{"start in the repeated hour", "30 2 * * *", "Europe/Berlin",
+			[]string{"2026-10-25 02:10+01:00", "2026-10-26 02:30+01:00"}},
+		{"west of UTC", "0 2 * * *", "America/New_York",
+			[]string{"2026-03-07 02:00-05:00", "2026-03-08 03:00-04:00", "2026-03-09 02:00-04:00"}},
+		{"skipped midnight", "@daily", "America/Santiago",
+			[]string{"2026-09-05 00:00-04:00", "2026-09-06 01:00-03:00", "2026-09-07 00:00-03:00"}},
+		{"half-hour change", "15 2 * * *", "Australia/Lord_Howe",
+			[]string{"2026-10-03 02:15+10:30", "2026-10-04 02:30+11:00", "2026-10-05 02:15+11:00"}},
+		{"interval ignores the clock", "@every 1h", "Europe/Berlin",
+			[]string{"2026-10-25 02:30+02:00", "2026-10-25 02:30+01:00"}},
 		{"leap day", "0 0 29 2 *", "UTC", []string{"2026-01-01 00:00Z", "2028-02-29 00:00Z"}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -73,7 +82,8 @@ func TestOpen(t *testing.T) {
 
 func TestParseRefuses(t *testing.T) {
 	for _, c := range []struct{ expression, zone, says string }{
-		{"", "", "five fields"}, {"0 24 * * *", "", "five fields"}, {"0 0 2 * * *", "", "five fields"}, {"*/0 * * * *", "", "five fields"},
+		{"", "", "five fields"}, {"0 24 * * *", "", "five fields"},
+		{"0 0 2 * * *", "", "five fields"}, {"*/0 * * * *", "", "five fields"},
 		{"TZ=UTC", "", "timeZone"}, {"CRON_TZ=UTC 0 2 * * *", "", "timeZone"}, {"0 0 31 4 *", "", "never comes"},
 		{"@daily", "Local", "IANA"}, {"@daily", "Berlin", "IANA"},
 	} {

@@ -90,7 +90,8 @@ func load(crd *fleet.CRD) (*Schema, error) {
 	if err := utiljson.Unmarshal([]byte(tree.JSON(definition)), &versioned); err != nil {
 		return nil, err
 	}
-	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(&versioned, &properties, nil); err != nil {
+	err = apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(&versioned, &properties, nil)
+	if err != nil {
 		return nil, err
 	}
 	shape, err := structural.NewStructural(&properties)
@@ -127,7 +128,8 @@ type Fault struct {
 func (s *Schema) Validate(object, old tree.Map) []Fault {
 	object = runtime.DeepCopyJSON(tree.With(object, nil, "status"))
 	var faults []Fault
-	for _, path := range pruning.PruneWithOptions(object, s.shape, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}) {
+	trackUnknown := structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}
+	for _, path := range pruning.PruneWithOptions(object, s.shape, true, trackUnknown) {
 		faults = append(faults, s.unknownField(tree.ParsePath(path)))
 	}
 
@@ -139,12 +141,16 @@ func (s *Schema) Validate(object, old tree.Map) []Fault {
 	for _, err := range errs {
 		fault := Fault{Code: code.InvalidField, Path: strings.TrimPrefix(err.Field, "<nil>")}
 		detail := strings.TrimSuffix(strings.Join(strings.Fields(err.Detail), " "), ".")
+		alsoOnCreate := slices.ContainsFunc(onCreate, func(other *field.Error) bool {
+			return other.Error() == err.Error()
+		})
 		switch {
 		case err.Type == field.ErrorTypeRequired && detail == "":
 			fault.Message = "the field is required; set it"
-		case old != nil && !slices.ContainsFunc(onCreate, func(other *field.Error) bool { return other.Error() == err.Error() }):
+		case old != nil && !alsoOnCreate:
 			fault.Code = code.ImmutableField
-			fault.Message = fmt.Sprintf("the API server would refuse this edit (%s); undo it, or create a new %s under another name", detail, object["kind"])
+			fault.Message = fmt.Sprintf("the API server would refuse this edit (%s); "+
+				"undo it, or create a new %s under another name", detail, object["kind"])
 		case detail == "":
 			fault.Message = fmt.Sprintf("the API server would refuse this (%s); correct the value", err.Type)
 		default:
@@ -168,22 +174,33 @@ func (s *Schema) check(object, old tree.Map) field.ErrorList {
 	} else {
 		// Ratcheting excuses what was invalid before and has not changed.
 		correlated := common.NewCorrelatedObject(object, old, &model.Structural{Structural: s.shape})
-		errs = validation.ValidateCustomResourceUpdate(nil, object, old, validator, validation.WithRatcheting(correlated))
+		ratcheting := validation.WithRatcheting(correlated)
+		errs = validation.ValidateCustomResourceUpdate(nil, object, old, validator, ratcheting)
 		previous, options = old, []cel.Option{cel.WithRatcheting(correlated)}
 	}
 	errs = append(errs, listtype.ValidateListSetsAndMaps(nil, s.shape, object)...)
 
 	// Like the server, run no rule on a value of the wrong shape.
-	blocking := []field.ErrorType{field.ErrorTypeNotSupported, field.ErrorTypeRequired, field.ErrorTypeTooLong, field.ErrorTypeTooMany, field.ErrorTypeTypeInvalid}
+	blocking := []field.ErrorType{
+		field.ErrorTypeNotSupported, field.ErrorTypeRequired, field.ErrorTypeTooLong,
+		field.ErrorTypeTooMany, field.ErrorTypeTypeInvalid,
+	}
 	if slices.ContainsFunc(errs, func(err *field.Error) bool { return slices.Contains(blocking, err.Type) }) {
 		return errs
 	}
-	broken, _ := s.rules().Validate(context.Background(), nil, s.shape, object, previous, celconfig.RuntimeCELCostBudget, options...)
+	const budget = celconfig.RuntimeCELCostBudget
+	broken, _ := s.rules().Validate(context.Background(), nil, s.shape, object, previous, budget, options...)
 	return append(errs, broken...)
 }
 
 // formerNames are fields of earlier API versions that no spelling distance would find.
-var formerNames = map[string]string{"nodeCount": "replicas", "nodePoolManagement": "management", "podCIDR": "clusterNetwork", "serviceCIDR": "serviceNetwork", "machineCIDR": "machineNetwork"}
+var formerNames = map[string]string{
+	"nodeCount":          "replicas",
+	"nodePoolManagement": "management",
+	"podCIDR":            "clusterNetwork",
+	"serviceCIDR":        "serviceNetwork",
+	"machineCIDR":        "machineNetwork",
+}
 
 func (s *Schema) unknownField(path tree.Path) Fault {
 	parent, name := s.shape, path[len(path)-1]

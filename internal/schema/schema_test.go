@@ -45,7 +45,8 @@ func TestValidate(t *testing.T) {
 		if spec == "" {
 			return nil
 		}
-		return pools.Default(fixtures.Decode("{apiVersion: hypershift.openshift.io/v1beta1, kind: NodePool, metadata: {name: a}, spec: " + spec + "}"))
+		return pools.Default(fixtures.Decode("{apiVersion: hypershift.openshift.io/v1beta1, kind: NodePool, " +
+			"metadata: {name: a}, spec: " + spec + "}"))
 	}
 	for name, test := range map[string]struct {
 		old, spec string
@@ -54,13 +55,18 @@ func TestValidate(t *testing.T) {
 		"default spelled out": {"{name: a}", "{name: a, arch: amd64}", schema.Fault{}},
 		"invalid from before": {"{name: toolong}", "{name: toolong, replicas: 1}", schema.Fault{}},
 		"required":            {"", "{}", schema.Fault{Code: code.InvalidField, Path: "spec.name", Message: "required"}},
-		"wrong type":          {"", "{name: a, replicas: x}", schema.Fault{Code: code.InvalidField, Path: "spec.replicas", Message: "integer"}},
-		"rule":                {"{name: a}", "{name: root}", schema.Fault{Code: code.InvalidField, Path: "spec", Message: "not root"}},
-		"back to the default": {"{name: a, arch: arm64}", "{name: a}", schema.Fault{Code: code.ImmutableField, Path: "spec.arch", Message: "arch is immutable"}},
-		"typo in a list":      {"", "{name: a, taints: [{efect: x}]}", schema.Fault{Code: code.UnknownField, Path: "spec.taints[0].efect", Message: `"effect"`}},
+		"wrong type": {"", "{name: a, replicas: x}",
+			schema.Fault{Code: code.InvalidField, Path: "spec.replicas", Message: "integer"}},
+		"rule": {"{name: a}", "{name: root}",
+			schema.Fault{Code: code.InvalidField, Path: "spec", Message: "not root"}},
+		"back to the default": {"{name: a, arch: arm64}", "{name: a}",
+			schema.Fault{Code: code.ImmutableField, Path: "spec.arch", Message: "arch is immutable"}},
+		"typo in a list": {"", "{name: a, taints: [{efect: x}]}",
+			schema.Fault{Code: code.UnknownField, Path: "spec.taints[0].efect", Message: `"effect"`}},
 	} {
 		faults := append(pools.Validate(object(test.spec), object(test.old)), schema.Fault{})
-		if got := faults[0]; len(faults) > 2 || got.Code != test.want.Code || got.Path != test.want.Path || !strings.Contains(got.Message, test.want.Message) {
+		if got := faults[0]; len(faults) > 2 || got.Code != test.want.Code || got.Path != test.want.Path ||
+			!strings.Contains(got.Message, test.want.Message) {
 			t.Errorf("%s: got %v, want %v", name, faults[:len(faults)-1], test.want)
 		}
 	}

@@ -47,7 +47,9 @@ func Diff(before, after Map, expand func(Path) bool) []Delta {
 		beforeMap, wasMap := before.(Map)
 		afterMap, isMap := after.(Map)
 		oneSided := (before == nil || after == nil) && len(beforeMap)+len(afterMap) > 0
-		if wasMap && isMap || oneSided && expand != nil && expand(path) {
+		bothMaps := wasMap && isMap
+		expandOneSide := oneSided && expand != nil && expand(path)
+		if bothMaps || expandOneSide {
 			for _, key := range Keys(beforeMap, afterMap) {
 				walk(path.Child(key), beforeMap[key], afterMap[key])
 			}

@@ -32,10 +32,11 @@ func (p Path) String() string {
 	var text strings.Builder
 	for i, key := range p {
 		_, isIndex := Index(key)
+		inFreeFormMap := i > 0 && slices.Contains(freeFormMaps, p[i-1])
 		switch {
 		case isIndex:
 			text.WriteString(key)
-		case strings.ContainsAny(key, "./[] ") || i > 0 && slices.Contains(freeFormMaps, p[i-1]):
+		case inFreeFormMap || strings.ContainsAny(key, "./[] "):
 			text.WriteString("[" + key + "]")
 		case i > 0:
 			text.WriteString("." + key)

@@ -15,7 +15,8 @@ var shared = struct {
 }{seed: maphash.MakeSeed(), nodes: map[uint64]any{}}
 
 // Share returns a tree equal to node that reuses the equal branches of trees seen lately.
-// The specs of a fleet are mostly alike, so this halves what it takes to hold one. It edits node, which must be the caller's own.
+// The specs of a fleet are mostly alike, so this halves the memory that a fleet takes.
+// It edits node, which must be the caller's own.
 func Share(node any) any {
 	shared.Lock()
 	defer shared.Unlock()

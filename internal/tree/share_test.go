@@ -7,7 +7,10 @@ import (
 
 func TestShareKeepsValuesAndReusesEqualBranches(t *testing.T) {
 	build := func(replicas int64) Map {
-		return Map{"replicas": replicas, "empty": Map{}, "none": []any{}, "release": Map{"image": "one", "tags": []any{"a", true, nil, 1.5}}}
+		return Map{
+			"replicas": replicas, "empty": Map{}, "none": []any{},
+			"release": Map{"image": "one", "tags": []any{"a", true, nil, 1.5}},
+		}
 	}
 	first, second := Share(build(1)), Share(build(2))
 	if !reflect.DeepEqual(first, build(1)) || !reflect.DeepEqual(second, build(2)) {

@@ -32,7 +32,8 @@ func (d *decoder) value(node *yaml.Node, depth int) (any, *Error) {
 		d.aliasedBytes += len(node.Value)
 		if d.aliasedValues > maxAliasedValues || d.aliasedBytes > maxAliasedBytes {
 			return nil, &Error{code.LimitExceeded, node.Line, fmt.Sprintf(
-				"aliases expand to more than %d values or %d MiB; write the values out or split the file", maxAliasedValues, maxAliasedBytes>>20)}
+				"aliases expand to more than %d values or %d MiB; write the values out or split the file",
+				maxAliasedValues, maxAliasedBytes>>20)}
 		}
 	}
 	switch node.Kind {
@@ -64,7 +65,8 @@ func (d *decoder) mapping(node *yaml.Node, depth int) (any, *Error) {
 			key = key.Alias
 		}
 		if key.Kind != yaml.ScalarNode {
-			return nil, &Error{code.UnrenderedTemplate, key.Line, "this is an unrendered Helm or Jinja template; " + renderInCI}
+			message := "this is an unrendered Helm or Jinja template; " + renderInCI
+			return nil, &Error{code.UnrenderedTemplate, key.Line, message}
 		}
 		if key.Tag == "!!binary" { // Other parsers decode it, and would see another key than this one does.
 			return nil, &Error{code.InvalidYAML, key.Line, "the key has a YAML tag; remove it"}
@@ -73,7 +75,8 @@ func (d *decoder) mapping(node *yaml.Node, depth int) (any, *Error) {
 			return nil, noBreakSpaces(key.Line)
 		}
 		if _, repeated := object[key.Value]; repeated {
-			return nil, &Error{code.InvalidYAML, key.Line, "the key on this line is already set; remove one, or separate two objects with ---"}
+			return nil, &Error{code.InvalidYAML, key.Line,
+				"the key on this line is already set; remove one, or separate two objects with ---"}
 		}
 		value, err := d.value(node.Content[i+1], depth+1)
 		if err != nil {
@@ -129,5 +132,6 @@ func scalar(node *yaml.Node) (any, *Error) {
 		}
 		return value, nil
 	}
-	return nil, &Error{code.InvalidYAML, node.Line, "the value has a YAML tag that does not fit it; quote a value that starts with !"}
+	return nil, &Error{code.InvalidYAML, node.Line,
+		"the value has a YAML tag that does not fit it; quote a value that starts with !"}
 }

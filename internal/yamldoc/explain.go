@@ -36,7 +36,8 @@ func explain(err error, text []byte) *Error {
 		spaces := len(content) - len(bytes.TrimLeft(content, " "))
 		inBlock := blockIndent >= 0 && (spaces > blockIndent || len(bytes.TrimSpace(content)) == 0)
 		if !inBlock {
-			if blockIndent = -1; blockStart.Match(content) {
+			blockIndent = -1
+			if blockStart.Match(content) {
 				blockIndent = spaces
 			}
 		}
@@ -44,7 +45,8 @@ func explain(err error, text []byte) *Error {
 		case conflictLine.Match(content):
 			return &Error{code.InvalidYAML, number, "the file holds a merge conflict; resolve it"}
 		case helmLine.Match(content), !inBlock && templateLine.Match(content):
-			return &Error{code.UnrenderedTemplate, number, "this is an unrendered Helm or Jinja template; " + renderInCI}
+			return &Error{code.UnrenderedTemplate, number,
+				"this is an unrendered Helm or Jinja template; " + renderInCI}
 		case bytes.ContainsRune(indent, '\t') && number >= line && (!inBlock || strings.Contains(message, "tab")):
 			return &Error{code.InvalidYAML, number, "the line is indented with a tab, which YAML forbids; use spaces"}
 		case !utf8.Valid(content):
@@ -65,9 +67,11 @@ func explain(err error, text []byte) *Error {
 	case strings.Contains(message, "anchor"), strings.Contains(message, "alphabetic or numeric"):
 		message = "an alias names no anchor (quote a value that starts with * or &)"
 	case strings.Contains(message, "expected key"), strings.Contains(message, "expected '-'"):
-		return &Error{code.InvalidYAML, line, "the line does not fit those above it; check its indentation and quotes, or exclude the file if it is no manifest"}
+		return &Error{code.InvalidYAML, line, "the line does not fit those above it; " +
+			"check its indentation and quotes, or exclude the file if it is no manifest"}
 	}
-	return &Error{code.InvalidYAML, line, "the file does not parse: " + message + "; correct it, or exclude it if it is no manifest"}
+	return &Error{code.InvalidYAML, line,
+		"the file does not parse: " + message + "; correct it, or exclude it if it is no manifest"}
 }
 
 // maxSearched bounds the files that locate parses again and again.

@@ -75,11 +75,13 @@ func Normalize(text []byte) []byte {
 // Parse decodes every document in a file. Integers become int64, and nulls in maps are dropped.
 func Parse(text []byte) ([]Document, *Error) {
 	if len(text) > MaxFileSize {
-		return nil, &Error{Code: code.LimitExceeded, Message: fmt.Sprintf("the file is larger than %d MiB; split or exclude it", MaxFileSize>>20)}
+		message := fmt.Sprintf("the file is larger than %d MiB; split or exclude it", MaxFileSize>>20)
+		return nil, &Error{Code: code.LimitExceeded, Message: message}
 	}
 	text = Normalize(text)
 	if len(text) > maxValues && estimateValues(text) > maxValues {
-		return nil, &Error{Code: code.LimitExceeded, Message: fmt.Sprintf("the file has more than %d lines or values; split or exclude it", maxValues)}
+		message := fmt.Sprintf("the file has more than %d lines or values; split or exclude it", maxValues)
+		return nil, &Error{Code: code.LimitExceeded, Message: message}
 	}
 	nodes, err := parseNodes(text)
 	if err != nil {
@@ -126,7 +128,9 @@ var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
 // jsonAsYAML rewrites what JSON allows and YAML does not (tabs, \/ and surrogate pairs), keeping every line in place.
 func jsonAsYAML(text []byte) []byte {
-	if start := bytes.TrimSpace(text); len(start) == 0 || start[0] != '{' && start[0] != '[' || !json.Valid(text) {
+	start := bytes.TrimSpace(text)
+	startsLikeJSON := len(start) > 0 && (start[0] == '{' || start[0] == '[')
+	if !startsLikeJSON || !json.Valid(text) {
 		return text
 	}
 	return jsonString.ReplaceAllFunc(bytes.ReplaceAll(text, []byte("\t"), []byte(" ")), func(literal []byte) []byte {

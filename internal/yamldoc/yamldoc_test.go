@@ -10,8 +10,10 @@ import (
 
 func TestValuesAreThoseThatKubectlReads(t *testing.T) {
 	for _, value := range []string{
-		"yes", "Off", "'yes'", "!!str on", "true", "0644", "0x1F", "1_000", "1e3", "1.0", "1.50", "-0", "4.20.1", "12:30", "012345678901",
-		"9223372036854775807", "2026-01-02", "2026-01-02T03:04:05Z", "''", "!!binary aGk=", "[~, null]", "|-\n  a\n  b", ">\n  a\n  b",
+		"yes", "Off", "'yes'", "!!str on", "true", "0644", "0x1F", "1_000",
+		"1e3", "1.0", "1.50", "-0", "4.20.1", "12:30", "012345678901",
+		"9223372036854775807", "2026-01-02", "2026-01-02T03:04:05Z", "''", "!!binary aGk=",
+		"[~, null]", "|-\n  a\n  b", ">\n  a\n  b",
 		"[&a {b: 1, c: 2}, {<<: *a, c: 3}]", "{<<: [{a: 1}, {a: 2, b: 3}]}",
 	} {
 		text := []byte("value: " + value + "\n")
@@ -31,7 +33,9 @@ func TestLine(t *testing.T) {
 	if fault != nil || len(documents) != 1 {
 		t.Fatalf("got %v, %v", documents, fault)
 	}
-	for path, want := range map[string]int{"": 4, "base.a": 5, "list": 6, "list[1].name": 8, "list[1].copy.a": 5, "list[1].absent": 8, "list[9]": 6} {
+	for path, want := range map[string]int{
+		"": 4, "base.a": 5, "list": 6, "list[1].name": 8, "list[1].copy.a": 5, "list[1].absent": 8, "list[9]": 6,
+	} {
 		if got := Line(text, documents[0].Index, tree.ParsePath(path)); got != want {
 			t.Errorf("%q: got line %d, want %d", path, got, want)
 		}
