@@ -24,16 +24,19 @@ func filler(seed string, size int) []byte { return sha3.SumSHAKE256([]byte(seed)
 func b64(data []byte) string { return base64.StdEncoding.EncodeToString(data) }
 
 func header(apiVersion, kind, name, cluster string) string {
-	return fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata:\n  name: %s\n  namespace: %s\n  labels:\n    fleet.example.com/cluster: %s\n", apiVersion, kind, name, namespace, cluster)
+	return fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata:\n  name: %s\n  namespace: %s\n"+
+		"  labels:\n    fleet.example.com/cluster: %s\n", apiVersion, kind, name, namespace, cluster)
 }
 
-// writeFleet writes one directory per cluster: a HostedCluster, three NodePools, two Secrets and a ConfigMap, one to a file.
+// writeFleet writes one directory per cluster: a HostedCluster, three NodePools, two Secrets and a ConfigMap,
+// one to a file.
 func writeFleet(repo *testenv.Repo, clusters int, kustomized bool) {
 	repo.Write("gitsync.yaml", profile)
 	for i := range clusters {
 		name := clusterName(i)
+		region := []string{"us-east-1", "us-east-2", "us-west-2", "eu-west-1"}[i%4]
 		files := map[string]string{
-			"hostedcluster.yaml":  hostedCluster(name, []string{"us-east-1", "us-east-2", "us-west-2", "eu-west-1"}[i%4]),
+			"hostedcluster.yaml":  hostedCluster(name, region),
 			"pull-secret.yaml":    pullSecret(name, 0),
 			"ssh-key.yaml":        sshKey(name),
 			"kubelet-config.yaml": header("v1", "ConfigMap", name+"-kubelet", name) + kubeletConfig,
@@ -56,11 +59,17 @@ func subnet(cluster, zone string) string {
 
 func hostedCluster(name, region string) string {
 	var roles, services string
-	for role := range strings.FieldsSeq("controlPlaneOperator imageRegistry ingress kubeCloudController network nodePoolManagement storage") {
+	const roleNames = "controlPlaneOperator imageRegistry ingress kubeCloudController network " +
+		"nodePoolManagement storage"
+	for role := range strings.FieldsSeq(roleNames) {
 		roles += fmt.Sprintf("        %sARN: arn:aws:iam::123456789012:role/%s-%[1]s\n", role, name)
 	}
-	for _, service := range [][2]string{{"APIServer", "LoadBalancer"}, {"OAuthServer", "Route"}, {"Konnectivity", "Route"}, {"Ignition", "Route"}} {
-		services += fmt.Sprintf("  - service: %s\n    servicePublishingStrategy:\n      type: %s\n", service[0], service[1])
+	published := [][2]string{
+		{"APIServer", "LoadBalancer"}, {"OAuthServer", "Route"}, {"Konnectivity", "Route"}, {"Ignition", "Route"},
+	}
+	for _, service := range published {
+		services += fmt.Sprintf("  - service: %s\n    servicePublishingStrategy:\n      type: %s\n",
+			service[0], service[1])
 	}
 	return header("hypershift.openshift.io/v1beta1", "HostedCluster", name, name) + fmt.Sprintf(`spec:
   release:
@@ -107,7 +116,8 @@ func hostedCluster(name, region string) string {
         value: platform
       rolesRef:
 %[8]s  services:
-%[9]s`, release, name, filler(name+"public", 10), filler(name+"private", 10), region, filler(name+"vpc", 8), subnet(name, "a"), roles, services)
+%[9]s`, release, name, filler(name+"public", 10), filler(name+"private", 10), region,
+		filler(name+"vpc", 8), subnet(name, "a"), roles, services)
 }
 
 func nodePool(name, zone string) string {
@@ -138,15 +148,19 @@ func nodePool(name, zone string) string {
 func pullSecret(name string, generation int) string {
 	var auths []string
 	for i := range 4 {
-		auths = append(auths, fmt.Sprintf(`"registry%d.example.com": {"auth": "%s"}`, i, b64(append([]byte("robot:"), filler(fmt.Sprint(name, i, generation), 444)...))))
+		auth := b64(append([]byte("robot:"), filler(fmt.Sprint(name, i, generation), 444)...))
+		auths = append(auths, fmt.Sprintf(`"registry%d.example.com": {"auth": "%s"}`, i, auth))
 	}
-	return header("v1", "Secret", name+"-pull-secret", name) + "type: kubernetes.io/dockerconfigjson\ndata:\n  .dockerconfigjson: " +
+	return header("v1", "Secret", name+"-pull-secret", name) +
+		"type: kubernetes.io/dockerconfigjson\ndata:\n  .dockerconfigjson: " +
 		b64([]byte(`{"auths": {`+strings.Join(auths, ", ")+"}}")) + "\n"
 }
 
 func sshKey(name string) string {
 	key := append([]byte("\x00\x00\x00\x0bssh-ed25519\x00\x00\x00\x20"), filler(name+"ssh", 32)...)
-	return header("v1", "Secret", name+"-ssh-key", name) + "type: Opaque\ndata:\n  id_rsa.pub: " + b64([]byte("ssh-ed25519 "+b64(key)+" "+name+"\n")) + "\n"
+	line := "ssh-ed25519 " + b64(key) + " " + name + "\n"
+	return header("v1", "Secret", name+"-ssh-key", name) +
+		"type: Opaque\ndata:\n  id_rsa.pub: " + b64([]byte(line)) + "\n"
 }
 
 const kubeletConfig = `data:

@@ -45,7 +45,8 @@ func applyLikeFlux(kubeconfig, directory string) error {
 		}
 		objects = append(objects, object)
 	}
-	manager := ssa.NewResourceManager(kube, nil, ssa.Owner{Field: "kustomize-controller", Group: "kustomize.toolkit.fluxcd.io"})
+	owner := ssa.Owner{Field: "kustomize-controller", Group: "kustomize.toolkit.fluxcd.io"}
+	manager := ssa.NewResourceManager(kube, nil, owner)
 	manager.SetConcurrency(4)
 	manager.SetOwnerLabels(objects, "fleet", "flux-system")
 	if err := normalize.UnstructuredList(objects); err != nil {

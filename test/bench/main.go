@@ -1,4 +1,5 @@
-// Command bench measures gitsync beside kubectl and a Flux-style baseline, on a real API server, and prints a Markdown table.
+// Command bench measures gitsync beside kubectl and a Flux-style baseline, on a real API server,
+// and prints a Markdown table.
 package main
 
 import (
@@ -35,7 +36,10 @@ func row(name string, gitsync, peer any, result string) {
 }
 
 func judged(text string, met bool) string {
-	return text + map[bool]string{true: ": met", false: ": **missed**"}[met]
+	if met {
+		return text + ": met"
+	}
+	return text + ": **missed**"
 }
 
 func faster(name string, gitsync sample, peerName string, peer sample, target float64) {
@@ -44,12 +48,14 @@ func faster(name string, gitsync sample, peerName string, peer sample, target fl
 		return
 	}
 	ratio := float64(peer.wall) / float64(gitsync.wall)
-	row(name, gitsync, peerName+": "+peer.String(), judged(fmt.Sprintf("%.1f times faster, target %g", ratio, target), ratio >= target))
+	result := judged(fmt.Sprintf("%.1f times faster, target %g", ratio, target), ratio >= target)
+	row(name, gitsync, peerName+": "+peer.String(), result)
 }
 
 func scaled(name string, large, small sample, target float64) {
 	ratio := float64(large.wall) / float64(small.wall)
-	row(name, large, "", judged(fmt.Sprintf("%.1f times the time at 200, target at most %g", ratio, target), ratio <= target))
+	result := judged(fmt.Sprintf("%.1f times the time at 200, target at most %g", ratio, target), ratio <= target)
+	row(name, large, "", result)
 }
 
 func main() {
@@ -59,7 +65,8 @@ func main() {
 		p.Must(applyLikeFlux(os.Getenv("KUBECONFIG"), *flux))
 		p.Exit(0)
 	}
-	fmt.Printf("%s, %s/%s, %d cores. Medians of %d cold runs and %d warm ones; memory is the peak resident size.\n\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), *runs, warmRuns)
+	fmt.Printf("%s, %s/%s, %d cores. Medians of %d cold runs and %d warm ones; memory is the peak resident size.\n\n",
+		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), *runs, warmRuns)
 	fmt.Println("| Case | gitsync | Peer | Result |\n|---|---|---|---|")
 
 	// Each contender gets an empty server for its first apply, and its last one for the rest.
@@ -93,14 +100,17 @@ func main() {
 	s.repo.Replace("clusters/hc-0000/hostedcluster.yaml", "value: platform", "value: web")
 	s.repo.Replace("clusters/hc-0000/nodepool-a.yaml", "replicas: 2", "replicas: 3")
 	s.repo.Commit("edit a cluster and a pool")
-	faster("Cold offline `plan`, a cluster and a pool (both schemas compiled)", repeat(*runs, s.plan), "kubectl diff", diff, 10)
+	faster("Cold offline `plan`, a cluster and a pool (both schemas compiled)",
+		repeat(*runs, s.plan), "kubectl diff", diff, 10)
 
 	running := s.startService()
 	warm := repeat(warmRuns, running.warm)
 	faster("Service, webhook to Secret written", warm, "Flux-style", flux, 30)
-	row("Requests for that commit, propagation included", warm.requests, "", judged("target at most 10", warm.requests <= 10))
+	row("Requests for that commit, propagation included", warm.requests, "",
+		judged("target at most 10", warm.requests <= 10))
 	drift := running.drift()
-	row("Drift pass with no drift", fmt.Sprintf("%s, %d writes", drift, drift.writes), "", judged("target no writes and no per-object requests", drift.writes == 0 && drift.requests < 10))
+	row("Drift pass with no drift", fmt.Sprintf("%s, %d writes", drift, drift.writes), "",
+		judged("target no writes and no per-object requests", drift.writes == 0 && drift.requests < 10))
 	if wanted("soak") {
 		running.soak()
 	}
@@ -126,8 +136,10 @@ func main() {
 		scaled("2,000 clusters: service, webhook to Secret written", repeat(warmRuns, running.warm), warm, 3)
 		row("2,000 clusters: drift pass", running.drift(), "", "")
 		began, page := time.Now(), running.Get("/")
-		row("2,000 clusters: status page", fmt.Sprintf("%s, %d kB", time.Since(began).Round(time.Millisecond), len(page)/1000), "", "")
-		row("2,000 clusters: service memory", fmt.Sprintf("%d MiB", running.peakMiB()), "", judged("target under 512", running.peakMiB() < 512))
+		took := time.Since(began).Round(time.Millisecond)
+		row("2,000 clusters: status page", fmt.Sprintf("%s, %d kB", took, len(page)/1000), "", "")
+		row("2,000 clusters: service memory", fmt.Sprintf("%d MiB", running.peakMiB()), "",
+			judged("target under 512", running.peakMiB() < 512))
 	}
 	p.Exit(0)
 }
@@ -149,7 +161,8 @@ func (s *service) soak() {
 	}
 }
 
-// unrelatedSecrets compares a service's memory before and after 20,000 Secrets appear, half of them beside the clusters' own.
+// unrelatedSecrets compares a service's memory before and after 20,000 Secrets appear,
+// half of them in the clusters' namespace.
 func (s *stage) unrelatedSecrets() {
 	running := s.startService()
 	before := running.peakMiB()
@@ -159,8 +172,12 @@ func (s *stage) unrelatedSecrets() {
 	for i := range 20_000 {
 		creators.Go(func() error {
 			name := fmt.Sprint("unrelated-", i)
-			_, err := s.kube.CoreV1().Secrets([]string{namespace, "control-planes"}[i%2]).Create(context.Background(),
-				&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string][]byte{"tls.key": filler(name, 2048)}}, metav1.CreateOptions{})
+			secret := &corev1.Secret{
+				ObjectMeta: metav1.ObjectMeta{Name: name},
+				Data:       map[string][]byte{"tls.key": filler(name, 2048)},
+			}
+			secrets := s.kube.CoreV1().Secrets([]string{namespace, "control-planes"}[i%2])
+			_, err := secrets.Create(context.Background(), secret, metav1.CreateOptions{})
 			return err
 		})
 	}
@@ -168,6 +185,8 @@ func (s *stage) unrelatedSecrets() {
 	during := running.peakMiB()
 	running.Stop()
 	running = s.startService()
-	row("20,000 unrelated Secrets", fmt.Sprintf("%d MiB without, %d MiB after watching them appear, %d MiB started beside them", before, during, running.peakMiB()), "", "")
+	memory := fmt.Sprintf("%d MiB without, %d MiB after watching them appear, %d MiB started beside them",
+		before, during, running.peakMiB())
+	row("20,000 unrelated Secrets", memory, "", "")
 	running.Stop()
 }

@@ -19,7 +19,8 @@ import (
 
 const webhookSecret = "benchmark"
 
-// service is gitsync run on a stage, fetching over HTTPS from a real Git server. It polls only when its webhook is called.
+// service is a running gitsync run, which fetches over HTTPS from a real Git server.
+// It polls only when its webhook is called.
 type service struct {
 	*stage
 	testenv.Service
@@ -30,7 +31,8 @@ type service struct {
 func (s *stage) startService() *service {
 	running := &service{stage: s, git: testenv.NewGitServer(s), cache: s.TempDir()}
 	s.repo.Git("push", "-q", running.git.Dir, "main")
-	command := s.command("gitsync", "run", "--repo", running.git.HTTPSURL, "--git-ca-file", running.git.CAFile, "--interval", "1h", "--cache-dir", running.cache)
+	command := s.command("gitsync", "run", "--repo", running.git.HTTPSURL, "--git-ca-file", running.git.CAFile,
+		"--interval", "1h", "--cache-dir", running.cache)
 	command.Env = append(command.Env, "GITSYNC_GIT_TOKEN="+running.git.Token, "GITSYNC_WEBHOOK_SECRET="+webhookSecret)
 	running.Service = s.StartService(command)
 	s.Await("the first drift pass", func() bool { return running.driftPasses() > 0 })
@@ -39,7 +41,9 @@ func (s *stage) startService() *service {
 }
 
 func (s *service) metric(name string) float64 {
-	value, _ := strconv.ParseFloat(regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(name) + ` (\S+)$|\z`).FindStringSubmatch(s.Get("/metrics"))[1], 64)
+	// The alternative \z makes a missing metric match too, with an empty value.
+	line := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(name) + ` (\S+)$|\z`)
+	value, _ := strconv.ParseFloat(line.FindStringSubmatch(s.Get("/metrics"))[1], 64)
 	return value
 }
 
@@ -56,13 +60,15 @@ func (s *service) prompt() {
 	s.Must(response.Body.Close())
 }
 
-// push commits a change of one Secret, and returns how long it takes from the webhook until a watch sees the Secret written.
+// push commits a change of one Secret, and returns how long it takes
+// from the webhook until a watch sees the Secret written.
 func (s *service) push() time.Duration {
 	name := s.rotate()
 	s.repo.Git("push", "-q", s.git.Dir, "main")
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	watch, err := s.kube.CoreV1().Secrets(namespace).Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+	thisSecret := metav1.ListOptions{FieldSelector: "metadata.name=" + name}
+	watch, err := s.kube.CoreV1().Secrets(namespace).Watch(ctx, thisSecret)
 	s.Must(err)
 	<-watch.ResultChan() // The Secret as it is.
 	began := time.Now()
@@ -87,7 +93,8 @@ func (s *service) warm() sample {
 // peakMiB returns the service's highest resident memory so far; where the system does not tell, the present one.
 func (s *service) peakMiB() int {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.PID))
-	if kib, err := strconv.Atoi(regexp.MustCompile(`VmHWM:\s*(\d+)|\z`).FindStringSubmatch(string(status))[1]); err == nil {
+	peak := regexp.MustCompile(`VmHWM:\s*(\d+)|\z`).FindStringSubmatch(string(status))[1]
+	if kib, err := strconv.Atoi(peak); err == nil {
 		return kib >> 10
 	}
 	return int(s.metric("process_resident_memory_bytes")) >> 20
@@ -126,5 +133,6 @@ func (s *service) resources() string {
 		return nil
 	})
 	return fmt.Sprintf("%d MiB resident, %.0f goroutines, %.0f open files, %.1f MiB of Git cache",
-		int(s.metric("process_resident_memory_bytes"))>>20, s.metric("go_goroutines"), s.metric("process_open_fds"), float64(cached)/(1<<20))
+		int(s.metric("process_resident_memory_bytes"))>>20, s.metric("go_goroutines"),
+		s.metric("process_open_fds"), float64(cached)/(1<<20))
 }

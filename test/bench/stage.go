@@ -35,7 +35,10 @@ type stage struct {
 
 func newStage(p *testenv.Program, clusters int) *stage {
 	server, kubeconfig, stop := p.StartManagementCluster()
-	s := &stage{Program: p, kube: kubernetes.NewForConfigOrDie(server.Config), kubeconfig: kubeconfig, repo: testenv.NewRepo(p), clusters: clusters, stop: stop}
+	s := &stage{
+		Program: p, kube: kubernetes.NewForConfigOrDie(server.Config), kubeconfig: kubeconfig,
+		repo: testenv.NewRepo(p), clusters: clusters, stop: stop,
+	}
 	s.createNamespace(namespace)
 	writeFleet(s.repo, clusters, false)
 	s.repo.Commit("fleet")
@@ -44,7 +47,8 @@ func newStage(p *testenv.Program, clusters int) *stage {
 }
 
 func (s *stage) createNamespace(name string) {
-	_, err := s.kube.CoreV1().Namespaces().Create(context.Background(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+	object := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	_, err := s.kube.CoreV1().Namespaces().Create(context.Background(), object, metav1.CreateOptions{})
 	s.Must(err)
 }
 
@@ -90,9 +94,12 @@ func repeat(times int, measure func() sample) sample {
 	return median(samples)
 }
 
-var requestCounter = regexp.MustCompile(`(?m)^apiserver_request_total\{.*dry_run="(\w*)".*resource="(secrets|configmaps|hostedclusters|nodepools|events|namespaces|customresourcedefinitions|deployments)".*verb="(\w+)".*\} (\S+)$`)
+var requestCounter = regexp.MustCompile(`(?m)^apiserver_request_total\{.*dry_run="(\w*)".*` +
+	`resource="(secrets|configmaps|hostedclusters|nodepools|events|namespaces|customresourcedefinitions|deployments)"` +
+	`.*verb="(\w+)".*\} (\S+)$`)
 
-// counted adds to a run the requests that the server counted for every kind that any contender uses. Watches and discovery are left out.
+// counted adds to a run the requests that the server counted for every kind that any contender uses.
+// Watches and discovery are left out.
 func (s *stage) counted(run func() sample) sample {
 	count := func() (requests, writes int) {
 		metrics, err := s.kube.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(context.Background())
@@ -121,9 +128,14 @@ func (s *stage) command(program string, arguments ...string) *exec.Cmd {
 	self, err := os.Executable()
 	s.Must(err)
 	command := exec.Command(map[string]string{
-		"gitsync": filepath.Join(testenv.Top(), "bin", "gitsync"), "kubectl": filepath.Join(servers, "kubectl"), "flux": self,
+		"gitsync": filepath.Join(testenv.Top(), "bin", "gitsync"),
+		"kubectl": filepath.Join(servers, "kubectl"),
+		"flux":    self,
 	}[program], arguments...)
-	command.Dir, command.Env = s.repo.Dir, []string{"KUBECONFIG=" + s.kubeconfig, "HOME=" + filepath.Dir(s.kubeconfig), "PATH=" + os.Getenv("PATH")}
+	command.Dir = s.repo.Dir
+	command.Env = []string{
+		"KUBECONFIG=" + s.kubeconfig, "HOME=" + filepath.Dir(s.kubeconfig), "PATH=" + os.Getenv("PATH"),
+	}
 	return command
 }
 
@@ -159,7 +171,11 @@ func (s *stage) plan() sample {
 }
 
 func (s sample) String() string {
-	text := fmt.Sprintf("%s, %d requests", s.wall.Round(map[bool]time.Duration{true: time.Millisecond, false: 10 * time.Millisecond}[s.wall < time.Second]), s.requests)
+	precision := 10 * time.Millisecond
+	if s.wall < time.Second {
+		precision = time.Millisecond
+	}
+	text := fmt.Sprintf("%s, %d requests", s.wall.Round(precision), s.requests)
 	if s.peakMiB > 0 {
 		text += fmt.Sprintf(", %d MiB", s.peakMiB)
 	}

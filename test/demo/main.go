@@ -32,19 +32,27 @@ func main() {
 	d := &demo{Program: testenv.NewProgram()}
 
 	say("Starting a real kube-apiserver and etcd on loopback.",
-		"No HyperShift operator and no nodes run here: a small stand-in writes the copies and the status that the operator would.")
+		"No HyperShift operator and no nodes run here: "+
+			"a small stand-in writes the copies and the status that the operator would.")
 	server, kubeconfig, _ := d.StartManagementCluster(standin.CRDs()...)
-	operator, stop := standin.Start(server.Config, standin.Options{Namespace: "clusters", NodeTime: 2 * time.Second, Machines: true})
+	options := standin.Options{Namespace: "clusters", NodeTime: 2 * time.Second, Machines: true}
+	operator, stop := standin.Start(server.Config, options)
 	d.Cleanup(stop)
 	servers, err := testenv.ServerBinaries()
 	d.Must(err)
-	d.programs = map[string]string{"gitsync": filepath.Join(testenv.Top(), "bin", "gitsync"), "kubectl": filepath.Join(servers, "kubectl")}
+	d.programs = map[string]string{
+		"gitsync": filepath.Join(testenv.Top(), "bin", "gitsync"),
+		"kubectl": filepath.Join(servers, "kubectl"),
+	}
 
-	say("Making a repository from examples/repo-layout, with its pull secrets encrypted by SOPS, and starting gitsync run.")
+	say("Making a repository from examples/repo-layout, with its pull secrets encrypted by SOPS, " +
+		"and starting gitsync run.")
 	identity, recipient := testenv.NewAgeKey(d)
 	keyFile := filepath.Join(d.TempDir(), "age.key")
 	d.Must(os.WriteFile(keyFile, []byte(identity), 0o600))
-	d.environment = []string{"KUBECONFIG=" + kubeconfig, "SOPS_AGE_KEY_FILE=" + keyFile, "HOME=" + d.TempDir(), "TERM=" + os.Getenv("TERM")}
+	d.environment = []string{
+		"KUBECONFIG=" + kubeconfig, "SOPS_AGE_KEY_FILE=" + keyFile, "HOME=" + d.TempDir(), "TERM=" + os.Getenv("TERM"),
+	}
 	d.repo = testenv.NewRepo(d)
 	d.repo.Copy(filepath.Join(testenv.Top(), "examples", "repo-layout"), ".")
 	d.repo.Replace("gitsync.yaml", "preflight: true", "preflight: false # The demo calls no registry.")
@@ -61,22 +69,27 @@ func main() {
 		return len(payloads) == 2 && !slices.Contains(payloads, "")
 	})
 	showPools := func() {
-		d.show("kubectl", "get", "nodepools", "-n", "clusters", "-o", "custom-columns=NAME:.metadata.name,NODES:.status.replicas,TYPE:.spec.platform.aws.instanceType")
+		d.show("kubectl", "get", "nodepools", "-n", "clusters",
+			"-o", "custom-columns=NAME:.metadata.name,NODES:.status.replicas,TYPE:.spec.platform.aws.instanceType")
 	}
 	showPools()
 
 	say("1. Rotating the pull secret of prod.")
 	auth := func(password string) string { return base64.StdEncoding.EncodeToString([]byte("example:" + password)) }
-	d.repo.Write(secretFile, testenv.EncryptYAML(d, recipient, strings.Replace(plain, auth("not-a-real-password"), auth("rotated"), 1)))
+	rotated := strings.Replace(plain, auth("not-a-real-password"), auth("rotated"), 1)
+	d.repo.Write(secretFile, testenv.EncryptYAML(d, recipient, rotated))
 	d.show("gitsync", "plan")
 	commit = d.repo.Commit("Rotate the pull secret")
 	d.Await("new nodes to get the new pull secret", func() bool {
 		payloads := operator.Payloads("prod", "prod-web")
-		return len(payloads) == 2 && !slices.ContainsFunc(payloads, func(payload string) bool { return !strings.Contains(payload, auth("rotated")) })
+		isStale := func(payload string) bool { return !strings.Contains(payload, auth("rotated")) }
+		return len(payloads) == 2 && !slices.ContainsFunc(payloads, isStale)
 	})
 	d.awaitSettled(commit)
-	say("Committed. gitsync wrote the Secret, saw the copy converge, repaired the boot tokens and restarted ignition-server.",
-		fmt.Sprintf("Rollouts so far: %d. The offline plan assumed HyperShift's pull secret syncer on the nodes; none runs here, and status says so.",
+	say("Committed. gitsync wrote the Secret, saw the copy converge, "+
+		"repaired the boot tokens and restarted ignition-server.",
+		fmt.Sprintf("Rollouts so far: %d. The offline plan assumed HyperShift's pull secret syncer on the nodes; "+
+			"none runs here, and status says so.",
 			operator.Rollouts("prod-web")+operator.Rollouts("prod-batch")))
 	d.show("gitsync", "status", "prod")
 
@@ -90,12 +103,16 @@ func main() {
 	d.awaitSettled(commit)
 	showPools()
 	say("Every machine is now newer than the boot payload, which completes the rotation.")
-	d.Await("the rotation to end", func() bool { return strings.Contains(d.service.Get("/status.json"), `"revocable":true`) })
+	d.Await("the rotation to end", func() bool {
+		return strings.Contains(d.service.Get("/status.json"), `"revocable":true`)
+	})
 	d.show("gitsync", "status", "prod")
-	d.show("kubectl", "get", "events", "-n", "clusters", "--sort-by", ".lastTimestamp", "-o", "custom-columns=OBJECT:.involvedObject.name,REASON:.reason,MESSAGE:.message")
+	d.show("kubectl", "get", "events", "-n", "clusters", "--sort-by", ".lastTimestamp",
+		"-o", "custom-columns=OBJECT:.involvedObject.name,REASON:.reason,MESSAGE:.message")
 
 	if *stay {
-		say("The demo stays up until you press Ctrl-C. The status page is at "+d.service.URL, "To commit changes of your own, in another terminal:")
+		say("The demo stays up until you press Ctrl-C. The status page is at "+d.service.URL,
+			"To commit changes of your own, in another terminal:")
 		fmt.Printf("  cd %s\n  export KUBECONFIG=%s SOPS_AGE_KEY_FILE=%s\n  export PATH=%s:%s:$PATH\n",
 			d.repo.Dir, kubeconfig, keyFile, filepath.Dir(d.programs["gitsync"]), servers)
 		select {}
@@ -133,6 +150,7 @@ func (d *demo) awaitSettled(commit string) {
 			d.show("gitsync", "status")
 			d.Fatalf("the commit failed")
 		}
-		return current.Commit == commit && current.Totals[status.InSync]+current.Totals[status.Partial] == len(current.Clusters)
+		settled := current.Totals[status.InSync] + current.Totals[status.Partial]
+		return current.Commit == commit && settled == len(current.Clusters)
 	})
 }

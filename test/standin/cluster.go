@@ -47,23 +47,33 @@ func (o *Operator) reconcileCluster(cluster tree.Map) {
 		o.clusters[name] = &clusterState{payloads: map[string]map[string]string{}}
 	}
 	state := o.clusters[name]
-	if !o.ensure(Namespaces, "Namespace", "", o.controlPlane(name), func(namespace tree.Map) tree.Map { return namespace }) {
+	unchanged := func(namespace tree.Map) tree.Map { return namespace }
+	if !o.ensure(Namespaces, "Namespace", "", o.controlPlane(name), unchanged) {
 		return
 	}
 
 	seen := tree.JSON([]any{cluster["spec"], tree.Get(cluster, "metadata", "annotations")})
-	if !isPaused(cluster) && o.failing[name] == "" && (!o.Old || state.copiedFor != seen) && o.copySources(cluster) {
+	working := !isPaused(cluster) && o.failing[name] == ""
+	copyDue := !o.Old || state.copiedFor != seen
+	if working && copyDue && o.copySources(cluster) {
 		state.copiedFor = seen
 	}
 	o.renderCoreConfig(cluster, state)
 	o.runIgnitionServer(name, state)
 
-	conditions := map[string]bool{"Available": true, "Degraded": false, "ValidConfiguration": o.failing[name] == "", "ReconciliationActive": !isPaused(cluster)}
+	conditions := map[string]bool{
+		"Available":            true,
+		"Degraded":             false,
+		"ValidConfiguration":   o.failing[name] == "",
+		"ReconciliationActive": !isPaused(cluster),
+	}
 	status := tree.With(withConditions(cluster, conditions), o.versionStatus(cluster), "status", "version")
-	if o.Kubeconfig != nil && o.ensure(Secrets, "Secret", o.Namespace, name+"-admin-kubeconfig", func(secret tree.Map) tree.Map {
-		// It inherits the cluster's labels, gitsync's among them.
-		return tree.With(tree.With(secret, tree.Get(cluster, "metadata", "labels"), "metadata", "labels"), encode(string(o.Kubeconfig)), "data", "kubeconfig")
-	}) {
+	withKubeconfig := func(secret tree.Map) tree.Map {
+		// The Secret inherits the cluster's labels, gitsync's among them.
+		secret = tree.With(secret, tree.Get(cluster, "metadata", "labels"), "metadata", "labels")
+		return tree.With(secret, encode(string(o.Kubeconfig)), "data", "kubeconfig")
+	}
+	if o.Kubeconfig != nil && o.ensure(Secrets, "Secret", o.Namespace, name+"-admin-kubeconfig", withKubeconfig) {
 		status = tree.With(status, name+"-admin-kubeconfig", "status", "kubeconfig", "name")
 	}
 	o.save(HostedClusters, cluster, status, "status")
@@ -85,13 +95,16 @@ func (o *Operator) fill(cluster tree.Map) tree.Map {
 		setIfEmpty("abcdefghij", "spec", "platform", "kubevirt", "generateID")
 		setIfEmpty("apps.management.example.com", "spec", "dns", "baseDomain")
 	case "AWS":
-		tags, key := tree.List(cluster, "spec", "platform", "aws", "resourceTags"), "kubernetes.io/cluster/"+tree.String(cluster, "spec", "infraID")
+		tags := tree.List(cluster, "spec", "platform", "aws", "resourceTags")
+		key := "kubernetes.io/cluster/" + tree.String(cluster, "spec", "infraID")
 		if !slices.ContainsFunc(tags, func(tag any) bool { return tree.String(tag, "key") == key }) {
-			cluster = tree.With(cluster, append(slices.Clone(tags), tree.Map{"key": key, "value": "owned"}), "spec", "platform", "aws", "resourceTags")
+			tags = append(slices.Clone(tags), tree.Map{"key": key, "value": "owned"})
+			cluster = tree.With(cluster, tags, "spec", "platform", "aws", "resourceTags")
 		}
 		at := []string{"spec", "platform", "aws", "rolesRef", "nodePoolManagementARN"}
 		if secret, indirect := strings.CutPrefix(tree.String(cluster, at...), "arn-from-secret::"); indirect {
-			if _, arn, found := strings.Cut(decode(o.get(Secrets, o.Namespace, secret), "credentials"), "role_arn = "); found {
+			credentials := decode(o.get(Secrets, o.Namespace, secret), "credentials")
+			if _, arn, found := strings.Cut(credentials, "role_arn = "); found {
 				cluster = tree.With(cluster, strings.TrimSpace(arn), at...)
 			}
 		}
@@ -113,7 +126,10 @@ func (o *Operator) copySources(cluster tree.Map) bool {
 		{ConfigMaps, tree.String(spec, "configuration", "image", "additionalTrustedCA", "name"), ""},
 	}
 	for _, provider := range tree.List(spec, "configuration", "oauth", "identityProviders") {
-		sources = append(sources, source{ConfigMaps, tree.String(provider, "openID", "ca", "name"), ""}, source{Secrets, tree.String(provider, "openID", "clientSecret", "name"), ""})
+		sources = append(sources,
+			source{ConfigMaps, tree.String(provider, "openID", "ca", "name"), ""},
+			source{Secrets, tree.String(provider, "openID", "clientSecret", "name"), ""},
+		)
 	}
 	name := tree.String(cluster, "metadata", "name")
 	for _, s := range sources {
@@ -121,15 +137,21 @@ func (o *Operator) copySources(cluster tree.Map) bool {
 			continue
 		}
 		original := o.get(s.resource, o.Namespace, s.name)
-		if original == nil || !o.Old && !o.save(s.resource, original, tree.With(original, "true", "metadata", "annotations", "referenced-resource."+prefix+name)) {
+		if original == nil {
 			return false
 		}
-		if !o.ensure(s.resource, tree.String(original, "kind"), o.controlPlane(name), cmp.Or(s.copy, s.name), func(copied tree.Map) tree.Map {
+		annotated := tree.With(original, "true", "metadata", "annotations", "referenced-resource."+prefix+name)
+		if !o.Old && !o.save(s.resource, original, annotated) {
+			return false
+		}
+		withContent := func(copied tree.Map) tree.Map {
 			if s.copy == "" {
 				copied = tree.With(copied, tree.Get(original, "metadata", "labels"), "metadata", "labels")
 			}
 			return tree.With(copied, original["data"], "data")
-		}) {
+		}
+		kind := tree.String(original, "kind")
+		if !o.ensure(s.resource, kind, o.controlPlane(name), cmp.Or(s.copy, s.name), withContent) {
 			return false
 		}
 	}
@@ -146,15 +168,19 @@ func (o *Operator) renderCoreConfig(cluster tree.Map, state *clusterState) {
 	}
 	bundle := tree.String(o.get(ConfigMaps, namespace, "user-ca-bundle"), "data", "ca-bundle.crt")
 	write("trusted-ca-bundle-managed", "ca-bundle.crt", bundle, nil)
-	write("machine-config-server", "user-ca-bundle-config.yaml", tree.JSON(tree.Map{"data": tree.Map{"ca-bundle.crt": bundle}}), nil)
+	bundleConfig := tree.JSON(tree.Map{"data": tree.Map{"ca-bundle.crt": bundle}})
+	write("machine-config-server", "user-ca-bundle-config.yaml", bundleConfig, nil)
 
 	const name = "ignition-config-worker-ssh"
 	if key := decode(o.get(Secrets, namespace, "ssh-key"), "id_rsa.pub"); key != state.sshKey {
 		state.sshKey, state.sshKeySeenAt = key, time.Now()
 	}
-	write("ignition-config-40-image-content-source", "config", tree.JSON(tree.Get(cluster, "spec", "imageContentSources")), tree.Map{prefix + "core-ignition-config": "true"})
-	if state.copiedFor != "" && (o.get(ConfigMaps, namespace, name) == nil || time.Since(state.sshKeySeenAt) > 3*time.Second) {
-		write(name, "config", state.sshKey, tree.Map{prefix + "core-ignition-config": "true"})
+	coreLabels := tree.Map{prefix + "core-ignition-config": "true"}
+	mirrors := tree.JSON(tree.Get(cluster, "spec", "imageContentSources"))
+	write("ignition-config-40-image-content-source", "config", mirrors, coreLabels)
+	sshKeyDue := o.get(ConfigMaps, namespace, name) == nil || time.Since(state.sshKeySeenAt) > 3*time.Second
+	if state.copiedFor != "" && sshKeyDue {
+		write(name, "config", state.sshKey, coreLabels)
 	}
 }
 
@@ -164,12 +190,23 @@ func versionOf(object tree.Map) string {
 }
 
 func (o *Operator) versionStatus(cluster tree.Map) tree.Map {
-	history, image, now := slices.Clone(tree.List(cluster, "status", "version", "history")), tree.String(cluster, "spec", "release", "image"), time.Now().UTC().Format(time.RFC3339)
+	history := slices.Clone(tree.List(cluster, "status", "version", "history"))
+	image := tree.String(cluster, "spec", "release", "image")
+	now := time.Now().UTC().Format(time.RFC3339)
 	if tree.String(history, "[0]", "image") != image {
-		history = slices.Insert(history, 0, any(tree.Map{"state": "Partial", "image": image, "version": versionOf(cluster), "startedTime": now, "completionTime": nil, "verified": false}))
+		history = slices.Insert(history, 0, any(tree.Map{
+			"state": "Partial", "image": image, "version": versionOf(cluster),
+			"startedTime": now, "completionTime": nil, "verified": false,
+		}))
 	}
-	if latest := tree.Object(history[0]); latest["state"] == "Partial" && !o.held[tree.String(cluster, "metadata", "name")] {
+	latest := tree.Object(history[0])
+	if latest["state"] == "Partial" && !o.stalled[tree.String(cluster, "metadata", "name")] {
 		history[0] = tree.With(tree.With(latest, "Completed", "state"), now, "completionTime")
 	}
-	return tree.Map{"desired": tree.Map{"image": image, "version": versionOf(cluster)}, "history": history, "observedGeneration": int64(1), "availableUpdates": nil}
+	return tree.Map{
+		"desired":            tree.Map{"image": image, "version": versionOf(cluster)},
+		"history":            history,
+		"observedGeneration": int64(1),
+		"availableUpdates":   nil,
+	}
 }

@@ -23,7 +23,8 @@ func (o *Operator) runIgnitionServer(cluster string, state *clusterState) {
 			state.started++
 		}
 	}
-	maps.DeleteFunc(state.payloads, func(pod string, _ map[string]string) bool { return o.get(Pods, namespace, pod) == nil })
+	isGone := func(pod string, _ map[string]string) bool { return o.get(Pods, namespace, pod) == nil }
+	maps.DeleteFunc(state.payloads, isGone)
 
 	pullSecret := decode(o.get(Secrets, namespace, "pull-secret"), ".dockerconfigjson")
 	bundle := tree.String(o.get(ConfigMaps, namespace, "user-ca-bundle"), "data", "ca-bundle.crt")
@@ -35,17 +36,22 @@ func (o *Operator) runIgnitionServer(cluster string, state *clusterState) {
 			continue
 		}
 		if tree.Get(pod, "status", "conditions") == nil {
-			o.save(Pods, pod, tree.With(pod, []any{tree.Map{"type": "Ready", "status": "True"}}, "status", "conditions"), "status")
+			ready := []any{tree.Map{"type": "Ready", "status": "True"}}
+			o.save(Pods, pod, tree.With(pod, ready, "status", "conditions"), "status")
 		}
 		if state.payloads[name] == nil {
 			state.payloads[name] = map[string]string{}
 		}
 		for _, token := range o.list(Secrets, namespace) {
 			tokenName := tree.String(token, "metadata", "name")
-			if _, cached := state.payloads[name][tokenName]; cached || tree.Get(token, "metadata", "annotations", prefix+"ignition-config") == nil {
+			_, cached := state.payloads[name][tokenName]
+			isToken := tree.Get(token, "metadata", "annotations", prefix+"ignition-config") != nil
+			if cached || !isToken {
 				continue
 			}
-			if decode(token, "pull-secret-hash") != hash([]byte(pullSecret)) || decode(token, "additional-trust-bundle-hash") != hash(bundle) {
+			samePullSecret := decode(token, "pull-secret-hash") == hash([]byte(pullSecret))
+			sameBundle := decode(token, "additional-trust-bundle-hash") == hash(bundle)
+			if !samePullSecret || !sameBundle {
 				o.save(Secrets, token, tree.With(token, encode("InvalidConfig"), "data", "reason"))
 			} else if o.save(Secrets, token, tree.With(token, encode("AsExpected"), "data", "reason")) {
 				state.payloads[name][tokenName] = pullSecret + bundle
@@ -54,7 +60,8 @@ func (o *Operator) runIgnitionServer(cluster string, state *clusterState) {
 	}
 }
 
-// Payloads returns what each ignition-server pod would give a new node of the pool: the pull secret and the trust bundle, or "".
+// Payloads returns what each ignition-server pod would give a new node of the pool:
+// the pull secret and the trust bundle, or "".
 func (o *Operator) Payloads(cluster, pool string) []string {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()

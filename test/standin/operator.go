@@ -32,12 +32,17 @@ import (
 
 const prefix = "hypershift.openshift.io/"
 
+var (
+	hyperShiftAPI = schema.GroupVersion{Group: "hypershift.openshift.io", Version: "v1beta1"}
+	clusterAPI    = schema.GroupVersion{Group: "cluster.x-k8s.io", Version: "v1beta1"}
+)
+
 // The resources that the stand-in works on.
 var (
-	HostedClusters     = schema.GroupVersionResource{Group: "hypershift.openshift.io", Version: "v1beta1", Resource: "hostedclusters"}
-	NodePools          = schema.GroupVersionResource{Group: "hypershift.openshift.io", Version: "v1beta1", Resource: "nodepools"}
-	MachineDeployments = schema.GroupVersionResource{Group: "cluster.x-k8s.io", Version: "v1beta1", Resource: "machinedeployments"}
-	Machines           = schema.GroupVersionResource{Group: "cluster.x-k8s.io", Version: "v1beta1", Resource: "machines"}
+	HostedClusters     = hyperShiftAPI.WithResource("hostedclusters")
+	NodePools          = hyperShiftAPI.WithResource("nodepools")
+	MachineDeployments = clusterAPI.WithResource("machinedeployments")
+	Machines           = clusterAPI.WithResource("machines")
 	Secrets            = schema.GroupVersionResource{Version: "v1", Resource: "secrets"}
 	ConfigMaps         = schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}
 	Pods               = schema.GroupVersionResource{Version: "v1", Resource: "pods"}
@@ -54,13 +59,20 @@ func CRDs() []*apiextensionsv1.CustomResourceDefinition {
 }
 
 // SchemalessCRD returns a CRD that accepts any object.
-func SchemalessCRD(group, version, plural, kind string, scope apiextensionsv1.ResourceScope) *apiextensionsv1.CustomResourceDefinition {
+func SchemalessCRD(
+	group, version, plural, kind string, scope apiextensionsv1.ResourceScope,
+) *apiextensionsv1.CustomResourceDefinition {
+	anyObject := &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)}
 	return &apiextensionsv1.CustomResourceDefinition{
 		ObjectMeta: metav1.ObjectMeta{Name: plural + "." + group},
 		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
-			Group: group, Scope: scope, Names: apiextensionsv1.CustomResourceDefinitionNames{Plural: plural, Kind: kind},
-			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{Name: version, Served: true, Storage: true,
-				Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)}}}},
+			Group: group,
+			Scope: scope,
+			Names: apiextensionsv1.CustomResourceDefinitionNames{Plural: plural, Kind: kind},
+			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
+				Name: version, Served: true, Storage: true,
+				Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: anyObject},
+			}},
 		},
 	}
 }
@@ -89,8 +101,9 @@ type Operator struct {
 	mutex    sync.Mutex
 	clusters map[string]*clusterState
 	pools    map[string]*poolState
-	// held names the clusters and pools whose upgrade or rollout does not end; failing gives a pool's false condition.
-	held    map[string]bool
+	// stalled names the clusters and pools whose upgrade, rollout or deletion does not end.
+	stalled map[string]bool
+	// failing gives the condition that is false for a cluster or pool.
 	failing map[string]string
 }
 
@@ -100,12 +113,17 @@ func Start(config *rest.Config, options Options) (operator *Operator, stop func(
 	config.UserAgent = "hypershift-operator-manager"
 	ctx, cancel := context.WithCancel(context.Background())
 	o := &Operator{
-		Options: options, ctx: ctx, client: dynamic.NewForConfigOrDie(config), caches: map[schema.GroupVersionResource]cache.Store{},
-		clusters: map[string]*clusterState{}, pools: map[string]*poolState{}, held: map[string]bool{}, failing: map[string]string{},
+		Options: options, ctx: ctx, client: dynamic.NewForConfigOrDie(config),
+		caches:   map[schema.GroupVersionResource]cache.Store{},
+		clusters: map[string]*clusterState{}, pools: map[string]*poolState{},
+		stalled: map[string]bool{}, failing: map[string]string{},
 	}
 	// Like the real one, it reads each kind from a cache of its own, which lags.
 	informers := dynamicinformer.NewDynamicSharedInformerFactory(o.client, 0)
-	for _, resource := range []schema.GroupVersionResource{HostedClusters, NodePools, MachineDeployments, Machines, Secrets, ConfigMaps, Pods, Namespaces} {
+	resources := []schema.GroupVersionResource{
+		HostedClusters, NodePools, MachineDeployments, Machines, Secrets, ConfigMaps, Pods, Namespaces,
+	}
+	for _, resource := range resources {
 		o.caches[resource] = informers.ForResource(resource).Informer().GetStore()
 	}
 	informers.Start(ctx.Done())
@@ -136,10 +154,10 @@ func (o *Operator) reconcile() {
 }
 
 // Hold keeps a cluster's upgrade or a pool's rollout from ending, or lets it go on.
-func (o *Operator) Hold(name string, held bool) {
+func (o *Operator) Hold(name string, stalled bool) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	o.held[name] = held
+	o.stalled[name] = stalled
 }
 
 // Fail makes a condition of a pool or cluster false, which stops its work; an empty condition mends it.
@@ -206,11 +224,17 @@ func (o *Operator) remove(resource schema.GroupVersionResource, namespace, name 
 }
 
 // ensure sets top-level fields of an object, making it if need be.
-func (o *Operator) ensure(resource schema.GroupVersionResource, kind, namespace, name string, edit func(tree.Map) tree.Map) bool {
+func (o *Operator) ensure(
+	resource schema.GroupVersionResource, kind, namespace, name string, edit func(tree.Map) tree.Map,
+) bool {
 	old := o.get(resource, namespace, name)
 	object := old
 	if object == nil {
-		object = tree.Map{"apiVersion": resource.GroupVersion().String(), "kind": kind, "metadata": tree.Map{"name": name, "namespace": namespace}}
+		object = tree.Map{
+			"apiVersion": resource.GroupVersion().String(),
+			"kind":       kind,
+			"metadata":   tree.Map{"name": name, "namespace": namespace},
+		}
 	}
 	return o.save(resource, old, edit(object))
 }
@@ -223,7 +247,8 @@ func hash(value any) string {
 
 func isPaused(object tree.Map) bool {
 	until, err := time.Parse(time.RFC3339, tree.String(object, "spec", "pausedUntil"))
-	return tree.String(object, "spec", "pausedUntil") == "true" || err == nil && until.After(time.Now())
+	pausedUntilLater := err == nil && until.After(time.Now())
+	return tree.String(object, "spec", "pausedUntil") == "true" || pausedUntilLater
 }
 
 // withConditions returns the object with the given conditions, each keeping its transition time while its status holds.
@@ -231,8 +256,11 @@ func withConditions(object tree.Map, statuses map[string]bool) tree.Map {
 	var conditions []any
 	for _, name := range slices.Sorted(maps.Keys(statuses)) {
 		status := map[bool]string{true: "True", false: "False"}[statuses[name]]
-		condition := tree.Map{"type": name, "status": status, "reason": "AsExpected", "message": "",
-			"observedGeneration": tree.Int(object, "metadata", "generation"), "lastTransitionTime": time.Now().UTC().Format(time.RFC3339)}
+		condition := tree.Map{
+			"type": name, "status": status, "reason": "AsExpected", "message": "",
+			"observedGeneration": tree.Int(object, "metadata", "generation"),
+			"lastTransitionTime": time.Now().UTC().Format(time.RFC3339),
+		}
 		if !statuses[name] && strings.HasPrefix(name, "Valid") {
 			condition["reason"], condition["message"] = "ValidationFailed", "the stand-in was told to fail"
 		}
@@ -249,12 +277,13 @@ func withConditions(object tree.Map, statuses map[string]bool) tree.Map {
 	return tree.With(object, conditions, "status", "conditions")
 }
 
-// finalize adds the operator's finalizer, or removes it from an object that is being deleted and is not held. It returns whether to go on.
+// finalize adds the operator's finalizer, or removes it from an object that is being deleted and is not stalled.
+// It reports whether to go on reconciling the object.
 func (o *Operator) finalize(resource schema.GroupVersionResource, object tree.Map) bool {
 	name := tree.String(object, "metadata", "name")
 	switch {
 	case tree.Get(object, "metadata", "deletionTimestamp") != nil:
-		if !o.held[name] && !isPaused(object) {
+		if !o.stalled[name] && !isPaused(object) {
 			o.save(resource, object, tree.With(object, nil, "metadata", "finalizers"))
 			delete(o.clusters, name)
 			delete(o.pools, name)

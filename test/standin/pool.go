@@ -28,8 +28,11 @@ func (o *Operator) Rollouts(pool string) int {
 func (o *Operator) hashes(pool, cluster tree.Map) (config, template string, ok bool) {
 	core := o.get(ConfigMaps, o.controlPlane(tree.String(cluster, "metadata", "name")), "ignition-config-worker-ssh")
 	spec := cluster["spec"]
-	inputs := []any{versionOf(pool), core["data"], tree.Get(spec, "pullSecret"), tree.Get(spec, "additionalTrustBundle"),
-		tree.Get(spec, "imageContentSources"), tree.Get(spec, "configuration", "image"), tree.Get(spec, "configuration", "proxy")}
+	inputs := []any{
+		versionOf(pool), core["data"], tree.Get(spec, "pullSecret"), tree.Get(spec, "additionalTrustBundle"),
+		tree.Get(spec, "imageContentSources"),
+		tree.Get(spec, "configuration", "image"), tree.Get(spec, "configuration", "proxy"),
+	}
 	for _, entry := range tree.List(pool, "spec", "config") {
 		configMap := o.get(ConfigMaps, o.Namespace, tree.String(entry, "name"))
 		if configMap == nil {
@@ -37,17 +40,24 @@ func (o *Operator) hashes(pool, cluster tree.Map) (config, template string, ok b
 		}
 		inputs = append(inputs, tree.String(configMap, "data", "config"))
 	}
-	return hash(tree.JSON(inputs)), hash(tree.JSON(tree.Without(tree.Object(pool, "spec", "platform"), "aws", "resourceTags"))), core != nil
+	platform := tree.Without(tree.Object(pool, "spec", "platform"), "aws", "resourceTags")
+	return hash(tree.JSON(inputs)), hash(tree.JSON(platform)), core != nil
 }
 
 func (o *Operator) reconcilePool(pool tree.Map) {
-	name, cluster := tree.String(pool, "metadata", "name"), o.get(HostedClusters, o.Namespace, tree.String(pool, "spec", "clusterName"))
+	name := tree.String(pool, "metadata", "name")
+	cluster := o.get(HostedClusters, o.Namespace, tree.String(pool, "spec", "clusterName"))
 	if !o.finalize(NodePools, pool) || cluster == nil {
 		return
 	}
-	if image := []string{"spec", "platform", "azure", "image"}; tree.String(pool, append(image, "type")...) == "AzureMarketplace" && tree.Get(pool, append(image, "azureMarketplace", "sku")...) == nil {
-		o.save(NodePools, pool, tree.With(pool, tree.Map{"type": "AzureMarketplace",
-			"azureMarketplace": tree.Map{"publisher": "stand-in", "offer": "os", "sku": "default", "version": "1.0.0"}}, image...))
+	imagePath := []string{"spec", "platform", "azure", "image"}
+	image := tree.Get(pool, imagePath...)
+	if tree.String(image, "type") == "AzureMarketplace" && tree.Get(image, "azureMarketplace", "sku") == nil {
+		defaultImage := tree.Map{
+			"type":             "AzureMarketplace",
+			"azureMarketplace": tree.Map{"publisher": "stand-in", "offer": "os", "sku": "default", "version": "1.0.0"},
+		}
+		o.save(NodePools, pool, tree.With(pool, defaultImage, imagePath...))
 		return
 	}
 	config, template, complete := o.hashes(pool, cluster)
@@ -55,7 +65,12 @@ func (o *Operator) reconcilePool(pool tree.Map) {
 	if state == nil && !complete {
 		return
 	}
-	conditions := map[string]bool{"ReconciliationActive": !isPaused(pool), "ValidMachineConfig": complete, "Ready": true, "UpdatingVersion": false}
+	conditions := map[string]bool{
+		"ReconciliationActive": !isPaused(pool),
+		"ValidMachineConfig":   complete,
+		"Ready":                true,
+		"UpdatingVersion":      false,
+	}
 	if o.failing[name] != "" {
 		conditions[o.failing[name]] = false
 	}
@@ -64,12 +79,14 @@ func (o *Operator) reconcilePool(pool tree.Map) {
 		state = &poolState{config: config, template: template}
 		o.pools[name] = state
 	} else if working && (config != state.config || template != state.template) {
-		state.config, state.template, state.startedAt, state.rollouts = config, template, time.Now(), state.rollouts+1
+		state.config, state.template = config, template
+		state.startedAt = time.Now()
+		state.rollouts++
 	}
 
 	replicas := max(tree.Int(pool, "spec", "replicas"), tree.Int(pool, "spec", "autoScaling", "min"))
 	updated := replicas
-	if o.held[name] && !state.startedAt.IsZero() {
+	if o.stalled[name] && !state.startedAt.IsZero() {
 		updated = replicas / 2
 	} else if o.NodeTime > 0 && !state.startedAt.IsZero() {
 		updated = min(replicas, int64(time.Since(state.startedAt)/o.NodeTime))
@@ -78,8 +95,9 @@ func (o *Operator) reconcilePool(pool tree.Map) {
 		if !o.reconcileMachines(pool, cluster, state, replicas, updated) {
 			return
 		}
-		completed := tree.With(tree.With(pool, state.config, "metadata", "annotations", prefix+"nodePoolCurrentConfigVersion"),
-			state.template, "metadata", "annotations", prefix+"nodePoolPlatformMachineTemplate")
+		completed := tree.With(pool, state.config, "metadata", "annotations", prefix+"nodePoolCurrentConfigVersion")
+		completed = tree.With(completed, state.template,
+			"metadata", "annotations", prefix+"nodePoolPlatformMachineTemplate")
 		if updated == replicas && !tree.Equal(completed, pool) {
 			o.save(NodePools, pool, completed)
 			return
@@ -88,13 +106,16 @@ func (o *Operator) reconcilePool(pool tree.Map) {
 
 	// As in HyperShift, a change of the cluster's image or proxy settings sets no condition.
 	silent := tree.Get(cluster, "spec", "configuration", "image") != nil
-	conditions["UpdatingConfig"] = complete && !silent && config != tree.String(pool, "metadata", "annotations", prefix+"nodePoolCurrentConfigVersion")
-	conditions["UpdatingPlatformMachineTemplate"] = working && template != tree.String(pool, "metadata", "annotations", prefix+"nodePoolPlatformMachineTemplate")
+	currentConfig := tree.String(pool, "metadata", "annotations", prefix+"nodePoolCurrentConfigVersion")
+	currentTemplate := tree.String(pool, "metadata", "annotations", prefix+"nodePoolPlatformMachineTemplate")
+	conditions["UpdatingConfig"] = complete && !silent && config != currentConfig
+	conditions["UpdatingPlatformMachineTemplate"] = working && template != currentTemplate
 	token := o.get(Secrets, o.controlPlane(tree.String(cluster, "metadata", "name")), "token-"+name+"-"+state.config)
 	conditions["ValidGeneratedPayload"] = decode(token, "reason") != "InvalidConfig"
 	status := withConditions(pool, conditions)
 	if working {
-		if status = tree.With(status, replicas, "status", "replicas"); updated == replicas {
+		status = tree.With(status, replicas, "status", "replicas")
+		if updated == replicas {
 			status = tree.With(status, versionOf(pool), "status", "version")
 		}
 	}
@@ -110,18 +131,25 @@ func (o *Operator) reconcileMachines(pool, cluster tree.Map, state *poolState, r
 			if tree.String(token, "metadata", "name") != tokenName {
 				expiry = "2100-01-01T00:00:00Z"
 			}
-			o.save(Secrets, token, tree.With(token, expiry, "metadata", "annotations", prefix+"ignition-token-expiration-timestamp"))
+			edited := tree.With(token, expiry, "metadata", "annotations", prefix+"ignition-token-expiration-timestamp")
+			o.save(Secrets, token, edited)
 		}
 	}
-	// The hashes are those of the sources, and are written once.
-	if o.get(Secrets, namespace, tokenName) == nil && !o.ensure(Secrets, "Secret", namespace, tokenName, func(token tree.Map) tree.Map {
-		pullSecret := decode(o.get(Secrets, o.Namespace, tree.String(cluster, "spec", "pullSecret", "name")), ".dockerconfigjson")
-		bundle := tree.String(o.get(ConfigMaps, o.Namespace, tree.String(cluster, "spec", "additionalTrustBundle", "name")), "data", "ca-bundle.crt")
-		token = tree.With(token, tree.Map{prefix + "ignition-config": "true", prefix + "nodePool": o.Namespace + "/" + name}, "metadata", "annotations")
+	// A token gets the hashes of the cluster's own pull secret and trust bundle, once, when it is made.
+	newToken := func(token tree.Map) tree.Map {
+		pullSecretName := tree.String(cluster, "spec", "pullSecret", "name")
+		pullSecret := decode(o.get(Secrets, o.Namespace, pullSecretName), ".dockerconfigjson")
+		bundleName := tree.String(cluster, "spec", "additionalTrustBundle", "name")
+		bundle := tree.String(o.get(ConfigMaps, o.Namespace, bundleName), "data", "ca-bundle.crt")
+		annotations := tree.Map{prefix + "ignition-config": "true", prefix + "nodePool": o.Namespace + "/" + name}
+		token = tree.With(token, annotations, "metadata", "annotations")
 		return tree.With(token, tree.Map{
-			"token": encode(tokenName), "pull-secret-hash": encode(hash([]byte(pullSecret))), "additional-trust-bundle-hash": encode(hash(bundle)),
+			"token":                        encode(tokenName),
+			"pull-secret-hash":             encode(hash([]byte(pullSecret))),
+			"additional-trust-bundle-hash": encode(hash(bundle)),
 		}, "data")
-	}) {
+	}
+	if o.get(Secrets, namespace, tokenName) == nil && !o.ensure(Secrets, "Secret", namespace, tokenName, newToken) {
 		return false
 	}
 	if o.Machines && !o.replaceMachines(namespace, name, hash(state.config+state.template), replicas, updated) {
@@ -129,26 +157,34 @@ func (o *Operator) reconcileMachines(pool, cluster tree.Map, state *poolState, r
 	}
 	return o.ensure(MachineDeployments, "MachineDeployment", namespace, name, func(machines tree.Map) tree.Map {
 		machines = tree.With(machines, tree.Map{"replicas": replicas, "template": tree.Map{"spec": tree.Map{
-			"bootstrap": tree.Map{"dataSecretName": "user-data-" + name + "-" + state.config}, "infrastructureRef": tree.Map{"name": state.template},
+			"bootstrap":         tree.Map{"dataSecretName": "user-data-" + name + "-" + state.config},
+			"infrastructureRef": tree.Map{"name": state.template},
 		}}}, "spec")
 		// Without a status subresource every write bumps the generation, so the observed one is set beyond reach.
-		return tree.With(machines, tree.Map{"replicas": replicas, "updatedReplicas": updated, "observedGeneration": int64(1 << 30)}, "status")
+		status := tree.Map{"replicas": replicas, "updatedReplicas": updated, "observedGeneration": int64(1 << 30)}
+		return tree.With(machines, status, "status")
 	})
 }
 
-// replaceMachines makes the first updated of a pool's Machines from the given target, and deletes the older ones that they stand for.
+// replaceMachines gives each of a pool's slots below updated a Machine made from the given target. It deletes
+// the older Machines in those slots, and any beyond the pool's replicas.
 func (o *Operator) replaceMachines(namespace, pool, target string, replicas, updated int64) bool {
-	owner, name := o.Namespace+"/"+pool, func(slot int64) string { return fmt.Sprintf("%s-%s-%d", pool, target, slot) }
+	owner := o.Namespace + "/" + pool
+	name := func(slot int64) string { return fmt.Sprintf("%s-%s-%d", pool, target, slot) }
 	for slot := range updated {
 		if !o.ensure(Machines, "Machine", namespace, name(slot), func(machine tree.Map) tree.Map {
-			return tree.With(tree.With(machine, owner, "metadata", "annotations", prefix+"nodePool"), slot, "spec", "slot")
+			machine = tree.With(machine, owner, "metadata", "annotations", prefix+"nodePool")
+			return tree.With(machine, slot, "spec", "slot")
 		}) {
 			return false
 		}
 	}
 	for _, machine := range o.list(Machines, namespace) {
 		slot, existing := tree.Int(machine, "spec", "slot"), tree.String(machine, "metadata", "name")
-		if tree.String(machine, "metadata", "annotations", prefix+"nodePool") != owner || slot < replicas && (slot >= updated || existing == name(slot)) {
+		inPool := tree.String(machine, "metadata", "annotations", prefix+"nodePool") == owner
+		replaced := slot < updated && existing != name(slot)
+		stillWanted := slot < replicas && !replaced
+		if !inPool || stillWanted {
 			continue
 		}
 		if !o.remove(Machines, namespace, existing) {

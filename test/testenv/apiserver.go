@@ -31,7 +31,8 @@ var ServerBinaries = sync.OnceValues(func() (string, error) {
 	script.Stderr = os.Stderr
 	out, err := script.Output()
 	if err != nil {
-		return "", fmt.Errorf("getting kube-apiserver and etcd: %w; set KUBEBUILDER_ASSETS to a directory that holds them", err)
+		return "", fmt.Errorf("getting kube-apiserver and etcd: %w; "+
+			"set KUBEBUILDER_ASSETS to a directory that holds them", err)
 	}
 	return strings.TrimSpace(string(out)), nil
 })

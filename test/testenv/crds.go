@@ -75,7 +75,8 @@ func (s *APIServer) InstallHyperShiftCRDs(others ...*apiextensionsv1.CustomResou
 		return err
 	}
 	for _, crd := range available {
-		if !crd.In("Default") || !strings.HasPrefix(crd.Name, "hostedclusters.") && !strings.HasPrefix(crd.Name, "nodepools.") {
+		isClusterOrPool := strings.HasPrefix(crd.Name, "hostedclusters.") || strings.HasPrefix(crd.Name, "nodepools.")
+		if !isClusterOrPool || !crd.In("Default") {
 			continue
 		}
 		content, err := crd.Decode()

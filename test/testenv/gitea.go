@@ -135,9 +135,10 @@ func (g *Gitea) CreateRepository(t testing.TB, name string) (cloneURL string) {
 // OpenPullRequest asks to merge the branch head into base, and returns the number.
 func (g *Gitea) OpenPullRequest(t testing.TB, repo, head, base string) int {
 	t.Helper()
+	request := map[string]any{"head": head, "base": base, "title": head}
 	var pull struct{ Number int }
 	// Gitea learns of pushed branches in the background.
-	g.postWhenReady(t, g.repoPath(repo)+"/pulls", map[string]any{"head": head, "base": base, "title": head}, &pull, http.StatusNotFound)
+	g.postWhenReady(t, g.repoPath(repo)+"/pulls", request, &pull, http.StatusNotFound)
 	return pull.Number
 }
 
@@ -168,7 +169,8 @@ func (g *Gitea) Statuses(t testing.TB, repo, commit string) []GiteaStatus {
 	var all []GiteaStatus
 	for page := 1; ; page++ {
 		var statuses []GiteaStatus
-		g.Call(t, http.MethodGet, fmt.Sprintf("%s/statuses/%s?sort=highestindex&page=%d", g.repoPath(repo), commit, page), nil, &statuses)
+		pagePath := fmt.Sprintf("%s/statuses/%s?sort=highestindex&page=%d", g.repoPath(repo), commit, page)
+		g.Call(t, http.MethodGet, pagePath, nil, &statuses)
 		if len(statuses) == 0 {
 			return slices.SortedFunc(slices.Values(all), func(a, b GiteaStatus) int { return cmp.Compare(a.ID, b.ID) })
 		}
@@ -260,7 +262,8 @@ func newGiteaHome(t testing.TB, binary string) (*giteaHome, error) {
 	}
 	defer listener.Close()
 	home.port = listener.Addr().(*net.TCPAddr).Port
-	if err := os.WriteFile(home.config(), fmt.Appendf(nil, giteaConfig, home.user, home.dir, home.port, GiteaPageSize), 0o600); err != nil {
+	config := fmt.Appendf(nil, giteaConfig, home.user, home.dir, home.port, GiteaPageSize)
+	if err := os.WriteFile(home.config(), config, 0o600); err != nil {
 		return nil, err
 	}
 	if os.Geteuid() == 0 {

@@ -68,8 +68,10 @@ var gitProgram, gitPath = exec.Command("git").Path, "PATH=" + os.Getenv("PATH")
 
 func (s *GitServer) serveHTTPS() {
 	quiet := log.New(io.Discard, "", 0)
-	backend := &cgi.Handler{Path: gitProgram, Args: []string{"http-backend"}, Dir: s.repo.Dir, Logger: quiet, Stderr: io.Discard,
-		Env: append([]string{"GIT_PROJECT_ROOT=" + s.repo.Dir, "GIT_HTTP_EXPORT_ALL=1", gitPath}, isolatedGit...)}
+	backend := &cgi.Handler{
+		Path: gitProgram, Args: []string{"http-backend"}, Dir: s.repo.Dir, Logger: quiet, Stderr: io.Discard,
+		Env: append([]string{"GIT_PROJECT_ROOT=" + s.repo.Dir, "GIT_HTTP_EXPORT_ALL=1", gitPath}, isolatedGit...),
+	}
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		switch _, password, _ := request.BasicAuth(); {
 		case s.down.Load():
@@ -86,7 +88,8 @@ func (s *GitServer) serveHTTPS() {
 	server.StartTLS()
 	s.repo.t.Cleanup(server.Close)
 	s.HTTPSURL = server.URL + servedPath
-	s.CAFile = s.writeFile("ca.crt", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	certificate := &pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}
+	s.CAFile = s.writeFile("ca.crt", pem.EncodeToMemory(certificate))
 }
 
 func (s *GitServer) serveSSH() {

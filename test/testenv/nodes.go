@@ -64,9 +64,11 @@ func NewNodeHost(t testing.TB) *NodeHost {
 	}
 	failOn(t, os.Symlink("var/home", filepath.Join(h.Root, "home")))
 	failOn(t, os.WriteFile(h.StandIn, []byte(commandStandIn), 0o755))
-	h.Write(t, "/etc/passwd", fmt.Appendf(nil, "root:x:0:0::/root:/bin/bash\ncore:x:%d:%d::/var/home/core:/bin/bash\n", os.Geteuid(), os.Getegid()))
+	const passwd = "root:x:0:0::/root:/bin/bash\ncore:x:%d:%d::/var/home/core:/bin/bash\n"
+	h.Write(t, "/etc/passwd", fmt.Appendf(nil, passwd, os.Geteuid(), os.Getegid()))
 	h.Write(t, "/sys/fs/selinux/enforce", []byte("1"))
-	h.Write(t, NodeRegistries, []byte("unqualified-search-registries = [\"registry.access.redhat.com\", \"docker.io\"]\n"))
+	h.Write(t, NodeRegistries,
+		[]byte("unqualified-search-registries = [\"registry.access.redhat.com\", \"docker.io\"]\n"))
 	h.Write(t, NodePullSecret, []byte(`{"auths":{}}`))
 	h.Write(t, NodeTrustBundle, nil)
 	h.Write(t, NodeSSHKeys, nil)
@@ -135,7 +137,8 @@ var AgentBinary = sync.OnceValues(func() (string, error) {
 	// The tests of another package may be running the last build, so it is replaced in one step.
 	binary := filepath.Join(Top(), "bin", "test", "gitsync-agent")
 	fresh := binary + "." + rand.Text()
-	build := exec.Command("go", "build", "-C", Top(), "-ldflags=-s -w -X main.version=test", "-o", fresh, "./cmd/gitsync-agent")
+	build := exec.Command("go", "build", "-C", Top(), "-ldflags=-s -w -X main.version=test",
+		"-o", fresh, "./cmd/gitsync-agent")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building gitsync-agent: %w\n%s", err, output)
@@ -151,13 +154,15 @@ func AgentPod(t testing.TB, server *APIServer, node string) (*corev1.Pod, *rest.
 	failOn(t, err)
 	var template corev1.PodTemplateSpec
 	var lastErr error
-	if wait.PollUntilContextTimeout(t.Context(), 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+	found := func(ctx context.Context) (bool, error) {
 		daemonSet, err := client.AppsV1().DaemonSets(protocol.Namespace).Get(ctx, protocol.Name, metav1.GetOptions{})
-		if lastErr = err; err == nil {
+		lastErr = err
+		if err == nil {
 			template = daemonSet.Spec.Template
 		}
 		return err == nil, nil
-	}) != nil {
+	}
+	if wait.PollUntilContextTimeout(t.Context(), 100*time.Millisecond, time.Minute, true, found) != nil {
 		t.Fatalf("waiting for the agent's DaemonSet: %v", lastErr)
 	}
 
@@ -165,10 +170,13 @@ func AgentPod(t testing.TB, server *APIServer, node string) (*corev1.Pod, *rest.
 	pod.GenerateName, pod.Spec.NodeName = protocol.Name+"-", node
 	pod, err = client.CoreV1().Pods(protocol.Namespace).Create(t.Context(), pod, metav1.CreateOptions{})
 	failOn(t, err)
-	token, err := client.CoreV1().ServiceAccounts(protocol.Namespace).CreateToken(t.Context(), pod.Spec.ServiceAccountName,
-		&authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
-			BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID},
-		}}, metav1.CreateOptions{})
+	boundToPod := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
+		BoundObjectRef: &authenticationv1.BoundObjectReference{
+			APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID,
+		},
+	}}
+	accounts := client.CoreV1().ServiceAccounts(protocol.Namespace)
+	token, err := accounts.CreateToken(t.Context(), pod.Spec.ServiceAccountName, boundToPod, metav1.CreateOptions{})
 	failOn(t, err)
 	config := rest.AnonymousClientConfig(server.Config)
 	config.BearerToken = token.Status.Token
@@ -193,7 +201,9 @@ func StartAgent(t testing.TB, server *APIServer, node string, host *NodeHost) *N
 	dir := t.TempDir()
 	kubeconfig := filepath.Join(dir, "kubeconfig")
 	failOn(t, clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"guest": {Server: config.Host, CertificateAuthorityData: config.CAData}},
+		Clusters: map[string]*clientcmdapi.Cluster{
+			"guest": {Server: config.Host, CertificateAuthorityData: config.CAData},
+		},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"agent": {Token: config.BearerToken}},
 		Contexts:       map[string]*clientcmdapi.Context{"agent": {Cluster: "guest", AuthInfo: "agent"}},
 		CurrentContext: "agent",

@@ -77,9 +77,11 @@ func (p *Program) Exit(status int) {
 	os.Exit(status)
 }
 
-// StartManagementCluster starts an API server with HyperShift's CRDs and any others, and returns it with a kubeconfig file.
-// stop may be called before the program ends.
-func (p *Program) StartManagementCluster(others ...*apiextensionsv1.CustomResourceDefinition) (server *APIServer, kubeconfig string, stop func()) {
+// StartManagementCluster starts an API server with HyperShift's CRDs and any others, and returns it
+// with a kubeconfig file. stop may be called before the program ends.
+func (p *Program) StartManagementCluster(
+	others ...*apiextensionsv1.CustomResourceDefinition,
+) (server *APIServer, kubeconfig string, stop func()) {
 	server, err := StartAPIServer()
 	p.Must(err)
 	stop = sync.OnceFunc(func() { _ = server.Stop() }) // There is nothing to do about a failure.

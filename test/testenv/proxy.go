@@ -54,7 +54,10 @@ func NewProxy(t T, config *rest.Config) *Proxy {
 		t.Fatalf("%v", err)
 	}
 	forward := &httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+		Rewrite:       func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		Transport:     transport,
+		FlushInterval: -1,
+		ErrorLog:      log.New(io.Discard, "", 0),
 	}
 	p := &Proxy{Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
 	p.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -63,10 +66,12 @@ func NewProxy(t T, config *rest.Config) *Proxy {
 		down, hook := p.down, p.hook
 		p.requests = append(p.requests, request)
 		p.mutex.Unlock()
-		if down || hook != nil && hook(request, false) {
+		dropped := !down && hook != nil && hook(request, false)
+		if down || dropped {
 			panic(http.ErrAbortHandler)
 		}
-		if forward.ServeHTTP(w, r); hook != nil {
+		forward.ServeHTTP(w, r)
+		if hook != nil {
 			hook(request, true)
 		}
 	}))
@@ -87,7 +92,8 @@ func NewProxy(t T, config *rest.Config) *Proxy {
 func (p *Proxy) Take() []Request {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	taken := slices.DeleteFunc(p.requests, func(request Request) bool { return strings.Contains(request.Path, "/leases") })
+	isForLease := func(request Request) bool { return strings.Contains(request.Path, "/leases") }
+	taken := slices.DeleteFunc(p.requests, isForLease)
 	p.requests = nil
 	return taken
 }

@@ -80,7 +80,8 @@ func (r *Registry) Push(t testing.TB, repositoryAndTag string) string {
 		t.Fatal(err)
 	}
 	credentials := r.credentials()
-	if err := remote.Write(tag, image, remote.WithAuth(&credentials), remote.WithTransport(r.server.Client().Transport)); err != nil {
+	err = remote.Write(tag, image, remote.WithAuth(&credentials), remote.WithTransport(r.server.Client().Transport))
+	if err != nil {
 		t.Fatalf("pushing %s: %v", tag, err)
 	}
 	digest, err := image.Digest()

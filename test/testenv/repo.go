@@ -32,8 +32,10 @@ func NewRepo(t T) *Repo {
 // Git runs git in the repository, apart from the user's own configuration, and returns its output.
 func (r *Repo) Git(arguments ...string) string {
 	r.t.Helper()
-	command := exec.Command("git", append([]string{"-c", "user.name=gitsync tests", "-c", "user.email=tests@example.com", "-c", "gc.auto=0"}, arguments...)...)
-	command.Dir, command.Env = r.Dir, append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0")
+	settings := []string{"-c", "user.name=gitsync tests", "-c", "user.email=tests@example.com", "-c", "gc.auto=0"}
+	command := exec.Command("git", append(settings, arguments...)...)
+	command.Dir = r.Dir
+	command.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0")
 	out, err := command.CombinedOutput()
 	if err != nil {
 		r.t.Fatalf("git %s: %v\n%s", arguments[0], err, out)
