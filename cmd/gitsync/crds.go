@@ -71,18 +71,16 @@ func (a *app) printCRDs(available []*fleet.CRD, policy fleet.CRDPolicy) (err err
 		}}
 	}
 	rows := []crdRow{}
-	var incomplete []string
+	var prepared []map[string]any
 	for _, crd := range selected {
 		content, _, err := crdset.Prepare(crd, nil)
 		if err != nil {
 			return err
 		}
 		rows = append(rows, crdRow{crd.Name, hypershift.CRDPlatform(crd.Name), crd.File, content})
-		if crdset.LacksConversion(content) {
-			incomplete = append(incomplete, crd.Name)
-		}
+		prepared = append(prepared, content)
 	}
-	problems = append(problems, crdset.Incomplete(incomplete)...).Sorted()
+	problems = append(problems, crdset.Incomplete(prepared)...).Sorted()
 	installed := hypershift.PlatformsInstalled(policy.Platforms)
 
 	switch a.output {

@@ -19,6 +19,8 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gitsync-hcp/gitsync/internal/crdsync"
+	"github.com/gitsync-hcp/gitsync/internal/kube"
 	"github.com/gitsync-hcp/gitsync/internal/live"
 	"github.com/gitsync-hcp/gitsync/internal/pass"
 	"github.com/gitsync-hcp/gitsync/internal/preflight"
@@ -67,7 +69,7 @@ type Cluster struct {
 	rescoped map[*fleet.Object]*fleet.Object
 	// installed are the cluster's own HostedCluster and NodePool CRDs.
 	installed []*fleet.CRD
-	crds      crdOutcome
+	crds      *crdsync.Syncer
 }
 
 // Connect reaches a cluster. It writes nothing, and fails if the cluster holds records of a newer format.
@@ -86,6 +88,7 @@ func Attach(connection *live.Cluster, propagator *propagate.Propagator, options 
 	}
 	return &Cluster{
 		live: connection, propagator: propagator, options: options, log: cmp.Or(options.Logger, slog.Default()), registries: preflight.NewChecker(),
+		crds: crdsync.New(connection, kube.NewWriter(connection)),
 		manager: sync.OnceValues(func() (*ssa.ResourceManager, error) {
 			kube, err := client.New(connection.Config, client.Options{Scheme: runtime.NewScheme(), Mapper: connection.Mapper})
 			if err != nil {
