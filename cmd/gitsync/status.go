@@ -11,7 +11,6 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/report"
-	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/status"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -92,7 +91,7 @@ The rollout starts with the service's next pass, or the next gitsync sync.`,
 	}
 }
 
-func describeWaiting(waiting state.Waiting) string {
+func describeWaiting(waiting status.WaitingRollout) string {
 	if len(waiting.Pools) == 0 {
 		return "making the cluster again"
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/content"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/status"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -94,7 +93,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			running, stuck = running+1, stuck+bit(rollout.Stuck)
 		}
 		for _, rotation := range cluster.Rotations {
-			rotating += bit(rotation.Count(state.Pending) > 0)
+			rotating += bit(rotation.Count(status.Pending) > 0)
 		}
 		for _, pool := range cluster.Agent {
 			for progress, nodes := range map[string]int{"done": pool.Done, "pending": pool.Pending, "failed": pool.Failed} {

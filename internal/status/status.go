@@ -1,16 +1,15 @@
 // Package status turns an instance's records into an account of what is applied, waiting, rolling or partly delivered.
-// The command, the page, the metrics and the commit statuses all read this one value. Like the records, it holds no secret.
+// The command, the page, the metrics and the commit statuses all read this one value.
+//
+// Like the records, it has no secret. Its types are its own, so the records can change while its JSON does not.
 package status
 
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 )
@@ -49,19 +48,19 @@ type Status struct {
 
 // Cluster is the state of one hosted cluster.
 type Cluster struct {
-	Namespace       string            `json:"namespace"`
-	Name            string            `json:"name"`
-	State           State             `json:"state"`
-	Problems        fleet.Problems    `json:"problems,omitempty"`
-	Waiting         []state.Waiting   `json:"waiting,omitempty"`
-	Rollouts        []Rollout         `json:"rollouts,omitempty"`
-	Aliases         []state.Alias     `json:"aliases,omitempty"`
-	PartlyDelivered []plan.Partial    `json:"partlyDelivered,omitempty"`
-	Rotations       []Rotation        `json:"rotations,omitempty"`
-	NodeLabels      state.Stage       `json:"nodeLabels,omitzero"`
-	Agent           []state.AgentPool `json:"agent,omitempty"`
-	AgentError      string            `json:"agentError,omitempty"`
-	UnmanagedNodes  int               `json:"unmanagedNodes,omitempty"`
+	Namespace       string           `json:"namespace"`
+	Name            string           `json:"name"`
+	State           State            `json:"state"`
+	Problems        fleet.Problems   `json:"problems,omitempty"`
+	Waiting         []WaitingRollout `json:"waiting,omitempty"`
+	Rollouts        []Rollout        `json:"rollouts,omitempty"`
+	Aliases         []Alias          `json:"aliases,omitempty"`
+	PartlyDelivered []plan.Partial   `json:"partlyDelivered,omitempty"`
+	Rotations       []Rotation       `json:"rotations,omitempty"`
+	NodeLabels      Stage            `json:"nodeLabels,omitzero"`
+	Agent           []AgentPool      `json:"agent,omitempty"`
+	AgentError      string           `json:"agentError,omitempty"`
+	UnmanagedNodes  int              `json:"unmanagedNodes,omitempty"`
 }
 
 // Rollout is a pool that is rolling.
@@ -76,76 +75,38 @@ type Rollout struct {
 	Message   string    `json:"message,omitempty"`
 }
 
-// Rotation is the latest change of one source, with whether its old content may be revoked.
-type Rotation struct {
-	state.Rotation
-	Revocable bool `json:"revocable"`
+// WaitingRollout is a rollout, or the recreation of a cluster, that may not start yet.
+type WaitingRollout struct {
+	// ID is bound to the exact change, and is what an approval names.
+	ID      string   `json:"id"`
+	Pools   []string `json:"pools,omitempty"`
+	Nodes   int      `json:"nodes,omitempty"`
+	Reasons []string `json:"reasons,omitempty"`
+	// For is what it waits for, and Message says so in a sentence.
+	For     string `json:"for"`
+	Message string `json:"message"`
+	// Drift is set if no commit asked for it.
+	Drift bool `json:"drift,omitempty"`
+	// Drifted names the objects that it would restore.
+	Drifted []string `json:"drifted,omitempty"`
 }
 
-// Records is where the status comes from.
-type Records interface {
-	Instance() state.Instance
-	Clusters() map[fleet.ID]*state.Cluster
+// Alias says that a reference keeps its live name while Git uses another.
+type Alias struct {
+	Path string `json:"path"`
+	// Git is empty for the placeholder trust bundle.
+	Git  string `json:"git"`
+	Live string `json:"live"`
 }
 
-// Read returns the present status of an instance.
-func Read(instance string, records Records) *Status {
-	own := records.Instance()
-	s := &Status{
-		FormatVersion: 1, Instance: instance, Commit: own.Commit, SyncedAt: own.SyncedAt, SourceError: own.SourceError,
-		Problems: own.Problems, Drift: own.Drift, Totals: map[State]int{}, Clusters: []Cluster{},
-	}
-	for _, record := range records.Clusters() {
-		if cluster := describe(record); record.Managed || cluster.State != InSync {
-			s.Clusters = append(s.Clusters, cluster)
-			s.Totals[cluster.State]++
-		}
-	}
-	slices.SortFunc(s.Clusters, func(a, b Cluster) int {
-		return cmp.Or(slices.Index(States, a.State)-slices.Index(States, b.State), strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
-	})
-	return s
-}
-
-func describe(record *state.Cluster) Cluster {
-	delivery := record.Delivery
-	cluster := Cluster{
-		Namespace: record.Namespace, Name: record.Name, Problems: record.Problems, Waiting: record.Waiting, Aliases: record.Aliases,
-		NodeLabels: delivery.Nodes, Agent: delivery.Agent, AgentError: delivery.AgentError, UnmanagedNodes: delivery.UnmanagedNodes,
-	}
-	failed := record.Problems.Errors() > 0 || slices.ContainsFunc(delivery.Agent, func(pool state.AgentPool) bool { return pool.Failed > 0 || pool.Halted })
-	for _, name := range slices.Sorted(maps.Keys(record.Pools)) {
-		if r := record.Pools[name].Rollout; r != nil && r.Gated {
-			cluster.Rollouts = append(cluster.Rollouts, Rollout{r.ID, name, r.Commit, r.StartedAt, r.Nodes, min(r.Updated, r.Nodes), r.Stuck, r.Message})
-			failed = failed || r.Stuck
-		}
-	}
-	for _, withheld := range record.Withheld {
-		cluster.PartlyDelivered = slices.Compact(append(cluster.PartlyDelivered, plan.Partial{Object: withheld.Object, Path: withheld.Path, Lacking: withheld.Lacking}))
-	}
-	partial := len(record.Withheld) > 0
-	for _, rotation := range delivery.Rotations {
-		cluster.Rotations = append(cluster.Rotations, Rotation{rotation, rotation.Revocable()})
-		partial = partial || rotation.Count(state.NotReachable) > 0
-	}
-
-	switch {
-	case failed:
-		cluster.State = Failed
-	case record.Suspended:
-		cluster.State = Suspended
-	case len(record.Waiting)+len(record.Problems) > 0:
-		cluster.State = Waiting
-	case len(cluster.Rollouts) > 0:
-		cluster.State = Rolling
-	case delivery.Busy():
-		cluster.State = Delivering
-	case partial:
-		cluster.State = Partial
-	default:
-		cluster.State = InSync
-	}
-	return cluster
+// AgentPool is the agent's progress on one pool.
+type AgentPool struct {
+	Pool    string `json:"pool"`
+	Done    int    `json:"done"`
+	Pending int    `json:"pending"`
+	Failed  int    `json:"failed"`
+	Halted  bool   `json:"halted,omitempty"`
+	Message string `json:"message,omitempty"`
 }
 
 // Headline counts the clusters by state: "1 waiting, 199 in sync".

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/status"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
@@ -112,7 +111,7 @@ secretGenerator: [{name: a-pull-secret, namespace: `+w.name+`, files: [.dockerco
 		w.expect(clusters, "a", "spec.pullSecret.name", liveName)
 		w.expect(secrets, liveName, pullSecretKey, w.credential(generation))
 		w.expectPayload("a", "a-web", w.credential(generation))
-		w.expectStages(state.Done, state.Done, state.Done, state.Unverified)
+		w.expectStages(status.Done, status.Done, status.Done, status.Unverified)
 		w.gitsync(0, "drift")
 		w.expectIdle()
 	}

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/status"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
@@ -31,10 +30,10 @@ func (w *world) expectPayload(cluster, pool, want string) {
 }
 
 // expectStages checks the latest rotation of cluster a.
-func (w *world) expectStages(want ...state.StageState) status.Rotation {
+func (w *world) expectStages(want ...status.StageState) status.Rotation {
 	w.Helper()
 	rotations := w.status("a").Rotations
-	var got []state.StageState
+	var got []status.StageState
 	for _, stage := range rotations[len(rotations)-1].Stages() {
 		got = append(got, stage.State)
 	}
@@ -85,7 +84,7 @@ func TestRotationReachesNewNodesAndRollsNone(t *testing.T) {
 		for _, pool := range []string{"a-web", "a-batch"} {
 			w.expectPayload("a", pool, w.credential("second")+oldCA+newCA)
 		}
-		if rotation := w.expectStages(state.Done, state.Done, state.Done, state.NotReachable); rotation.Revocable {
+		if rotation := w.expectStages(status.Done, status.Done, status.Done, status.NotReachable); rotation.Revocable {
 			t.Error("the old content counts as revocable, though running nodes have it")
 		}
 		w.expectIdle()
@@ -104,21 +103,21 @@ func TestALaterRolloutCompletesARotation(t *testing.T) {
 	w.commitAndSync(0, "--wait")
 	w.Write("clusters/a/trust.yaml", w.manifest("ConfigMap", "a-trust", "ca-bundle.crt", string(testenv.NewCA(t))))
 	w.commitAndSync(0, "--wait")
-	w.expectStages(state.Done, state.Done, state.Done, state.NotReachable)
+	w.expectStages(status.Done, status.Done, status.Done, status.NotReachable)
 	// Creation times are in whole seconds, and a machine from the second of the refresh counts as older.
 	time.Sleep(time.Second)
 
 	w.operator.Hold("a-web", true)
 	w.Replace("clusters/a/web.yaml", "m6i.large", "m7i.large")
 	w.commitAndSync(0)
-	w.expectText(w.expectStages(state.Done, state.Done, state.Done, state.Pending).Nodes.Message, "a-web: waits for its rollout")
+	w.expectText(w.expectStages(status.Done, status.Done, status.Done, status.Pending).Nodes.Message, "a-web: waits for its rollout")
 	w.operator.Hold("a-web", false)
 	w.sync(0, "--wait")
-	w.expectText(w.expectStages(state.Done, state.Done, state.Done, state.NotReachable).Nodes.Message, "pool a-batch")
+	w.expectText(w.expectStages(status.Done, status.Done, status.Done, status.NotReachable).Nodes.Message, "pool a-batch")
 
 	w.Replace("clusters/a/batch.yaml", "c6i.xlarge", "c7i.xlarge")
 	w.commitAndSync(0, "--wait")
-	if !w.expectStages(state.Done, state.Done, state.Done, state.Done).Revocable {
+	if !w.expectStages(status.Done, status.Done, status.Done, status.Done).Revocable {
 		t.Error("the old CA does not count as revocable, though every node is newer")
 	}
 }
@@ -150,7 +149,7 @@ func TestTokensAreLeftAloneWhileTheCopyIsStale(t *testing.T) {
 	w.edit(clusters, "a", `{"spec":{"pausedUntil":"true"}}`)
 	w.Write("clusters/a/pull-secret.yaml", w.pullSecret("a-pull-secret", "second"))
 	w.commitAndSync(0)
-	w.expectText(w.expectStages(state.Done, state.Pending, state.Pending, state.NotReachable).Copy.Message, "paused")
+	w.expectText(w.expectStages(status.Done, status.Pending, status.Pending, status.NotReachable).Copy.Message, "paused")
 
 	w.operator.Fail("a", "ValidConfiguration")
 	w.edit(clusters, "a", `{"spec":{"pausedUntil":null}}`)
@@ -215,13 +214,13 @@ func TestTheRemedyCanStandDown(t *testing.T) {
 	w.Write("clusters/a/pull-secret.yaml", w.pullSecret("a-pull-secret", "second"))
 	before := w.tokens()
 	w.commitAndSync(0, "--wait").expectProblem("BootPayloadStale", "new nodes")
-	w.expectStages(state.Done, state.Done, state.NotReachable, state.NotReachable)
+	w.expectStages(status.Done, status.Done, status.NotReachable, status.NotReachable)
 
 	w.apply(`{apiVersion: v1, kind: Secret, metadata: {name: next-generation, namespace: ` + w.name + `-a,
   annotations: {hypershift.openshift.io/ignition-config: "true", hypershift.openshift.io/ignition-token-expiration-timestamp: never}}, stringData: {digest: other}}`)
 	w.profile("")
 	w.commitAndSync(0, "--wait")
-	w.expectText(w.expectStages(state.Done, state.Done, state.Unverified, state.NotReachable).BootPayload.Message, "layout")
+	w.expectText(w.expectStages(status.Done, status.Done, status.Unverified, status.NotReachable).BootPayload.Message, "layout")
 	if w.tokens() != before || w.operator.Restarts("a") != 0 {
 		t.Fatal("a token was patched, or a pod restarted")
 	}

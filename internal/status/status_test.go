@@ -1,0 +1,40 @@
+package status_test
+
+import (
+	"encoding/json"
+	"os"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/gitsync-hcp/gitsync/internal/state/store"
+	"github.com/gitsync-hcp/gitsync/internal/status"
+)
+
+// The golden file is what the first release prints for the records of format 1, which set every field.
+func TestTheJSONStaysAsReleased(t *testing.T) {
+	fixture, err := os.ReadFile("../state/store/testdata/format-1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var texts map[string]json.RawMessage
+	if err := json.Unmarshal(fixture, &texts); err != nil {
+		t.Fatal(err)
+	}
+	records := store.New(nil, "default", "gitsync")
+	for name, text := range texts {
+		records.Put(store.Record{Name: name, Version: 1, Format: "1", Text: string(text)})
+	}
+
+	got, err := json.MarshalIndent(status.Read("default", records), "", "  ")
+	if err != nil {
+		t.Fatal(err)
+	}
+	want, err := os.ReadFile("testdata/format-1.golden.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(string(want), string(got)+"\n"); diff != "" {
+		t.Errorf("-want +got:\n%s", diff)
+	}
+}
