@@ -24,7 +24,8 @@ type agentProgress = staging.Progress
 
 // AgentOn reports whether the profile turns the node agent on, and the cluster has not opted out.
 func AgentOn(profile fleet.Profile, cluster tree.Map) bool {
-	return profile.InPlace.Agent.Image != "" && tree.String(cluster, "metadata", "annotations", state.AgentAnnotation) != "false"
+	optedOut := tree.String(cluster, "metadata", "annotations", state.AgentAnnotation) == "false"
+	return profile.InPlace.Agent.Image != "" && !optedOut
 }
 
 // driveAgent takes one step of staging in the hosted cluster. It fails only if the management cluster does.
@@ -39,7 +40,8 @@ func (s *step) driveAgent(ctx context.Context) error {
 	case errors.Is(err, errNoKubeconfig) && len(s.record.Withheld) == 0:
 		return nil
 	case err == nil && !on:
-		if err = staging.Uninstall(ctx, set.guest); err == nil {
+		err = staging.Uninstall(ctx, set.guest)
+		if err == nil {
 			s.delivery.Agent, s.delivery.AgentFiles, s.delivery.AgentInstalled = nil, nil, false
 		}
 	case err == nil:
@@ -50,14 +52,16 @@ func (s *step) driveAgent(ctx context.Context) error {
 		}
 		err = s.stage(ctx, set)
 	}
-	if s.delivery.AgentError = ""; err != nil {
+	s.delivery.AgentError = ""
+	if err != nil {
 		s.delivery.AgentError = err.Error()
 	}
 	return nil
 }
 
 func (s *step) stage(ctx context.Context, set *nodeSet) error {
-	_, err := set.guest.AppsV1().DaemonSets(hypershift.SyncerNamespace).Get(ctx, hypershift.SyncerName, metav1.GetOptions{})
+	_, err := set.guest.AppsV1().DaemonSets(hypershift.SyncerNamespace).
+		Get(ctx, hypershift.SyncerName, metav1.GetOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
@@ -70,25 +74,24 @@ func (s *step) stage(ctx context.Context, set *nodeSet) error {
 	var pools []staging.Pool
 	for _, pool := range s.pools {
 		name, record := pool.ID.Name, s.record.Pools[pool.ID.Name]
-		staged := staging.Pool{Name: name, Updating: record != nil && record.Rollout != nil ||
-			hypershift.IsUpdating(pool.Content) && !hypershift.WaitsForDeletion(pool.Content) && !hypershift.IsPaused(pool.Content, s.now)}
+		rolling := record != nil && record.Rollout != nil
+		staged := staging.Pool{Name: name, Updating: rolling || hypershift.IsMoving(pool.Content, s.now)}
 		if staged.Payload, err = s.poolPayload(ctx, pool, common); err != nil {
 			return err
 		}
-		// Two writers of the pull secret would restart kubelet for ever, and the syncer claims a Replace pool's Nodes as they join.
+		// Two writers of the pull secret would restart kubelet for ever,
+		// and the syncer claims a Replace pool's Nodes as they join.
 		staged.Payload.ObservePullSecret = hasSyncer && !hypershift.UpdatesInPlace(pool.Content)
 		for _, node := range set.byPool[name] {
-			staged.Nodes = append(staged.Nodes, staging.Node{Name: node.Name, UID: node.UID, Ready: slices.ContainsFunc(node.Status.Conditions,
-				func(condition corev1.NodeCondition) bool {
-					return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
-				})})
+			staged.Nodes = append(staged.Nodes, staging.Node{Name: node.Name, UID: node.UID, Ready: nodeIsReady(node)})
 		}
 		pools = append(pools, staged)
 	}
 
 	policy := s.profile.InPlace.Agent
 	progress, err := staging.Reconcile(ctx, set.guest, staging.Options{
-		Image: policy.Image, ImagePullSecret: common.PullSecret, BatchSize: policy.BatchSize, Timeout: policy.Timeout.Duration, Soak: policy.Soak.Duration,
+		Image: policy.Image, ImagePullSecret: common.PullSecret,
+		BatchSize: policy.BatchSize, Timeout: policy.Timeout.Duration, Soak: policy.Soak.Duration,
 	}, pools)
 	if progress == nil {
 		return err
@@ -97,16 +100,23 @@ func (s *step) stage(ctx context.Context, set *nodeSet) error {
 	for _, pool := range progress {
 		s.agent[pool.Pool] = pool
 		s.delivery.Agent = append(s.delivery.Agent, state.AgentPool{
-			Pool: pool.Pool, Done: pool.Done, Pending: pool.Pending, Failed: pool.Failed, Halted: pool.Halted, Message: pool.Message,
+			Pool: pool.Pool, Done: pool.Done, Pending: pool.Pending, Failed: pool.Failed,
+			Halted: pool.Halted, Message: pool.Message,
 		})
 	}
 	s.delivery.UnmanagedNodes = set.unmanaged
 	return err
 }
 
+func nodeIsReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
+		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
+	})
+}
+
 // effective returns the source that Git names at a path: the withheld one if there is one, or else the live one.
 func (s *step) effective(ctx context.Context, path, kind string) (source tree.Map, withheld bool, err error) {
-	name := tree.String(s.cluster, tree.ParsePath(path)...)
+	name := hypershift.NameAt(s.cluster, path)
 	if i := slices.IndexFunc(s.record.Withheld, func(w state.Withheld) bool { return w.Path == path }); i >= 0 {
 		name, withheld = s.record.Withheld[i].Source, true
 	}
@@ -118,13 +128,15 @@ func (s *step) effective(ctx context.Context, path, kind string) (source tree.Ma
 		return nil, false, err
 	}
 	// Delivering nothing in its place would take the content off the nodes.
-	if source = s.live.Objects.Content(id); source == nil {
+	source = s.live.Objects.Content(id)
+	if source == nil {
 		return nil, false, fmt.Errorf("%s does not exist; create it", id)
 	}
 	return source, withheld, nil
 }
 
-// manages reports whether the agent keeps a file. Once it does, it goes on, so that a revert in Git reaches the nodes too.
+// manages reports whether the agent keeps a file.
+// Once it does, it goes on, so that a revert in Git reaches the nodes too.
 func (s *step) manages(file string, needed bool) bool {
 	if needed && !slices.Contains(s.delivery.AgentFiles, file) {
 		s.delivery.AgentFiles = append(s.delivery.AgentFiles, file)
@@ -158,12 +170,10 @@ func (s *step) clusterPayload(ctx context.Context) (payload protocol.Payload, er
 		}
 	}
 
-	// node-ca delivers these once the field is live.
-	if _, registryCAs, withheld := read(hypershift.RegistryCAPath, hypershift.ConfigMap, hypershift.AnyKey); withheld || !hypershift.RunsNodeCA(s.cluster) {
-		payload.RegistryCAs = map[string][]byte{}
-		for host, certificate := range tree.Object(registryCAs, "data") {
-			payload.RegistryCAs[strings.Replace(host, "..", ":", 1)] = []byte(tree.String(certificate))
-		}
+	// node-ca delivers the registry CAs once the field is live.
+	_, registryCAs, withheld := read(hypershift.RegistryCAPath, hypershift.ConfigMap, hypershift.AnyKey)
+	if withheld || !hypershift.RunsNodeCA(s.cluster) {
+		payload.RegistryCAs = hypershift.RegistryCAs(registryCAs)
 	}
 
 	key, secret, withheld := read(hypershift.SSHKeyPath, hypershift.Secret, hypershift.SSHKeyKey)
@@ -176,14 +186,19 @@ func (s *step) clusterPayload(ctx context.Context) (payload protocol.Payload, er
 	return payload, err
 }
 
-func (s *step) poolPayload(ctx context.Context, pool *fleet.Object, payload protocol.Payload) (protocol.Payload, error) {
+// poolPayload adds what is a pool's own to the cluster's payload.
+func (s *step) poolPayload(
+	ctx context.Context, pool *fleet.Object, payload protocol.Payload,
+) (protocol.Payload, error) {
 	payload.ExtraFilesOnly = hypershift.UpdatesInPlace(pool.Content)
 	for _, withheld := range s.record.Withheld {
 		for _, rule := range withheld.Mirrors {
 			mirror := protocol.Mirror{Source: rule.Source, Mirrors: rule.Mirrors}
-			if (withheld.Pool == "" || withheld.Pool == pool.ID.Name) && !slices.ContainsFunc(payload.Mirrors, func(known protocol.Mirror) bool {
+			forThisPool := withheld.Pool == "" || withheld.Pool == pool.ID.Name
+			listed := slices.ContainsFunc(payload.Mirrors, func(known protocol.Mirror) bool {
 				return known.Source == mirror.Source && slices.Equal(known.Mirrors, mirror.Mirrors)
-			}) {
+			})
+			if forThisPool && !listed {
 				payload.Mirrors = append(payload.Mirrors, mirror)
 			}
 		}
@@ -197,12 +212,7 @@ func (s *step) poolPayload(ctx context.Context, pool *fleet.Object, payload prot
 		return payload, err
 	}
 	for _, name := range hypershift.ConfigNames(pool.Content, "config") {
-		text, _ := hypershift.Value(s.source(hypershift.ConfigMap, name), hypershift.ConfigKey)
-		for _, document := range hypershift.ParseConfig(text) {
-			for _, user := range tree.List(document.Content, "spec", "config", "passwd", "users") {
-				keys = append(keys, tree.Strings(user, "sshAuthorizedKeys")...)
-			}
-		}
+		keys = append(keys, hypershift.SSHKeysInConfig(s.source(hypershift.ConfigMap, name))...)
 	}
 	payload.SSHKeys = []byte{}
 	for _, key := range keys {

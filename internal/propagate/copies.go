@@ -14,14 +14,15 @@ import (
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
-var (
-	// inBootPayload lists the references whose content ignition-server caches.
-	inBootPayload = []string{hypershift.PullSecretPath, hypershift.TrustBundlePath, hypershift.ProxyCAPath}
-	// onNodes lists those whose content running nodes hold.
-	onNodes = append([]string{hypershift.RegistryCAPath, hypershift.SSHKeyPath}, inBootPayload...)
+var done = state.Stage{State: state.Done}
 
-	done = state.Stage{State: state.Done}
-)
+func unverified(message string) state.Stage {
+	return state.Stage{State: state.Unverified, Message: message}
+}
+
+func notReachable(message string) state.Stage {
+	return state.Stage{State: state.NotReachable, Message: message}
+}
 
 func pending(format string, arguments ...any) state.Stage {
 	return state.Stage{State: state.Pending, Message: fmt.Sprintf(format, arguments...)}
@@ -40,18 +41,13 @@ func (s *step) noticeChanges() {
 			}
 			continue
 		}
-		// Keys that HyperShift does not read are no change to it.
-		data := tree.Object(source, "data")
-		if reference.Copy == hypershift.CopiesKeys {
-			data = tree.Map{}
-			for key := range reference.Keys {
-				data[key] = tree.Get(source, "data", key)
-			}
-		}
-		current := state.Source{Name: reference.Name, Digest: s.key.Digest(tree.JSON(data))}
+		current := state.Source{Name: reference.Name, Digest: s.key.Digest(tree.JSON(reference.UsedData(source)))}
 		seen[reference.Path] = current
-		if known && old.Digest != current.Digest || !known && previous != nil && hypershift.HasOperator(s.cluster) {
-			s.openRotation(reference).ByRollout = reference.Path == hypershift.SSHKeyPath || old.Name != current.Name && slices.Contains(onNodes, reference.Path)
+		changed := known && old.Digest != current.Digest
+		addedToRunningCluster := !known && previous != nil && hypershift.HasOperator(s.cluster)
+		if changed || addedToRunningCluster {
+			renamed := old.Name != current.Name
+			s.openRotation(reference).ByRollout = hypershift.RotatesByRollout(reference.Path, renamed)
 		}
 	}
 	s.delivery.Sources = seen
@@ -64,19 +60,22 @@ func (s *step) noticeChanges() {
 // openRotation starts the record of a reference's rotation, in place of any earlier one.
 func (s *step) openRotation(reference hypershift.Reference) *state.Rotation {
 	rotation := state.Rotation{
-		Object: fleet.NewID(reference.Kind, s.id.Namespace, reference.Name).String(), Path: reference.Path, StartedAt: s.now,
-		Source: done, Copy: pending(""),
+		Object: fleet.NewID(reference.Kind, s.id.Namespace, reference.Name).String(), Path: reference.Path,
+		StartedAt: s.now, Source: done, Copy: pending(""),
 	}
-	if slices.Contains(onNodes, reference.Path) {
+	if hypershift.OnNodes(reference.Path) {
 		rotation.BootPayload, rotation.Nodes = pending(""), pending("")
 	}
-	s.delivery.Rotations = append(slices.DeleteFunc(s.delivery.Rotations, func(old state.Rotation) bool { return old.Path == reference.Path }), rotation)
+	replaced := func(old state.Rotation) bool { return old.Path == reference.Path }
+	s.delivery.Rotations = append(slices.DeleteFunc(s.delivery.Rotations, replaced), rotation)
 	return &s.delivery.Rotations[len(s.delivery.Rotations)-1]
 }
 
 func (s *step) rotation(path string) *state.Rotation {
-	if i := slices.IndexFunc(s.delivery.Rotations, func(rotation state.Rotation) bool { return rotation.Path == path }); i >= 0 {
-		return &s.delivery.Rotations[i]
+	for i := range s.delivery.Rotations {
+		if s.delivery.Rotations[i].Path == path {
+			return &s.delivery.Rotations[i]
+		}
 	}
 	return nil
 }
@@ -96,15 +95,20 @@ func (s *step) convergeCopies(ctx context.Context) (bootCopiesCurrent bool, err 
 	var staleSince time.Time
 	for _, reference := range s.references {
 		rotation, source := s.rotation(reference.Path), s.source(reference.Kind, reference.Name)
-		forBoot := slices.Contains(inBootPayload, reference.Path)
+		forBoot := hypershift.InBootPayload(reference.Path)
 		open := rotation != nil && rotation.Copy.State == state.Pending
-		if source == nil || !open && !s.thorough && (!forBoot || !s.bootPayloadInDoubt()) {
-			bootCopiesCurrent = bootCopiesCurrent && (source != nil || !forBoot)
+		if source == nil {
+			bootCopiesCurrent = bootCopiesCurrent && !forBoot
+			continue
+		}
+		inDoubt := forBoot && s.bootPayloadInDoubt()
+		if !open && !s.thorough && !inDoubt {
 			continue
 		}
 		if reference.Copy == hypershift.NotCopied {
 			if open {
-				nudge, rotation.Copy = true, state.Stage{State: state.Unverified, Message: "HyperShift keeps no copy that can be compared with the source"}
+				nudge = true
+				rotation.Copy = unverified("HyperShift keeps no copy that can be compared with the source")
 			}
 			continue
 		}
@@ -126,10 +130,12 @@ func (s *step) convergeCopies(ctx context.Context) (bootCopiesCurrent bool, err 
 			rotation = s.openRotation(reference)
 		}
 		progress := "has not made the copy yet"
-		if nudge = true; copied != nil {
+		nudge = true
+		if copied != nil {
 			progress, staleSince = "has not updated the copy yet", cmp.Or(staleSince, rotation.StartedAt)
 		}
-		rotation.Copy = pending("%s/%s: %s", s.namespace, reference.CopyName(), cmp.Or(hypershift.CopyObstacle(s.cluster, s.now), "the operator "+progress))
+		reason := cmp.Or(hypershift.CopyObstacle(s.cluster, s.now), "the operator "+progress)
+		rotation.Copy = pending("%s/%s: %s", s.namespace, reference.CopyName(), reason)
 	}
 	if nudge {
 		err = s.nudge(ctx, staleSince)
@@ -142,10 +148,13 @@ func (s *step) convergeCopies(ctx context.Context) (bootCopiesCurrent bool, err 
 func (s *step) nudge(ctx context.Context, staleSince time.Time) error {
 	value := s.key.Digest(tree.JSON(s.delivery.Sources))
 	if !staleSince.IsZero() && hypershift.CopyObstacle(s.cluster, s.now) == "" {
-		value = fmt.Sprintf("%s.%d.%d", value, staleSince.Unix(), bits.Len64(uint64(max(0, s.now.Sub(staleSince))/(10*time.Second))))
+		// The round goes up after 10 seconds, then 20, 40 and so on.
+		round := bits.Len64(uint64(max(0, s.now.Sub(staleSince)) / (10 * time.Second)))
+		value = fmt.Sprintf("%s.%d.%d", value, staleSince.Unix(), round)
 	}
 	if s.annotation(state.NudgeAnnotation) == value {
 		return nil
 	}
-	return s.live.Objects.Patch(ctx, s.id, tree.Map{"metadata": tree.Map{"annotations": tree.Map{state.NudgeAnnotation: value}}})
+	patch := tree.Map{"metadata": tree.Map{"annotations": tree.Map{state.NudgeAnnotation: value}}}
+	return s.live.Objects.Patch(ctx, s.id, patch)
 }

@@ -55,14 +55,17 @@ func guestConfig(kubeconfig string) (*rest.Config, error) {
 		return nil, errors.New("its admin kubeconfig has no complete current context")
 	}
 	server, user := parsed.Clusters[current.Cluster], parsed.AuthInfos[current.AuthInfo]
-	if user.Exec != nil || user.AuthProvider != nil || user.TokenFile+user.ClientCertificate+user.ClientKey+server.CertificateAuthority != "" ||
-		!strings.HasPrefix(server.Server, "https://") {
+	namesPlugin := user.Exec != nil || user.AuthProvider != nil
+	namesFile := user.TokenFile+user.ClientCertificate+user.ClientKey+server.CertificateAuthority != ""
+	if namesPlugin || namesFile || !strings.HasPrefix(server.Server, "https://") {
 		return nil, errors.New("its admin kubeconfig names a plugin, a file or a server without TLS, which gitsync refuses")
 	}
 	return &rest.Config{
-		Host: server.Server, BearerToken: user.Token, Timeout: guestTimeout, QPS: 100, Burst: 200, UserAgent: state.FieldManager,
+		Host: server.Server, BearerToken: user.Token, Timeout: guestTimeout, QPS: 100, Burst: 200,
+		UserAgent: state.FieldManager,
 		TLSClientConfig: rest.TLSClientConfig{
-			ServerName: server.TLSServerName, CAData: server.CertificateAuthorityData, CertData: user.ClientCertificateData, KeyData: user.ClientKeyData,
+			ServerName: server.TLSServerName, CAData: server.CertificateAuthorityData,
+			CertData: user.ClientCertificateData, KeyData: user.ClientKeyData,
 		},
 		WarningHandler: rest.NoWarnings{},
 	}, nil
@@ -70,12 +73,12 @@ func guestConfig(kubeconfig string) (*rest.Config, error) {
 
 // guest returns the connection to a hosted cluster, made anew whenever its kubeconfig changes.
 func (p *Propagator) guest(ctx context.Context, id fleet.ID) (*guest, error) {
-	name := tree.String(p.live.Objects.Content(id), "status", "kubeconfig", "name")
+	name := hypershift.AdminKubeconfig(p.live.Objects.Content(id))
 	secret := fleet.NewID(hypershift.Secret, id.Namespace, name)
 	if _, err := p.live.Objects.Follow(ctx, secret); err != nil {
 		return nil, err
 	}
-	kubeconfig, found := hypershift.Value(p.live.Objects.Content(secret), "kubeconfig")
+	kubeconfig, found := hypershift.Value(p.live.Objects.Content(secret), hypershift.KubeconfigKey)
 	if !found {
 		return nil, errNoKubeconfig
 	}
@@ -125,14 +128,18 @@ func (p *Propagator) Syncer(ctx context.Context, id fleet.ID) pass.Presence {
 
 	ctx, cancel := context.WithTimeout(ctx, syncerTimeout)
 	defer cancel()
-	_, err = connection.AppsV1().DaemonSets(hypershift.SyncerNamespace).Get(ctx, hypershift.SyncerName, metav1.GetOptions{})
+	_, err = connection.AppsV1().DaemonSets(hypershift.SyncerNamespace).
+		Get(ctx, hypershift.SyncerName, metav1.GetOptions{})
 	presence = pass.Absent
 	if err == nil {
+		inReplacePool := func(node corev1.Node) bool {
+			pool := fleet.NewID(hypershift.NodePool, id.Namespace, node.Labels[hypershift.PoolKey])
+			return !hypershift.UpdatesInPlace(p.live.Objects.Content(pool))
+		}
 		var uncovered *corev1.NodeList
-		uncovered, err = connection.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: hypershift.PoolKey + "," + hypershift.SyncerNodeLabel + "!=true"})
-		if err == nil && !slices.ContainsFunc(uncovered.Items, func(node corev1.Node) bool {
-			return !hypershift.UpdatesInPlace(p.live.Objects.Content(fleet.NewID(hypershift.NodePool, id.Namespace, node.Labels[hypershift.PoolKey])))
-		}) {
+		uncovered, err = connection.CoreV1().Nodes().
+			List(ctx, metav1.ListOptions{LabelSelector: hypershift.WithoutSyncerSelector})
+		if err == nil && !slices.ContainsFunc(uncovered.Items, inReplacePool) {
 			presence = pass.Present
 		}
 	}
@@ -155,7 +162,8 @@ type nodeSet struct {
 
 // machines lists the Machines of the cluster, or none if Cluster API is not installed.
 func (s *step) machines(ctx context.Context) ([]tree.Map, error) {
-	client, err := s.live.Client(fleet.ID{Group: hypershift.ClusterAPIGroup, Kind: "Machine", Namespace: s.namespace}, "")
+	kind := fleet.ID{Group: hypershift.ClusterAPIGroup, Kind: hypershift.MachineKind, Namespace: s.namespace}
+	client, err := s.live.Client(kind, "")
 	if errors.Is(err, live.ErrKindNotServed) {
 		return nil, nil
 	} else if err != nil {
@@ -172,12 +180,8 @@ func (s *step) machines(ctx context.Context) ([]tree.Map, error) {
 	return machines, nil
 }
 
-func poolOf(machine tree.Map) string {
-	_, name, _ := strings.Cut(tree.String(machine, "metadata", "annotations", hypershift.PoolKey), "/")
-	return name
-}
-
-// listNodes assigns Nodes to pools by their Machines, since a tenant can edit a Node's labels. Without Machines, the label has to do.
+// listNodes assigns Nodes to pools by their Machines, since a tenant can edit a Node's labels.
+// Without Machines, the label has to do.
 func (s *step) listNodes(ctx context.Context) (*nodeSet, error) {
 	connection, err := s.guest(ctx, s.id)
 	if err != nil {
@@ -193,7 +197,7 @@ func (s *step) listNodes(ctx context.Context) (*nodeSet, error) {
 	}
 	pools := map[string]string{}
 	for _, machine := range machines {
-		pools[tree.String(machine, "status", "nodeRef", "name")] = poolOf(machine)
+		pools[hypershift.NodeOfMachine(machine)] = hypershift.PoolOfMachine(machine)
 	}
 	set := &nodeSet{guest: connection, byPool: map[string][]*corev1.Node{}}
 	for i := range nodes.Items {

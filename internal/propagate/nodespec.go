@@ -33,8 +33,10 @@ func (s *step) syncNodeSpecs(ctx context.Context) {
 		if len(keys)+len(declared) == 0 {
 			continue
 		}
-		spec := s.key.Digest(tree.JSON([]any{tree.Get(pool.Content, "spec", "nodeLabels"), tree.Get(pool.Content, "spec", "taints"), s.profile.InPlace.NoExecuteTaints}))
-		if specs[name] = spec; s.delivery.NodeSpecs[name] == spec && slices.Equal(keys, declared) && !s.thorough {
+		labels, taints := tree.Get(pool.Content, "spec", "nodeLabels"), tree.Get(pool.Content, "spec", "taints")
+		specs[name] = s.key.Digest(tree.JSON([]any{labels, taints, s.profile.InPlace.NoExecuteTaints}))
+		delivered := s.delivery.NodeSpecs[name] == specs[name] && slices.Equal(keys, declared)
+		if delivered && !s.thorough {
 			continue
 		}
 		wait, err := s.syncPool(ctx, pool, declared)
@@ -72,12 +74,14 @@ func (s *step) syncPool(ctx context.Context, pool *fleet.Object, declared []stri
 	var lastEviction time.Time
 	for _, node := range nodes {
 		for _, taint := range node.Spec.Taints {
-			if taint.Effect == corev1.TaintEffectNoExecute && taint.TimeAdded != nil && slices.Contains(ours, taintKey(taint)) && taint.TimeAdded.After(lastEviction) {
+			evicting := taint.Effect == corev1.TaintEffectNoExecute && slices.Contains(ours, taintKey(taint))
+			if evicting && taint.TimeAdded != nil && taint.TimeAdded.After(lastEviction) {
 				lastEviction = taint.TimeAdded.Time
 			}
 		}
 	}
-	mayEvict := s.profile.InPlace.NoExecuteTaints && time.Since(lastEviction) >= s.profile.InPlace.NoExecuteInterval.Duration
+	policy := s.profile.InPlace
+	mayEvict := policy.NoExecuteTaints && time.Since(lastEviction) >= policy.NoExecuteInterval.Duration
 
 	left := 0
 	for _, node := range nodes {
@@ -95,7 +99,9 @@ func (s *step) syncPool(ctx context.Context, pool *fleet.Object, declared []stri
 		if maps.Equal(wanted.Labels, node.Labels) && equality.Semantic.DeepEqual(wanted.Spec.Taints, node.Spec.Taints) {
 			continue
 		}
-		if _, err := set.guest.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, nodePatch(node, wanted), metav1.PatchOptions{FieldManager: state.FieldManager}); err != nil {
+		options := metav1.PatchOptions{FieldManager: state.FieldManager}
+		_, err := set.guest.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, nodePatch(node, wanted), options)
+		if err != nil {
 			return "", fmt.Errorf("patching the Node %s: %w", node.Name, err)
 		}
 	}
@@ -109,9 +115,11 @@ func taintKey(taint corev1.Taint) string {
 	return "taint:" + taint.Key + ":" + string(taint.Effect)
 }
 
-// withPoolSpec returns the Node with the pool's labels and taints, less those that the pool once declared and has dropped.
+// withPoolSpec returns the Node with the pool's labels and taints, less those that the pool has dropped.
 // evicts is set if that adds or changes a NoExecute taint, which it does only if allowed to.
-func withPoolSpec(node *corev1.Node, pool tree.Map, declared []string, allowNoExecute bool) (wanted *corev1.Node, evicts bool) {
+func withPoolSpec(
+	node *corev1.Node, pool tree.Map, declared []string, allowNoExecute bool,
+) (wanted *corev1.Node, evicts bool) {
 	wanted, keys := node.DeepCopy(), hypershift.NodeKeys(pool)
 	owned := slices.Concat(declared, strings.Split(node.Annotations[ownedAnnotation], ","))
 	dropped := func(key string) bool { return slices.Contains(owned, key) && !slices.Contains(keys, key) }
@@ -123,10 +131,16 @@ func withPoolSpec(node *corev1.Node, pool tree.Map, declared []string, allowNoEx
 	}
 	wanted.Spec.Taints = slices.DeleteFunc(wanted.Spec.Taints, func(taint corev1.Taint) bool { return dropped(taintKey(taint)) })
 	for _, item := range tree.List(pool, "spec", "taints") {
-		taint := corev1.Taint{Key: tree.String(item, "key"), Value: tree.String(item, "value"), Effect: corev1.TaintEffect(tree.String(item, "effect"))}
+		taint := corev1.Taint{
+			Key:    tree.String(item, "key"),
+			Value:  tree.String(item, "value"),
+			Effect: corev1.TaintEffect(tree.String(item, "effect")),
+		}
 		i := slices.IndexFunc(wanted.Spec.Taints, func(existing corev1.Taint) bool { return existing.MatchTaint(&taint) })
 		noExecute := taint.Effect == corev1.TaintEffectNoExecute
-		if i >= 0 && wanted.Spec.Taints[i].Value == taint.Value || noExecute && !allowNoExecute {
+		upToDate := i >= 0 && wanted.Spec.Taints[i].Value == taint.Value
+		forbidden := noExecute && !allowNoExecute
+		if upToDate || forbidden {
 			continue
 		}
 		if noExecute {
@@ -151,7 +165,11 @@ func nodePatch(node, wanted *corev1.Node) []byte {
 		labels[key] = value
 	}
 	return []byte(tree.JSON(tree.Map{
-		"metadata": tree.Map{"resourceVersion": node.ResourceVersion, "labels": labels, "annotations": tree.Map{ownedAnnotation: wanted.Annotations[ownedAnnotation]}},
-		"spec":     tree.Map{"taints": wanted.Spec.Taints},
+		"metadata": tree.Map{
+			"resourceVersion": node.ResourceVersion,
+			"labels":          labels,
+			"annotations":     tree.Map{ownedAnnotation: wanted.Annotations[ownedAnnotation]},
+		},
+		"spec": tree.Map{"taints": wanted.Spec.Taints},
 	}))
 }

@@ -109,16 +109,17 @@ func (p *Propagator) ReconcileAll(ctx context.Context, profile fleet.Profile, th
 	return outcomes
 }
 
-// Reconcile takes one step for a cluster. A thorough one also verifies copies, tokens and Nodes that no change points to.
+// Reconcile takes one step for a cluster.
+// A thorough one also verifies copies, tokens and Nodes that no change points to.
 func (p *Propagator) Reconcile(ctx context.Context, id fleet.ID, profile fleet.Profile, thorough bool) Outcome {
 	s := &step{
 		Propagator: p, id: id, profile: profile, now: time.Now().UTC().Truncate(time.Second), thorough: thorough,
-		cluster: p.live.Objects.Content(id), namespace: hypershift.ControlPlaneNamespace(id.Namespace, id.Name), record: p.live.Records.Cluster(id),
+		cluster: p.live.Objects.Content(id), record: p.live.Records.Cluster(id),
+		namespace: hypershift.ControlPlaneNamespace(id.Namespace, id.Name),
 	}
 	defer func() { p.watch(id, s.read) }()
 	outcome := Outcome{Cluster: id}
-	if s.cluster == nil || s.record == nil || !s.record.Managed || s.record.Suspended || s.annotation(state.SuspendAnnotation) == "true" ||
-		tree.Get(s.cluster, "metadata", "deletionTimestamp") != nil {
+	if !s.mayDeliver() {
 		p.forgetGuest(id)
 		return outcome
 	}
@@ -127,16 +128,15 @@ func (p *Propagator) Reconcile(ctx context.Context, id fleet.ID, profile fleet.P
 
 	flushedAt := s.delivery.FlushedAt
 	err := s.run(ctx)
-	if err = errors.Join(err, s.save(ctx)); err != nil {
+	err = errors.Join(err, s.save(ctx))
+	if err != nil {
 		outcome.Problems = fleet.Problems{s.problem("carrying the change on failed: %v; the next pass tries again", err)}
 	} else if !s.delivery.FlushedAt.Equal(flushedAt) {
-		p.live.Event(ctx, p.live.Objects.Get(id), corev1.EventTypeNormal, "BootPayloadRefreshed", "New nodes boot with the current pull secret and CAs")
+		p.live.Event(ctx, p.live.Objects.Get(id), corev1.EventTypeNormal, "BootPayloadRefreshed",
+			"New nodes boot with the current pull secret and CAs")
 	}
 	outcome.Busy = err != nil || s.delivery.Busy()
-	for _, rotation := range s.delivery.Rotations {
-		outcome.Urgent = outcome.Urgent || rotation.BootPayload.State == state.Pending && !rotation.ByRollout && hypershift.HasOperator(s.cluster) &&
-			hypershift.CopyObstacle(s.cluster, s.now) == ""
-	}
+	outcome.Urgent = s.isUrgent()
 	for _, pool := range s.delivery.Agent {
 		if pool.Halted || pool.Failed > 0 {
 			outcome.Problems = append(outcome.Problems, s.problem("the agent failed on pool %s: %s", pool.Pool, pool.Message))
@@ -145,8 +145,27 @@ func (p *Propagator) Reconcile(ctx context.Context, id fleet.ID, profile fleet.P
 	return outcome
 }
 
+// mayDeliver reports whether the cluster exists, is in Git, and is neither suspended nor being deleted.
+func (s *step) mayDeliver() bool {
+	if s.cluster == nil || s.record == nil {
+		return false
+	}
+	suspended := s.record.Suspended || s.annotation(state.SuspendAnnotation) == "true"
+	deleting := tree.Get(s.cluster, "metadata", "deletionTimestamp") != nil
+	return s.record.Managed && !suspended && !deleting
+}
+
+// isUrgent reports whether new nodes may fail to boot now, and waiting for the operator will mend that.
+func (s *step) isUrgent() bool {
+	payloadOutdated := slices.ContainsFunc(s.delivery.Rotations, func(rotation state.Rotation) bool {
+		return awaitsBootPayload(rotation) && !rotation.ByRollout
+	})
+	return payloadOutdated && hypershift.HasOperator(s.cluster) && hypershift.CopyObstacle(s.cluster, s.now) == ""
+}
+
 func (s *step) problem(format string, arguments ...any) fleet.Problem {
-	return fleet.Problem{Severity: fleet.Error, Code: code.PropagationFailed, Object: s.id.String(), Message: fmt.Sprintf(format, arguments...)}
+	message := fmt.Sprintf(format, arguments...)
+	return fleet.Problem{Severity: fleet.Error, Code: code.PropagationFailed, Object: s.id.String(), Message: message}
 }
 
 func (s *step) annotation(key string) string {
@@ -171,8 +190,10 @@ func (s *step) run(ctx context.Context) (err error) {
 
 	if s.delivery.Sources == nil {
 		// At first sight there is no telling what has changed, so everything is verified, if there is a control plane yet.
-		_, err := s.live.Metadata.Resource(schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}).Get(ctx, s.namespace, metav1.GetOptions{})
-		if s.thorough = err == nil; err != nil && !apierrors.IsNotFound(err) {
+		namespaces := schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}
+		_, err := s.live.Metadata.Resource(namespaces).Get(ctx, s.namespace, metav1.GetOptions{})
+		s.thorough = err == nil
+		if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
 	} else {
@@ -200,7 +221,8 @@ func (s *step) save(ctx context.Context) error {
 	if s.live.Records.Cluster(s.id) == nil {
 		return errors.New("the cluster's record is gone")
 	}
-	if err := s.live.Records.UpdateCluster(ctx, s.id, func(record *state.Cluster) { record.Delivery = s.delivery }); err != nil {
+	err := s.live.Records.UpdateCluster(ctx, s.id, func(record *state.Cluster) { record.Delivery = s.delivery })
+	if err != nil {
 		return err
 	}
 	s.record = cmp.Or(s.live.Records.Cluster(s.id), s.record)
@@ -221,7 +243,7 @@ func (s *step) source(kind, name string) tree.Map {
 
 // value returns one key of the source that the cluster names at path. ok is false if it names one that lacks it.
 func (s *step) value(path, kind, key string) (value string, ok bool) {
-	name := tree.String(s.cluster, tree.ParsePath(path)...)
+	name := hypershift.NameAt(s.cluster, path)
 	if name == "" {
 		return "", true
 	}
@@ -235,14 +257,16 @@ func (p *Propagator) watch(cluster fleet.ID, read []fleet.ID) {
 		return
 	}
 	for _, id := range p.watching[cluster] {
-		if p.watchers[id] = slices.DeleteFunc(slices.Clone(p.watchers[id]), func(c fleet.ID) bool { return c == cluster }); len(p.watchers[id]) == 0 {
+		p.watchers[id] = slices.DeleteFunc(slices.Clone(p.watchers[id]), func(c fleet.ID) bool { return c == cluster })
+		if len(p.watchers[id]) == 0 {
 			delete(p.watchers, id)
 		}
 	}
 	for _, id := range read {
 		p.watchers[id] = append(slices.Clip(p.watchers[id]), cluster)
 	}
-	if p.watching[cluster] = read; read == nil {
+	p.watching[cluster] = read
+	if read == nil {
 		delete(p.watching, cluster)
 	}
 }

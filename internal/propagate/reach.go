@@ -45,66 +45,70 @@ func (s *step) judgeRunningNodes(ctx context.Context) {
 			}
 		}
 		// A node that joins before the payload is refreshed brings the old content back.
-		if rotation.Nodes.State != state.NotReachable && rotation.BootPayload.State == state.Pending && rotation.Nodes.State != state.Pending {
+		looksDelivered := rotation.Nodes.State == state.Done || rotation.Nodes.State == state.Unverified
+		if looksDelivered && rotation.BootPayload.State == state.Pending {
 			rotation.Nodes = pending("waits for the boot payload")
 		}
 	}
 }
 
+// reach says how far a rotation has got on the running nodes of one pool.
 func (s *step) reach(ctx context.Context, rotation *state.Rotation, pool *fleet.Object) state.Stage {
-	stage := func(result state.StageState, message string) state.Stage {
-		return state.Stage{State: result, Message: message}
-	}
 	inPlace, isPullSecret := hypershift.UpdatesInPlace(pool.Content), rotation.Path == hypershift.PullSecretPath
 	running, _ := hypershift.RunningNodes(pool.Content)
 	if _, most := hypershift.Size(pool.Content); most+running == 0 {
 		return done
 	}
 	record := s.record.Pools[pool.ID.Name]
+	rolling := record != nil && record.Rollout != nil
 	switch {
 	case !hypershift.HasMachines(pool.Content) && !AgentOn(s.profile, s.cluster):
-		return stage(state.NotReachable, "HyperShift does not manage its machines; update them yourself")
+		return notReachable("HyperShift does not manage its machines; update them yourself")
 	case rotation.ByRollout && record != nil && len(record.Pending) > 0:
-		return stage(state.NotReachable, "it is held, so its nodes keep the old content until it rolls")
-	case rotation.ByRollout && (record != nil && record.Rollout != nil || hypershift.PoolUnsettled(pool.Content) != ""):
+		return notReachable("it is held, so its nodes keep the old content until it rolls")
+	case rotation.ByRollout && (rolling || hypershift.PoolUnsettled(pool.Content) != ""):
 		return pending("waits for its rollout")
 	case rotation.ByRollout:
 		return done
 	case rotation.Path == hypershift.RegistryCAPath && hypershift.RunsNodeCA(s.cluster):
-		return stage(state.Unverified, "node-ca delivers it within a minute, and does not report")
+		return unverified("node-ca delivers it within a minute, and does not report")
 	case isPullSecret && inPlace:
-		return stage(state.NotReachable, "an InPlace pool gets a pull secret only with an update; rename the Secret to start one")
+		return notReachable("an InPlace pool gets a pull secret only with an update; rename the Secret to start one")
 	case AgentOn(s.profile, s.cluster):
 		progress, driven := s.agent[pool.ID.Name]
+		unconfirmed := isPullSecret && progress.PullSecretVerified < progress.Total
 		switch {
 		case !driven:
 			return pending("waits for the agent")
-		case progress.Done < progress.Total || isPullSecret && progress.PullSecretVerified < progress.Total || progress.Total < running:
+		case progress.Done < progress.Total || unconfirmed || progress.Total < running:
 			return pending("%d of %d nodes have it", progress.Done, max(progress.Total, running))
 		case inPlace && rotation.Path != hypershift.RegistryCAPath:
-			return stage(state.Unverified, "the agent added the new CAs, but an InPlace pool keeps a removed one until its next update")
+			return unverified("the agent added the new CAs, but an InPlace pool keeps a removed one until its next update")
 		}
 		return done
 	case isPullSecret:
 		switch s.Syncer(ctx, s.id) {
 		case pass.Present:
-			return stage(state.Unverified, "HyperShift's syncer delivers it, and does not report; the node agent would verify it")
+			return unverified("HyperShift's syncer delivers it, and does not report; the node agent would verify it")
 		case pass.Unknown:
 			return pending("the hosted cluster cannot be reached")
 		}
 	}
-	return stage(state.NotReachable, "its nodes keep the old content until they are replaced; turn the node agent on, or rename the source to roll")
+	return notReachable("its nodes keep the old content until they are replaced; " +
+		"turn the node agent on, or rename the source to roll")
 }
 
 // flushedFor reports whether every machine made since FlushedAt has booted with the rotation's content.
 func (s *step) flushedFor(rotation *state.Rotation) bool {
-	return rotation.BootPayload.State == state.Done && slices.Contains(inBootPayload, rotation.Path) && !s.delivery.FlushedAt.Before(rotation.StartedAt)
+	refreshed := hypershift.InBootPayload(rotation.Path) && rotation.BootPayload.State == state.Done
+	return refreshed && !s.delivery.FlushedAt.Before(rotation.StartedAt)
 }
 
 // beingRebuilt reports whether a rollout for some other change is giving the pool machines with the rotation's content.
 func (s *step) beingRebuilt(rotation *state.Rotation, pool *fleet.Object) bool {
 	record := s.record.Pools[pool.ID.Name]
-	return record != nil && record.Rollout != nil && !record.Rollout.Stuck && !hypershift.UpdatesInPlace(pool.Content) && s.flushedFor(rotation)
+	rolling := record != nil && record.Rollout != nil && !record.Rollout.Stuck
+	return rolling && !hypershift.UpdatesInPlace(pool.Content) && s.flushedFor(rotation)
 }
 
 // rebuiltSince reports whether every machine of a pool has booted since the payload was refreshed.
@@ -114,11 +118,12 @@ func (s *step) rebuiltSince(rotation *state.Rotation, pool *fleet.Object, machin
 	}
 	found := false
 	for _, machine := range machines() {
-		if poolOf(machine) != pool.ID.Name {
+		if hypershift.PoolOfMachine(machine) != pool.ID.Name {
 			continue
 		}
 		created, err := time.Parse(time.RFC3339, tree.String(machine, "metadata", "creationTimestamp"))
-		if found = true; err != nil || !created.After(s.delivery.FlushedAt) {
+		found = true
+		if err != nil || !created.After(s.delivery.FlushedAt) {
 			return false
 		}
 	}
