@@ -81,7 +81,8 @@ func (s *Syncer) Sync(ctx context.Context, snapshot *fleet.Snapshot, options Opt
 	if problems.Errors() > 0 {
 		return Result{Problems: problems}, nil
 	}
-	r := &run{Syncer: s, Options: options, profile: snapshot.Profile, selected: selected, result: Result{Problems: problems}}
+	r := &run{Syncer: s, Options: options, profile: snapshot.Profile, selected: selected}
+	r.report(problems...)
 	err := r.sync(ctx)
 	return r.result, err
 }

@@ -28,7 +28,8 @@ const (
 	followFor = 3 * time.Hour
 )
 
-// Cache holds every HostedCluster and NodePool, every object with this instance's label, and the objects that are followed.
+// Cache holds every HostedCluster and NodePool, every object with this instance's label,
+// and the objects that are followed.
 type Cache struct {
 	cluster *Cluster
 
@@ -48,7 +49,12 @@ type following struct {
 }
 
 func newCache(cluster *Cluster) *Cache {
-	return &Cache{cluster: cluster, objects: map[fleet.ID]*fleet.Object{}, followed: map[fleet.ID]*following{}, watched: map[schema.GroupKind]string{}}
+	return &Cache{
+		cluster:  cluster,
+		objects:  map[fleet.ID]*fleet.Object{},
+		followed: map[fleet.ID]*following{},
+		watched:  map[schema.GroupKind]string{},
+	}
 }
 
 func kindOf(id fleet.ID) schema.GroupKind { return schema.GroupKind{Group: id.Group, Kind: id.Kind} }
@@ -67,7 +73,8 @@ func (c *Cache) OnChange(listener func(fleet.ID)) {
 	c.listeners = append(c.listeners, listener)
 }
 
-// Watch starts to cache the kind of the given object, unless it does already. It returns ErrKindNotServed for an unknown one.
+// Watch starts to cache the kind of the given object, unless it does already.
+// It returns ErrKindNotServed for an unknown one.
 func (c *Cache) Watch(ctx context.Context, id fleet.ID, apiVersion string) error {
 	c.mutex.RLock()
 	_, watched := c.watched[kindOf(id)]
@@ -136,7 +143,8 @@ func (c *Cache) isLabelled(object tree.Map) bool {
 	return tree.String(object, "metadata", "labels", state.InstanceLabel) == c.cluster.Instance
 }
 
-// Put takes in an object from the server, unless the cache has a newer one. The object belongs to the cache from then on.
+// Put takes in an object from the server, unless the cache has a newer one.
+// The object belongs to the cache from then on.
 func (c *Cache) Put(object *unstructured.Unstructured) {
 	id := idOf(object)
 	c.change(id, func() bool { return c.put(id, object) })
@@ -192,12 +200,14 @@ func (c *Cache) replace(kind schema.GroupKind, objects []*unstructured.Unstructu
 	c.mutex.Lock()
 	for _, object := range objects {
 		id := idOf(object)
-		if listed[id] = true; c.put(id, object) {
+		listed[id] = true
+		if c.put(id, object) {
 			changed = append(changed, id)
 		}
 	}
 	for id, object := range c.objects {
-		if kindOf(id) == kind && !listed[id] && versionOf(object.Content) <= version && c.followed[id] == nil {
+		unlisted := kindOf(id) == kind && !listed[id]
+		if unlisted && versionOf(object.Content) <= version && c.followed[id] == nil {
 			delete(c.objects, id)
 			changed = append(changed, id)
 		}
@@ -224,7 +234,9 @@ func (c *Cache) Follow(ctx context.Context, ids ...fleet.ID) (found int, err err
 	c.mutex.Lock()
 	for _, id := range ids {
 		followed := c.followed[id]
-		if _, watched := c.watched[kindOf(id)]; !watched || keepsAll(id) || !canExist(id) || followed == nil && c.objects[id] != nil {
+		_, watched := c.watched[kindOf(id)]
+		cachedByLabel := followed == nil && c.objects[id] != nil
+		if !watched || keepsAll(id) || cachedByLabel || !canExist(id) {
 			continue
 		}
 		if followed == nil {
@@ -287,7 +299,8 @@ func (c *Cache) namesIn(ctx context.Context, place fleet.ID, wanted int) (map[st
 		for _, item := range page.Items {
 			names[item.Name] = true
 		}
-		if options.Continue = page.Continue; options.Continue == "" {
+		options.Continue = page.Continue
+		if options.Continue == "" {
 			return names, nil
 		}
 	}
@@ -320,7 +333,8 @@ func (c *Cache) Patch(ctx context.Context, id fleet.ID, patch tree.Map) error {
 	if err != nil {
 		return err
 	}
-	patched, err := client.Patch(ctx, id.Name, types.MergePatchType, []byte(tree.JSON(patch)), metav1.PatchOptions{FieldManager: state.FieldManager})
+	options := metav1.PatchOptions{FieldManager: state.FieldManager}
+	patched, err := client.Patch(ctx, id.Name, types.MergePatchType, []byte(tree.JSON(patch)), options)
 	if err == nil {
 		c.Put(patched)
 	}
@@ -344,7 +358,8 @@ func (c *Cache) Sweep() {
 // WatchFleet caches the four kinds that every pass needs. served is false if HyperShift's CRDs are not installed.
 func (c *Cache) WatchFleet(ctx context.Context) (served bool, err error) {
 	var watchers errgroup.Group
-	for _, kind := range []string{hypershift.HostedCluster, hypershift.NodePool, hypershift.Secret, hypershift.ConfigMap} {
+	kinds := []string{hypershift.HostedCluster, hypershift.NodePool, hypershift.Secret, hypershift.ConfigMap}
+	for _, kind := range kinds {
 		watchers.Go(func() error {
 			if err := c.Watch(ctx, fleet.NewID(kind, "", ""), ""); !errors.Is(err, ErrKindNotServed) {
 				return err

@@ -1,4 +1,5 @@
-// Package live keeps gitsync's view of the management cluster: a cache of the objects that it cares about, and its records.
+// Package live connects to the management cluster. It caches the objects that gitsync cares about, and keeps the
+// records of package store in ConfigMaps.
 //
 // Both are listed once and then watched, and both take in gitsync's own writes at once, so a pass never plans against
 // the state from before the last one. Secrets and ConfigMaps are cached only if gitsync manages or follows them;
@@ -63,7 +64,8 @@ type Cluster struct {
 // Connect reaches the cluster and loads the instance's records from the given namespace. It writes nothing.
 func Connect(ctx context.Context, config *rest.Config, instance, namespace string) (*Cluster, error) {
 	if len(validation.IsDNS1123Label(instance)) > 0 || len(validation.IsDNS1123Label(namespace)) > 0 {
-		return nil, fmt.Errorf("the instance %q or the namespace %q is no valid name; use lower-case letters, digits and dashes", instance, namespace)
+		return nil, fmt.Errorf("the instance %q or the namespace %q is no valid name; "+
+			"use lower-case letters, digits and dashes", instance, namespace)
 	}
 	config = rest.CopyConfig(config)
 	config.UserAgent = state.FieldManager
@@ -81,7 +83,8 @@ func Connect(ctx context.Context, config *rest.Config, instance, namespace strin
 			return nil, fmt.Errorf("the kubeconfig is not usable: %w; check it with kubectl version", err)
 		}
 	}
-	c.Mapper = restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(discovery.NewDiscoveryClient(c.Core.Discovery().RESTClient())))
+	discoverer := discovery.NewDiscoveryClient(c.Core.Discovery().RESTClient())
+	c.Mapper = restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(discoverer))
 	c.lifetime, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	c.Objects = newCache(c)
 	records, err := c.openRecords(ctx, namespace)
@@ -116,15 +119,21 @@ func (c *Cluster) Explain(err error) error {
 
 // builtIn spares the kinds that every pass uses a round of discovery.
 var builtIn = map[schema.GroupKind]schema.GroupVersionResource{
-	{Kind: hypershift.Secret}:                                 {Version: "v1", Resource: "secrets"},
-	{Kind: hypershift.ConfigMap}:                              {Version: "v1", Resource: "configmaps"},
-	{Kind: "Namespace"}:                                       {Version: "v1", Resource: "namespaces"},
-	{Group: hypershift.Group, Kind: hypershift.HostedCluster}: {Group: hypershift.Group, Version: "v1beta1", Resource: "hostedclusters"},
-	{Group: hypershift.Group, Kind: hypershift.NodePool}:      {Group: hypershift.Group, Version: "v1beta1", Resource: "nodepools"},
+	{Kind: hypershift.Secret}:    {Version: "v1", Resource: "secrets"},
+	{Kind: hypershift.ConfigMap}: {Version: "v1", Resource: "configmaps"},
+	{Kind: "Namespace"}:          {Version: "v1", Resource: "namespaces"},
+	{Group: hypershift.Group, Kind: hypershift.HostedCluster}: {
+		Group: hypershift.Group, Version: "v1beta1", Resource: "hostedclusters",
+	},
+	{Group: hypershift.Group, Kind: hypershift.NodePool}: {
+		Group: hypershift.Group, Version: "v1beta1", Resource: "nodepools",
+	},
 }
 
 // Resource finds where a kind is served, and whether it is namespaced. An empty apiVersion means the preferred one.
-func (c *Cluster) Resource(id fleet.ID, apiVersion string) (resource schema.GroupVersionResource, namespaced bool, err error) {
+func (c *Cluster) Resource(
+	id fleet.ID, apiVersion string,
+) (resource schema.GroupVersionResource, namespaced bool, err error) {
 	kind := schema.GroupKind{Group: id.Group, Kind: id.Kind}
 	if resource, known := builtIn[kind]; known {
 		return resource, id.Kind != "Namespace", nil
@@ -154,14 +163,24 @@ func (c *Cluster) Client(id fleet.ID, apiVersion string) (dynamic.ResourceInterf
 // InNamespace runs create, and if that fails for want of the namespace, makes it and runs create again.
 func (c *Cluster) InNamespace(ctx context.Context, namespace string, create func() error) error {
 	err := create()
-	if status, ok := errors.AsType[*apierrors.StatusError](err); !ok || !apierrors.IsNotFound(err) || status.ErrStatus.Details == nil || status.ErrStatus.Details.Kind != "namespaces" {
+	if !lacksNamespace(err) {
 		return err
 	}
-	_, err = c.Core.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, metav1.CreateOptions{})
+	missing := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}
+	_, err = c.Core.CoreV1().Namespaces().Create(ctx, missing, metav1.CreateOptions{})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return err
 	}
 	return create()
+}
+
+func lacksNamespace(err error) bool {
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	if !answered || !apierrors.IsNotFound(err) {
+		return false
+	}
+	details := status.ErrStatus.Details
+	return details != nil && details.Kind == "namespaces"
 }
 
 // Event records a Kubernetes Event on an object. Events are a courtesy, so a failure is only logged.

@@ -17,7 +17,9 @@ import (
 )
 
 // CRDs is the resource of CustomResourceDefinitions.
-var CRDs = kubeschema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+var CRDs = kubeschema.GroupVersionResource{
+	Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions",
+}
 
 // InstalledSchemas returns a cluster's own HostedCluster and NodePool CRDs, as far as it has them and they may be read.
 // They are large, so their content is fetched only if a plan needs it.
@@ -39,13 +41,15 @@ func InstalledSchemas(ctx context.Context, config *rest.Config) ([]*fleet.CRD, e
 		} else if err != nil {
 			return nil, err
 		}
-		crds = append(crds, &fleet.CRD{Name: name, File: "the cluster", Digest: fmt.Sprint(header.UID, header.Generation), Decode: func() (map[string]any, error) {
+		decode := func() (map[string]any, error) {
 			crd, err := contents.Resource(CRDs).Get(context.WithoutCancel(ctx), name, metav1.GetOptions{})
 			if err != nil {
 				return nil, err
 			}
 			return crd.Object, nil
-		}})
+		}
+		digest := fmt.Sprint(header.UID, header.Generation)
+		crds = append(crds, &fleet.CRD{Name: name, File: "the cluster", Digest: digest, Decode: decode})
 	}
 	return crds, nil
 }

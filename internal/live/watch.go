@@ -32,7 +32,8 @@ type feed struct {
 	ready func(error)
 }
 
-// start returns once the first list is in, or has failed. After that the feed retries by itself until the cluster is closed.
+// start returns once the first list is in, or has failed.
+// After that the feed retries by itself until the cluster is closed.
 func (c *Cluster) start(ctx context.Context, f *feed) error {
 	first := make(chan error, 1)
 	var once sync.Once
@@ -58,7 +59,8 @@ func (c *Cluster) start(ctx context.Context, f *feed) error {
 		},
 	}}
 	running, stop := context.WithCancel(c.lifetime)
-	reflector := cache.NewReflectorWithOptions(source, &unstructured.Unstructured{}, f, cache.ReflectorOptions{Name: f.resource.Resource})
+	options := cache.ReflectorOptions{Name: f.resource.Resource}
+	reflector := cache.NewReflectorWithOptions(source, &unstructured.Unstructured{}, f, options)
 	go func() {
 		defer stop()
 		reflector.RunWithContext(running)
@@ -119,7 +121,8 @@ func versionOf(object tree.Map) int64 {
 	return parseVersion(tree.String(object, "metadata", "resourceVersion"))
 }
 
-// compact shrinks an object for the cache, once. Its managed fields become text, a tenth of their size as maps, which pass.OwnersOf reads.
+// compact shrinks an object for the cache, once.
+// Its managed fields become JSON text, a tenth of their size as maps, which package ownership reads.
 func compact(object *unstructured.Unstructured) {
 	metadata := tree.Object(object.Object, "metadata")
 	if entries, decoded := metadata["managedFields"].([]any); decoded {

@@ -1,6 +1,7 @@
 // Package preflight tries a pull secret on the registries of a cluster's releases, as a booting node would.
 //
-// Only a clear refusal counts against a pull secret. What it reports never quotes a registry, which might echo the credential.
+// Only a clear refusal counts against a pull secret.
+// What it reports never quotes a registry, which might echo the credential.
 package preflight
 
 import (
@@ -133,7 +134,10 @@ func ask(ctx context.Context, reference name.Reference, pullSecret, trust string
 		roots = x509.NewCertPool()
 	}
 	roots.AppendCertsFromPEM([]byte(trust))
-	connection := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}
+	connection := &http.Transport{
+		Proxy:           http.ProxyFromEnvironment,
+		TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
+	}
 	defer connection.CloseIdleConnections()
 
 	_, err = remote.Head(reference, remote.WithContext(ctx), remote.WithTransport(httpsOnly{connection}),
@@ -144,9 +148,12 @@ func ask(ctx context.Context, reference name.Reference, pullSecret, trust string
 	case err == nil:
 		return answer{}, true
 	case responded && (response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden):
-		return answer{Refused, fmt.Sprintf("%s refuses it for %s (HTTP %d)", registry, reference.Context().RepositoryStr(), response.StatusCode)}, true
+		repository := reference.Context().RepositoryStr()
+		detail := fmt.Sprintf("%s refuses it for %s (HTTP %d)", registry, repository, response.StatusCode)
+		return answer{Refused, detail}, true
 	case responded:
-		return answer{Inconclusive, fmt.Sprintf("%s answers HTTP %d for %s", registry, response.StatusCode, reference)}, true
+		detail := fmt.Sprintf("%s answers HTTP %d for %s", registry, response.StatusCode, reference)
+		return answer{Inconclusive, detail}, true
 	case strings.Contains(err.Error(), "x509:"):
 		return answer{Inconclusive, "the certificate of " + registry + " is not trusted"}, false
 	}
@@ -166,7 +173,8 @@ func (h httpsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
 // credential picks the pull secret's most specific entry for a repository.
 func credential(pullSecret string, repository name.Repository) authn.Authenticator {
 	var config struct{ Auths map[string]json.RawMessage }
-	_ = json.Unmarshal([]byte(pullSecret), &config) // What does not parse offers no credential, which the registry then judges.
+	// What does not parse offers no credential, which the registry then judges.
+	_ = json.Unmarshal([]byte(pullSecret), &config)
 	chosen, longest := authn.Anonymous, 0
 	for key, raw := range config.Auths {
 		scope := strings.TrimPrefix(strings.TrimPrefix(key, "https://"), "http://")
@@ -175,7 +183,8 @@ func credential(pullSecret string, repository name.Repository) authn.Authenticat
 			scope = name.DefaultRegistry + rest
 		}
 		var entry authn.AuthConfig
-		if len(scope) > longest && strings.HasPrefix(repository.Name()+"/", scope+"/") && json.Unmarshal(raw, &entry) == nil {
+		covers := strings.HasPrefix(repository.Name()+"/", scope+"/")
+		if covers && len(scope) > longest && json.Unmarshal(raw, &entry) == nil {
 			chosen, longest = authn.FromConfig(entry), len(scope)
 		}
 	}

@@ -42,7 +42,8 @@ type Previewer struct {
 	Hints func() pass.Hints
 }
 
-// OpenRepository opens a repository for previews: without its keys, and without demanding signatures of work in progress.
+// OpenRepository opens a repository for previews:
+// without its keys, and without demanding signatures of work in progress.
 func OpenRepository(options source.Options) (*source.Repository, error) {
 	options.Keys, options.Signers = source.Keys{}, nil
 	return source.Open(options)
@@ -93,7 +94,8 @@ func (p *Previewer) Plan(ctx context.Context, request forge.PullRequest, base st
 	}
 	result.From, result.To = base, request.Head
 	heading := fmt.Sprintf("instance %s · commit %.12s", p.Instance, request.Head)
-	return &Preview{Request: request, Plan: result, Markdown: p.marker() + report.Markdown(result, heading, p.Forge.CommentLimit()-len(p.marker()))}, nil
+	markdown := p.marker() + report.Markdown(result, heading, p.Forge.CommentLimit()-len(p.marker()))
+	return &Preview{Request: request, Plan: result, Markdown: markdown}, nil
 }
 
 func (p *Previewer) marker() string {
@@ -110,7 +112,8 @@ func (p *Previewer) planMerge(ctx context.Context, from *fleet.Snapshot, base, h
 		from, err = p.Repository.Baseline(ctx, base, merged.Profile)
 	}
 	if conflict, ok := errors.AsType[*source.ConflictError](err); ok {
-		return failure(code.MergeConflict, "the pull request conflicts with its base in "+strings.Join(conflict.Files, ", ")+", so there is no merge to plan; resolve the conflict")
+		return failure(code.MergeConflict, "the pull request conflicts with its base in "+strings.Join(conflict.Files, ", ")+
+			", so there is no merge to plan; resolve the conflict")
 	}
 	if unusable, ok := errors.AsType[*source.ProfileError](err); ok {
 		return plan.Empty(unusable.Problems...)
@@ -135,7 +138,8 @@ func (p *Previewer) planMerge(ctx context.Context, from *fleet.Snapshot, base, h
 
 // Fails reports whether the preview's commit status is a failure.
 func (p *Previewer) Fails(preview *Preview) bool {
-	return preview.Plan.Summary.Errors > 0 || p.FailOnRollout && preview.Plan.Rolls()
+	rollsThoughForbidden := p.FailOnRollout && preview.Plan.Rolls()
+	return preview.Plan.Summary.Errors > 0 || rollsThoughForbidden
 }
 
 // Post writes the comment and the commit status, unless the pull request has moved on.
@@ -148,7 +152,9 @@ func (p *Previewer) Post(ctx context.Context, preview *Preview) error {
 	} else if current.Head != request.Head {
 		return ErrHeadMoved
 	}
-	status := forge.Status{Context: "gitsync/" + p.Instance + "/preview", State: forge.Success, Description: report.Verdict(preview.Plan)}
+	status := forge.Status{
+		Context: "gitsync/" + p.Instance + "/preview", State: forge.Success, Description: report.Verdict(preview.Plan),
+	}
 	if p.Fails(preview) {
 		status.State = forge.Failure
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// An unreachable hosted cluster holds a worker until it times out, so there are plenty.
+	// An unreachable hosted cluster occupies a worker until it times out, so there are plenty.
 	deliveryWorkers = 32
 	// verifyEvery is how often each cluster's copies, tokens and Nodes are verified without a cause.
 	verifyEvery = time.Hour
@@ -26,7 +26,8 @@ const (
 type deliveryQueue = workqueue.TypedRateLimitingInterface[fleet.ID]
 
 func newDeliveryQueue() deliveryQueue {
-	return workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[fleet.ID](500*time.Millisecond, 30*time.Second))
+	limiter := workqueue.NewTypedItemExponentialFailureRateLimiter[fleet.ID](500*time.Millisecond, 30*time.Second)
+	return workqueue.NewTypedRateLimitingQueue(limiter)
 }
 
 func (s *service) enqueue(clusters ...fleet.ID) {
@@ -44,7 +45,8 @@ func (s *service) enqueueAll() {
 	s.enqueue(slices.Collect(maps.Keys(s.Cluster.Records.Clusters()))...)
 }
 
-// deliver reconciles each cluster whenever something that it depends on changes, and again while anything is pending.
+// deliver reconciles each cluster whenever something that it depends on changes,
+// and again while anything is pending.
 func (s *service) deliver(ctx context.Context) {
 	var queue deliveryQueue
 	s.update(func() { queue = s.deliveries })
@@ -65,7 +67,9 @@ func (s *service) deliver(ctx context.Context) {
 	workers.Wait()
 }
 
-func (s *service) deliverTo(ctx context.Context, queue deliveryQueue, verifyAt *sync.Map, id fleet.ID, profile fleet.Profile) {
+func (s *service) deliverTo(
+	ctx context.Context, queue deliveryQueue, verifyAt *sync.Map, id fleet.ID, profile fleet.Profile,
+) {
 	before := s.Cluster.Records.Cluster(id)
 	// The checks of a fleet are spread out, also after a restart.
 	due, _ := verifyAt.LoadOrStore(id, time.Now().Add(wait.Jitter(verifyEvery/6, 5)))
@@ -85,11 +89,13 @@ func (s *service) deliverTo(ctx context.Context, queue deliveryQueue, verifyAt *
 		}
 	}
 	// Progress is a sign of more to come, so it resets the backoff.
-	if !outcome.Busy && len(outcome.Problems) == 0 || s.Cluster.Records.Cluster(id) != before {
+	unfinished := outcome.Busy || len(outcome.Problems) > 0
+	progressed := s.Cluster.Records.Cluster(id) != before
+	if !unfinished || progressed {
 		queue.Forget(id)
 	}
 	switch {
-	case outcome.Busy || len(outcome.Problems) > 0:
+	case unfinished:
 		queue.AddRateLimited(id)
 	case propagate.AgentOn(profile, s.Cluster.Objects.Content(id)):
 		queue.AddAfter(id, min(agentEvery, s.Interval))

@@ -22,7 +22,8 @@ func (s *service) campaign(ctx context.Context) error {
 	for ctx.Err() == nil {
 		terms := make(chan context.Context, 1)
 		elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-			Lock: lock, LeaseDuration: s.Lease, RenewDeadline: s.Lease * 2 / 3, RetryPeriod: s.Lease / 8, ReleaseOnCancel: true,
+			Lock: lock, LeaseDuration: s.Lease, RenewDeadline: s.Lease * 2 / 3, RetryPeriod: s.Lease / 8,
+			ReleaseOnCancel: true,
 			Callbacks: leaderelection.LeaderCallbacks{
 				OnStartedLeading: func(term context.Context) { terms <- term },
 				OnStoppedLeading: func() {},

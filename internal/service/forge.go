@@ -31,14 +31,17 @@ func (s *service) hints() pass.Hints {
 	}}
 }
 
-// previewPullRequests previews each open pull request into the synced branch, again whenever its head or its base moves.
+// previewPullRequests previews each open pull request into the synced branch,
+// again whenever its head or its base moves.
 func (s *service) previewPullRequests(ctx context.Context) {
 	previewer := *s.Previewer
 	previewer.Hints, previewer.CRDs = s.hints, s.applier.Schemas
 	previewed := map[int]string{}
-	for failures, delay := 0, time.Duration(0); s.previewNow.wait(ctx, delay); delay = backoff(s.Interval, failures, 5*time.Minute) {
+	failures, delay := 0, time.Duration(0)
+	for ; s.previewNow.wait(ctx, delay); delay = backoff(s.Interval, failures, 5*time.Minute) {
 		var ready bool
-		if s.update(func() { ready = s.passed }); !ready {
+		s.update(func() { ready = s.passed })
+		if !ready {
 			continue // The live counts and the schemas are not in yet.
 		}
 		if err := s.previewOnce(ctx, &previewer, previewed); err != nil && ctx.Err() == nil {
@@ -118,7 +121,8 @@ func (s *service) reportCommits(ctx context.Context) {
 	post := func(commit string, state forge.State, description string) bool {
 		ctx, cancel := context.WithTimeout(ctx, forgeTimeout)
 		defer cancel()
-		err := s.Previewer.Forge.SetStatus(ctx, commit, forge.Status{Context: "gitsync/" + s.Cluster.Instance, State: state, Description: description})
+		posted := forge.Status{Context: "gitsync/" + s.Cluster.Instance, State: state, Description: description}
+		err := s.Previewer.Forge.SetStatus(ctx, commit, posted)
 		if err != nil && !errors.Is(err, context.Canceled) {
 			s.metrics.forgeFailures.Inc()
 			s.Log.Error("posting the commit status failed", "commit", commit, "error", err)
@@ -134,19 +138,23 @@ func (s *service) reportCommits(ctx context.Context) {
 		state, description := commitStatus(current)
 		s.update(func() {
 			if s.unreadable != "" {
-				current.Commit, state, description = s.unreadable, forge.Failure, "failed: "+strings.SplitN(s.sourceErr.Error(), "\n", 2)[0]
+				firstLine, _, _ := strings.Cut(s.sourceErr.Error(), "\n")
+				current.Commit, state, description = s.unreadable, forge.Failure, "failed: "+firstLine
 			}
 		})
 		// Counts alone are no news: a forge accepts only so many statuses on a commit.
 		phase := func(description string) string { return strings.SplitN(description, ":", 2)[0] }
-		if current.Commit == "" || current.Commit == commit && phase(description) == phase(last.Description) {
+		alreadyPosted := current.Commit == commit && phase(description) == phase(last.Description)
+		if current.Commit == "" || alreadyPosted {
 			continue
 		}
-		if current.Commit != commit && (last.State == forge.Pending || last.State == forge.Running) {
+		leftOpen := last.State == forge.Pending || last.State == forge.Running
+		if current.Commit != commit && leftOpen {
 			post(commit, forge.Success, fmt.Sprintf("superseded by %.12s", current.Commit))
 			last = forge.Status{}
 		}
-		if failures++; post(current.Commit, state, description) {
+		failures++
+		if post(current.Commit, state, description) {
 			failures, commit, last = 0, current.Commit, forge.Status{State: state, Description: description}
 		}
 	}

@@ -59,7 +59,12 @@ func (s *service) routes() http.Handler {
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		// A standby is ready, or a Deployment could never finish an update.
 		var ready bool
-		if s.update(func() { ready = s.passed && s.passErr == nil || !s.leading && s.standingBy }); !ready {
+		s.update(func() {
+			working := s.passed && s.passErr == nil
+			standby := !s.leading && s.standingBy
+			ready = working || standby
+		})
+		if !ready {
 			http.Error(w, "no pass has succeeded yet, or the last one failed", http.StatusServiceUnavailable)
 			return
 		}
@@ -95,7 +100,8 @@ func servePage(w http.ResponseWriter, request *http.Request, p page) {
 	number, _ := strconv.Atoi(request.FormValue("page"))
 	number = max(1, min(number, (len(matches)+clustersPerPage-1)/clustersPerPage))
 	first, last := (number-1)*clustersPerPage, min(number*clustersPerPage, len(matches))
-	view.Shown, view.Matches, view.First, view.Last, view.Previous = matches[first:last], len(matches), first+1, last, number-1
+	view.Shown, view.Matches = matches[first:last], len(matches)
+	view.First, view.Last, view.Previous = first+1, last, number-1
 	if last < len(matches) {
 		view.Next = number + 1
 	}
@@ -106,6 +112,7 @@ func servePage(w http.ResponseWriter, request *http.Request, p page) {
 		return
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none'")
+	w.Header().Set("Content-Security-Policy",
+		"default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none'")
 	_, _ = html.WriteTo(w) // Only the client can fail.
 }

@@ -33,13 +33,18 @@ func newMetrics(s *service) *metrics {
 	counter := func(name, help string) prometheus.Counter {
 		return factory.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
-	m.passes = factory.NewCounterVec(prometheus.CounterOpts{Name: "gitsync_passes_total", Help: "Passes, by cause and by whether they could run."}, []string{"cause", "result"})
-	m.passSeconds = factory.NewHistogramVec(prometheus.HistogramOpts{Name: "gitsync_pass_duration_seconds", Help: "How long passes take.",
-		Buckets: prometheus.ExponentialBuckets(0.005, 4, 8)}, []string{"cause"})
+	m.passes = factory.NewCounterVec(prometheus.CounterOpts{
+		Name: "gitsync_passes_total", Help: "Passes, by cause and by whether they could run.",
+	}, []string{"cause", "result"})
+	m.passSeconds = factory.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "gitsync_pass_duration_seconds", Help: "How long passes take.",
+		Buckets: prometheus.ExponentialBuckets(0.005, 4, 8),
+	}, []string{"cause"})
 	m.gitFailures = counter("gitsync_git_failures_total", "Polls that could not read the newest revision.")
 	m.forgeFailures = counter("gitsync_forge_failures_total", "Failed previews and commit statuses.")
 	m.driftCorrected = counter("gitsync_drift_corrected_total", "Objects restored to what Git declares.")
-	m.registry.MustRegister(m, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.registry.MustRegister(m, collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
 
@@ -69,14 +74,17 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		for i := 0; i < len(labels); i += 2 {
 			pairs[labels[i]] = labels[i+1]
 		}
-		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("gitsync_"+name, help, nil, pairs), prometheus.GaugeValue, float64(value))
+		description := prometheus.NewDesc("gitsync_"+name, help, nil, pairs)
+		out <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, float64(value))
 	}
 	page := m.service.page()
 	gauge("build_info", "The version of gitsync.", 1, "version", m.service.Version)
 	gauge("leader", "Whether this replica leads.", bit(page.Leading))
 	gauge("applied_commit_info", "The commit of the last pass.", 1, "commit", page.Commit)
-	gauge("last_sync_timestamp_seconds", "When a pass last took in a commit or wrote an object.", int(max(0, page.SyncedAt.Unix())))
-	gauge("last_drift_check_timestamp_seconds", "When this replica last checked for drift.", int(max(0, page.DriftCheckedAt.Unix())))
+	gauge("last_sync_timestamp_seconds", "When a pass last took in a commit or wrote an object.",
+		int(max(0, page.SyncedAt.Unix())))
+	gauge("last_drift_check_timestamp_seconds", "When this replica last checked for drift.",
+		int(max(0, page.DriftCheckedAt.Unix())))
 	gauge("source_readable", "Whether the newest revision could be read.", bit(page.SourceError == ""))
 	gauge("errors", "Errors that hold something back.", page.Errors())
 	gauge("drifted_objects", "Objects that differ from Git and were not corrected.", len(page.Drift))
@@ -84,7 +92,9 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		gauge("clusters", "Hosted clusters by state.", page.Totals[state], "state", string(state))
 	}
 
-	waiting, running, stuck, rotating := map[string]int{"approval": 0, "window": 0, "slot": 0, "control-plane": 0, "halted": 0, "blocked": 0}, 0, 0, 0
+	// These reasons are listed so that their series exist at zero.
+	waiting := map[string]int{"approval": 0, "window": 0, "slot": 0, "control-plane": 0, "halted": 0, "blocked": 0}
+	var running, stuck, rotating int
 	for _, cluster := range page.Clusters {
 		for _, entry := range cluster.Waiting {
 			waiting[entry.For] += max(1, len(entry.Pools))
@@ -97,7 +107,8 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		}
 		for _, pool := range cluster.Agent {
 			for progress, nodes := range map[string]int{"done": pool.Done, "pending": pool.Pending, "failed": pool.Failed} {
-				gauge("agent_nodes", "Nodes by how far the agent has got.", nodes, "cluster", cluster.Namespace+"/"+cluster.Name, "pool", pool.Pool, "state", progress)
+				gauge("agent_nodes", "Nodes by how far the agent has got.", nodes,
+					"cluster", cluster.Namespace+"/"+cluster.Name, "pool", pool.Pool, "state", progress)
 			}
 		}
 		for source, expiry := range m.expiriesOf(fleet.NewID(hypershift.HostedCluster, cluster.Namespace, cluster.Name)) {

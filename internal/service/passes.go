@@ -19,7 +19,8 @@ import (
 const (
 	// followEvery is how often rollouts, windows and deletions are looked at while any is outstanding.
 	followEvery = 5 * time.Second
-	// Only a schedule with gaps of this length stores its runs. A denser one runs once at every start, and so costs no write.
+	// Only a schedule with gaps of this length stores its runs.
+	// A denser one runs once at every start, and so costs no write.
 	rememberedGap = time.Hour
 
 	maxRecentPlans   = 20
@@ -44,7 +45,8 @@ func (s *service) makePasses(ctx context.Context) {
 	var known fleet.Problems
 	for failures, delay := 0, time.Duration(0); s.passNow.wait(ctx, delay); {
 		snapshot := s.current()
-		if delay = time.Minute; snapshot == nil {
+		if snapshot == nil {
+			delay = time.Minute
 			s.recordSourceError(ctx)
 			continue
 		}
@@ -67,7 +69,8 @@ func (s *service) makePasses(ctx context.Context) {
 		if err == nil && !due.After(time.Now()) {
 			var corrected apply.Result
 			corrected, err = s.checkDrift(ctx, snapshot)
-			result.Unfinished, result.Waiting = result.Unfinished || corrected.Unfinished, result.Waiting || corrected.Waiting
+			result.Unfinished = result.Unfinished || corrected.Unfinished
+			result.Waiting = result.Waiting || corrected.Waiting
 			due = s.nextDriftCheck(snapshot.Profile)
 		}
 		if ctx.Err() != nil {
@@ -77,7 +80,8 @@ func (s *service) makePasses(ctx context.Context) {
 		s.update(func() { s.passErr, s.passed = err, s.passed || err == nil })
 		s.reportNow.raise()
 
-		switch delay = time.Until(due); {
+		delay = time.Until(due)
+		switch {
 		case err != nil:
 			s.Log.Error("the pass failed", "error", err)
 			failures, delay = failures+1, backoff(time.Second/2, failures, min(time.Minute, 8*s.Interval))
@@ -100,14 +104,18 @@ func (s *service) noteCommit(snapshot, last *fleet.Snapshot, result apply.Result
 	}
 	var noticedAt time.Time
 	s.update(func() { noticedAt = s.noticedAt })
-	s.Log.Info("synced", "commit", snapshot.Revision, "verdict", report.Verdict(result.Plan), "writes", result.Writes, "took", time.Since(noticedAt).Round(time.Millisecond))
+	s.Log.Info("synced", "commit", snapshot.Revision, "verdict", report.Verdict(result.Plan),
+		"writes", result.Writes, "took", time.Since(noticedAt).Round(time.Millisecond))
 	s.remember("commit", result.Plan)
 }
 
 func (s *service) remember(cause string, p *plan.Plan) {
 	var text strings.Builder
 	report.Terminal{Out: &text}.Plan(p)
-	entry := recentPlan{At: time.Now().UTC(), Commit: p.To, Cause: cause, Verdict: report.Verdict(p), Summary: p.Summary, Text: fmt.Sprintf("%.20000s", text.String())}
+	entry := recentPlan{
+		At: time.Now().UTC(), Commit: p.To, Cause: cause, Verdict: report.Verdict(p), Summary: p.Summary,
+		Text: fmt.Sprintf("%.20000s", text.String()),
+	}
 	s.update(func() { s.recent = append([]recentPlan{entry}, s.recent[:min(len(s.recent), maxRecentPlans-1)]...) })
 }
 
@@ -133,12 +141,14 @@ func (s *service) recordSourceError(ctx context.Context) {
 		return
 	}
 	s.reportNow.raise()
-	if err := s.Cluster.Records.UpdateInstance(ctx, func(record *state.Instance) { record.SourceError = message }); err != nil {
+	err := s.Cluster.Records.UpdateInstance(ctx, func(record *state.Instance) { record.SourceError = message })
+	if err != nil {
 		s.Log.Debug("recording the source error failed", "error", err)
 	}
 }
 
-// nextDriftCheck returns the first scheduled time after the last check. One in the past is made up at once, and only once.
+// nextDriftCheck returns the first scheduled time after the last check.
+// One in the past is made up at once, and only once.
 func (s *service) nextDriftCheck(profile fleet.Profile) time.Time {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -156,7 +166,8 @@ func (s *service) checkDrift(ctx context.Context, snapshot *fleet.Snapshot) (res
 	} else {
 		result.Plan, err = s.applier.Plan(ctx, snapshot, apply.DriftOnly)
 	}
-	if s.metrics.observe("drift", began, err); err != nil {
+	s.metrics.observe("drift", began, err)
+	if err != nil {
 		return result, err
 	}
 	var found, left []string
@@ -165,15 +176,19 @@ func (s *service) checkDrift(ctx context.Context, snapshot *fleet.Snapshot) (res
 			continue
 		}
 		found = append(found, change.Object)
-		if !corrects || change.Held != "" || slices.ContainsFunc(result.Plan.Problems, func(problem fleet.Problem) bool {
+		failed := slices.ContainsFunc(result.Plan.Problems, func(problem fleet.Problem) bool {
 			return problem.Object == change.Object && problem.Severity == fleet.Error
-		}) {
+		})
+		if !corrects || change.Held != "" || failed {
 			left = append(left, change.Object)
 		}
 	}
 	s.metrics.driftCorrected.Add(float64(len(found) - len(left)))
 	stored := s.Cluster.Records.Instance()
-	if left = left[:min(len(left), maxRecordedDrift)]; len(found) > len(left) || !slices.Equal(left, stored.Drift) && len(left) > 0 {
+	left = left[:min(len(left), maxRecordedDrift)]
+	someCorrected := len(found) > len(left)
+	newlyLeft := len(left) > 0 && !slices.Equal(left, stored.Drift)
+	if someCorrected || newlyLeft {
 		s.Log.Warn("drift", "found", found[:min(len(found), 20)], "corrected", len(found)-len(left), "left", len(left))
 		s.remember("drift", result.Plan)
 	}
@@ -183,5 +198,7 @@ func (s *service) checkDrift(ctx context.Context, snapshot *fleet.Snapshot) (res
 	if !remembered && slices.Equal(left, stored.Drift) {
 		return result, nil
 	}
-	return result, s.Cluster.Records.UpdateInstance(ctx, func(record *state.Instance) { record.Drift, record.DriftCheckedAt = left, began.UTC() })
+	return result, s.Cluster.Records.UpdateInstance(ctx, func(record *state.Instance) {
+		record.Drift, record.DriftCheckedAt = left, began.UTC()
+	})
 }

@@ -20,7 +20,8 @@ func (s *service) poll(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if failures++; err == nil || commit != "" {
+		failures++
+		if err == nil || commit != "" {
 			failures = 0 // A bad commit is no reason to be slow in noticing its fix.
 		}
 		if err != nil {
@@ -29,15 +30,17 @@ func (s *service) poll(ctx context.Context) {
 		}
 		changed := snapshot != previous
 		s.update(func() {
-			if (err == nil) != (s.sourceErr == nil) || err != nil && err.Error() != s.sourceErr.Error() {
-				if changed = true; err != nil {
+			if !sameError(err, s.sourceErr) {
+				changed = true
+				if err != nil {
 					s.Log.Error("the newest revision cannot be read, so the last good one stays", "error", err)
 				}
 			}
 			if snapshot != previous {
 				s.snapshot, s.noticedAt = snapshot, began
 			}
-			if s.sourceErr, s.unreadable = err, ""; err != nil {
+			s.sourceErr, s.unreadable = err, ""
+			if err != nil {
 				s.unreadable = commit
 			}
 		})
@@ -45,14 +48,24 @@ func (s *service) poll(ctx context.Context) {
 			s.passNow.raise()
 			s.previewNow.raise()
 		}
-		if !s.pollNow.wait(ctx, wait.Jitter(backoff(s.Interval, failures, min(8*s.Interval, 5*time.Minute)), 0.1)) {
+		delay := backoff(s.Interval, failures, min(8*s.Interval, 5*time.Minute))
+		if !s.pollNow.wait(ctx, wait.Jitter(delay, 0.1)) {
 			return
 		}
 	}
 }
 
+func sameError(a, b error) bool {
+	if a == nil || b == nil {
+		return a == nil && b == nil
+	}
+	return a.Error() == b.Error()
+}
+
 // read returns the newest revision's snapshot, which is previous if nothing has changed.
-func (s *service) read(ctx context.Context, previous *fleet.Snapshot) (commit string, snapshot *fleet.Snapshot, err error) {
+func (s *service) read(
+	ctx context.Context, previous *fleet.Snapshot,
+) (commit string, snapshot *fleet.Snapshot, err error) {
 	commit, err = s.Repository.Resolve(ctx, s.Ref)
 	switch {
 	case errors.Is(err, source.ErrNoCommits) && s.Ref == "" && s.Repository.IsPlainDirectory():

@@ -98,13 +98,17 @@ func backoff(base time.Duration, failures int, limit time.Duration) time.Duratio
 
 // Run serves until the context ends. It returns an error only if it cannot start or go on at all.
 func Run(ctx context.Context, options Options) error {
-	s := &service{Options: options, pollNow: newSignal(), passNow: newSignal(), previewNow: newSignal(), reportNow: newSignal()}
+	s := &service{
+		Options: options,
+		pollNow: newSignal(), passNow: newSignal(), previewNow: newSignal(), reportNow: newSignal(),
+	}
 	s.propagator = propagate.New(s.Cluster, s.Log)
 	s.applier = apply.Attach(s.Cluster, s.propagator, apply.Options{CRDs: s.CRDs, Logger: s.Log})
 	s.metrics = newMetrics(s)
 	s.Cluster.Objects.OnChange(func(id fleet.ID) { s.enqueue(s.propagator.Concerned(id)...) })
 	s.Cluster.Records.OnChange(func(id fleet.ID, approved bool) {
-		if s.enqueue(id); approved {
+		s.enqueue(id)
+		if approved {
 			s.passNow.raise()
 		}
 		s.reportNow.raise()
@@ -115,7 +119,9 @@ func Run(ctx context.Context, options Options) error {
 		if err != nil {
 			return fmt.Errorf("%w; choose another address with --listen", err)
 		}
-		server := &http.Server{Handler: s.routes(), ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: time.Minute}
+		server := &http.Server{
+			Handler: s.routes(), ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: time.Minute,
+		}
 		defer server.Close()
 		go func() {
 			if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {

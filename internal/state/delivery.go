@@ -138,7 +138,8 @@ func (d Delivery) Busy() bool {
 // Clone returns a copy that may be edited.
 func (d Delivery) Clone() Delivery {
 	d.Sources, d.NodeSpecs = maps.Clone(d.Sources), maps.Clone(d.NodeSpecs)
-	d.Rotations, d.Agent, d.AgentFiles = slices.Clone(d.Rotations), slices.Clone(d.Agent), slices.Clone(d.AgentFiles)
+	d.Rotations, d.Agent = slices.Clone(d.Rotations), slices.Clone(d.Agent)
+	d.AgentFiles = slices.Clone(d.AgentFiles)
 	if d.Flush != nil {
 		d.Flush = new(*d.Flush)
 	}

@@ -199,7 +199,8 @@ type Rollout struct {
 	ExpectConfig   bool   `json:"expectConfig,omitempty"`
 	ExpectTemplate bool   `json:"expectTemplate,omitempty"`
 	Certain        bool   `json:"certain,omitempty"`
-	// CoreConfigs holds the resource versions of the core ignition ConfigMaps from before, of which CoreChanges must change.
+	// CoreConfigs holds the resource versions of the core ignition ConfigMaps from before.
+	// CoreChanges is how many of them must change.
 	CoreConfigs map[string]string `json:"coreConfigs,omitempty"`
 	CoreChanges int               `json:"coreChanges,omitempty"`
 
