@@ -65,6 +65,8 @@ func TestSelect(t *testing.T) {
 
 func TestSuspect(t *testing.T) {
 	applied := state.CRD{Digest: "1", Generation: 1}
+	edited := ownedBy("default")
+	edited.Generation++
 	for name, c := range map[string]struct {
 		crd       fleet.CRD
 		installed Installed
@@ -74,7 +76,7 @@ func TestSuspect(t *testing.T) {
 		"a new definition":           {fleet.CRD{Name: pools, Digest: "2"}, ownedBy("default"), Committed},
 		"new and also deleted":       {fleet.CRD{Name: pools, Digest: "2"}, Installed{}, Committed},
 		"deleted":                    {fleet.CRD{Name: pools, Digest: "1"}, Installed{}, Drifted},
-		"edited":                     {fleet.CRD{Name: pools, Digest: "1"}, Installed{2, ownedBy("default").Labels}, Drifted},
+		"edited":                     {fleet.CRD{Name: pools, Digest: "1"}, edited, Drifted},
 		"without the instance label": {fleet.CRD{Name: pools, Digest: "1"}, Installed{Generation: 1}, Drifted},
 		"without the contract label": {fleet.CRD{Name: aws, Digest: "1"}, ownedBy("default"), Drifted},
 	} {

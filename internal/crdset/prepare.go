@@ -10,7 +10,8 @@ import (
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
-// Prepare returns what to apply for a CRD, completed as HyperShift's installer would. live is the installed one, or nil.
+// Prepare returns what to apply for a CRD, completed as HyperShift's installer would.
+// live is the installed one, or nil.
 func Prepare(crd *fleet.CRD, live tree.Map) (content tree.Map, warnings fleet.Problems, err error) {
 	content, err = crd.Decode()
 	if err != nil {

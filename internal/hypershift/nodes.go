@@ -43,7 +43,7 @@ func (r Reference) UsedData(source tree.Map) tree.Map {
 	return data
 }
 
-// AdminKubeconfig returns the name of the Secret with the hosted cluster's admin kubeconfig, or "" if there is none yet.
+// AdminKubeconfig returns the name of the Secret with the hosted cluster's admin kubeconfig, or "".
 func AdminKubeconfig(cluster tree.Map) string {
 	return tree.String(cluster, "status", "kubeconfig", "name")
 }

@@ -78,7 +78,8 @@ func (p *Previewer) Plan(ctx context.Context, request forge.PullRequest, base st
 		// A pull request must not be able to take the service down.
 		defer func() {
 			if recover() != nil {
-				planned <- failure(code.UnreadableFile, "gitsync failed on this change; run gitsync plan on it, and report the bug")
+				planned <- failure(code.UnreadableFile,
+					"gitsync failed on this change; run gitsync plan on it, and report the bug")
 			}
 		}()
 		planned <- p.planMerge(bounded, from, base, request.Head)
@@ -112,8 +113,9 @@ func (p *Previewer) planMerge(ctx context.Context, from *fleet.Snapshot, base, h
 		from, err = p.Repository.Baseline(ctx, base, merged.Profile)
 	}
 	if conflict, ok := errors.AsType[*source.ConflictError](err); ok {
-		return failure(code.MergeConflict, "the pull request conflicts with its base in "+strings.Join(conflict.Files, ", ")+
-			", so there is no merge to plan; resolve the conflict")
+		files := strings.Join(conflict.Files, ", ")
+		return failure(code.MergeConflict,
+			"the pull request conflicts with its base in "+files+", so there is no merge to plan; resolve the conflict")
 	}
 	if unusable, ok := errors.AsType[*source.ProfileError](err); ok {
 		return plan.Empty(unusable.Problems...)

@@ -155,7 +155,8 @@ func (s *step) clusterPayload(ctx context.Context) (payload protocol.Payload, er
 		err = errors.Join(err, readErr)
 		return value, source, withheld
 	}
-	if pullSecret, _, _ := read(hypershift.PullSecretPath, hypershift.Secret, hypershift.PullSecretKey); pullSecret != "" {
+	pullSecret, _, _ := read(hypershift.PullSecretPath, hypershift.Secret, hypershift.PullSecretKey)
+	if pullSecret != "" {
 		payload.PullSecret = []byte(pullSecret)
 	}
 

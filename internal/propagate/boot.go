@@ -82,7 +82,7 @@ func (s *step) refreshBootPayload(ctx context.Context, copiesCurrent bool) error
 	return err
 }
 
-// flush empties ignition-server's cache, as far as that goes without waiting. Once the control-plane copies are current,
+// flush empties ignition-server's cache, as far as that goes without waiting. Once the copies are current,
 // it corrects the hashes in the tokens, restarts the pods one by one, and verifies the new payloads.
 func (s *step) flush(ctx context.Context, boot bootContent, copiesCurrent bool) (state.Stage, error) {
 	wanted := s.digest(boot)
@@ -183,7 +183,9 @@ func (s *step) openRotationsFor(boot bootContent, stale []hypershift.Token) {
 		i := slices.IndexFunc(s.references, func(reference hypershift.Reference) bool { return reference.Path == path })
 		rotation := s.rotation(path)
 		alreadyOpen := rotation != nil && rotation.BootPayload.State != state.Done
-		wrong := slices.ContainsFunc(stale, func(token hypershift.Token) bool { return boot.wrongHashes(token)[key] != nil })
+		wrong := slices.ContainsFunc(stale, func(token hypershift.Token) bool {
+			return boot.wrongHashes(token)[key] != nil
+		})
 		if i >= 0 && wrong && !alreadyOpen {
 			s.openRotation(s.references[i]).Copy = done
 		}

@@ -129,7 +129,9 @@ func withPoolSpec(
 	for key, value := range tree.Object(pool, "spec", "nodeLabels") {
 		metav1.SetMetaDataLabel(&wanted.ObjectMeta, key, tree.String(value))
 	}
-	wanted.Spec.Taints = slices.DeleteFunc(wanted.Spec.Taints, func(taint corev1.Taint) bool { return dropped(taintKey(taint)) })
+	wanted.Spec.Taints = slices.DeleteFunc(wanted.Spec.Taints, func(taint corev1.Taint) bool {
+		return dropped(taintKey(taint))
+	})
 	for _, item := range tree.List(pool, "spec", "taints") {
 		taint := corev1.Taint{
 			Key:    tree.String(item, "key"),
