@@ -226,3 +226,19 @@ func (m *inputModel) addSection(reason, section, caPath, caReason string) {
 		}
 	})
 }
+
+// AnyCertain reports whether one of the differences is sure to be real.
+func AnyCertain(differences []Difference) bool {
+	return slices.ContainsFunc(differences, func(d Difference) bool { return d.Doubt == "" })
+}
+
+// CountLate counts the kinds of difference that reach a pool late, through the control-plane operator.
+func CountLate(differences []Difference) int {
+	late := 0
+	for _, reason := range []string{code.SSHKeyChanged, code.MirrorsChanged} {
+		if slices.ContainsFunc(differences, func(d Difference) bool { return d.Code == reason }) {
+			late++
+		}
+	}
+	return late
+}

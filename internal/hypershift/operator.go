@@ -164,3 +164,8 @@ func FieldGroup(path tree.Path) tree.Path {
 	}
 	return path[:min(depth, len(path))]
 }
+
+// IsFilledByHostedCluster reports whether a Secret's content is supplied from inside the hosted cluster.
+func IsFilledByHostedCluster(source tree.Map) bool {
+	return annotation(source, "hosted-cluster-sourced") == "true"
+}

@@ -55,3 +55,25 @@ func (r Release) AtLeast(minor int) bool {
 func SkipsReleaseValidation(cluster tree.Map) bool {
 	return tree.Get(cluster, annotationPath("skip-release-image-validation")...) != nil
 }
+
+// RunningVersion returns the version that the status of a HostedCluster or NodePool reports, or nil.
+func RunningVersion(object tree.Map) *semver.Version {
+	reported := tree.String(object, "status", "version")
+	if tree.String(object, "kind") == HostedCluster {
+		reported = tree.String(object, "status", "version", "history", "[0]", "version")
+	}
+	version, err := semver.Parse(reported)
+	if err != nil {
+		return nil
+	}
+	return &version
+}
+
+// IsSupportedSkew reports whether nodes are at or below their control plane's version, by at most three minors.
+func IsSupportedSkew(nodes, controlPlane *semver.Version) bool {
+	minorsBehind := Minor(controlPlane) - Minor(nodes)
+	if minorsBehind == 0 {
+		return nodes.Patch <= controlPlane.Patch
+	}
+	return minorsBehind > 0 && minorsBehind <= 3
+}

@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"strings"
 	"time"
@@ -20,7 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
@@ -181,26 +179,6 @@ func lacksNamespace(err error) bool {
 	}
 	details := status.ErrStatus.Details
 	return details != nil && details.Kind == "namespaces"
-}
-
-// Event records a Kubernetes Event on an object. Events are a courtesy, so a failure is only logged.
-func (c *Cluster) Event(ctx context.Context, object *fleet.Object, eventType, reason, message string) {
-	if object == nil || object.ID.Namespace == "" {
-		return
-	}
-	id, now := object.ID, metav1.Now()
-	_, err := c.Core.CoreV1().Events(id.Namespace).Create(ctx, &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{GenerateName: fmt.Sprintf("%.200s-", strings.ToLower(id.Kind))},
-		InvolvedObject: corev1.ObjectReference{
-			APIVersion: tree.String(object.Content, "apiVersion"), Kind: id.Kind, Namespace: id.Namespace, Name: id.Name,
-			UID: types.UID(tree.String(object.Content, "metadata", "uid")),
-		},
-		Type: eventType, Reason: reason, Message: fmt.Sprintf("%.1000s", message),
-		Source: corev1.EventSource{Component: state.FieldManager}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
-	}, metav1.CreateOptions{})
-	if err != nil {
-		slog.DebugContext(ctx, "recording an event failed", "object", id, "error", err)
-	}
 }
 
 // Machines returns the MachineDeployment or MachineSet that carries out a pool's rollouts, or nil if there is none.

@@ -1,148 +1,236 @@
-// Package pass holds what the planner and the applier exchange in one pass over a live cluster:
-// a View of it going in, and the Work to do coming out.
+// Package pass carries out one pass: it follows the running rollouts, observes the cluster for the planner,
+// does the planner's work, and keeps the records.
 //
-// Unlike a plan, both hold secret values, and so are never printed.
+// It decides nothing that the planner or package rollout could, and never sees the plan that people read.
+// A record says that something is done only after it is. A failed write holds the later writes of its own clusters,
+// and of no others. All I/O goes through a Server and a store, so a simulation can run it in memory.
 package pass
 
 import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-multierror"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gitsync-hcp/gitsync/internal/event"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/kube"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/planner/work"
+	"github.com/gitsync-hcp/gitsync/internal/rollout"
 	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/state/store"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
-// Scope says which differences between Git and the cluster a pass deals with.
-type Scope int
+// Server is the management cluster. Its reads come from a cache that has taken in every write made through it.
+type Server interface {
+	Get(fleet.ID) *fleet.Object
+	// All returns the cached objects, in a map that is the caller's own.
+	All() map[fleet.ID]*fleet.Object
+	// Machines returns the MachineDeployment or MachineSet that carries out a pool's rollouts, or nil.
+	Machines(ctx context.Context, pool *fleet.Object) (tree.Map, error)
+	// CoreConfigs returns the resource version of each of a cluster's core ignition ConfigMaps.
+	CoreConfigs(ctx context.Context, cluster fleet.ID) (map[string]string, error)
 
-// The scopes. An object has drifted if it differs though Git has not changed it since it was applied.
-const (
-	CommitsAndDrift Scope = iota
-	CommitsOnly
-	DriftOnly
-)
-
-// Presence is the answer to whether something runs in a hosted cluster.
-type Presence int
-
-// Unknown means that the hosted cluster could not be asked.
-const (
-	Absent Presence = iota
-	Present
-	Unknown
-)
-
-// Hints are the live facts that may inform a preview. They hold no content of any Secret.
-type Hints struct {
-	Records map[fleet.ID]*state.Cluster
-	// Nodes returns a pool's live node count.
-	Nodes func(pool fleet.ID) (int, bool)
+	// These are the methods of kube.Writer.
+	Apply(context.Context, kube.Request) (kube.Result, error)
+	Patch(ctx context.Context, object *fleet.Object, patch tree.Map) (*fleet.Object, error)
+	Delete(context.Context, *fleet.Object) error
 }
 
-// View is the live cluster, with gitsync's records.
-type View struct {
+// Runner holds what lasts from one pass to the next. It makes one pass at a time.
+type Runner struct {
 	Instance string
-	Scope    Scope
-	Key      state.Key
-	// Objects holds every HostedCluster and NodePool, all that they or Git name, and all in the inventory.
-	Objects   map[fleet.ID]*fleet.Object
-	Inventory map[fleet.ID]state.Entry
-	Records   map[fleet.ID]*state.Cluster
-	// Approved reports whether a cluster's record carries an approval of this rollout.
-	Approved func(cluster fleet.ID, rollout string) bool
-	// Settled holds the objects from Git that an earlier pass found applied. With CommitsOnly they are passed over.
-	Settled map[fleet.ID]*fleet.Object
-	// Vetoes are errors that only trying could find, such as a pull secret that its registry refuses.
-	Vetoes map[fleet.ID]fleet.Problem
-	// Syncer says whether HyperShift's pull secret syncer covers the cluster's nodes.
-	Syncer func(cluster fleet.ID) Presence
-	// PlaceholderCA is the trust bundle to give a new cluster.
-	PlaceholderCA string
+	Server   Server
+	Records  *store.Store
+	Clock    func() time.Time
+	Events   event.Sink
+	// Progress, if set, is told how many objects have been applied.
+	Progress func(done, total int)
+	// Workers is how many requests may be under way at once. With one, a pass is deterministic.
+	Workers int
+
+	// settled holds the objects that a pass found applied under settledProfile, which lets the next skip them.
+	settled        map[fleet.ID]*fleet.Object
+	settledProfile string
 }
 
-// Work is what a pass must do.
-type Work struct {
-	// Writes start no rollout. They are in dependency order.
-	Writes   []Write
-	Rollouts []Rollout
-	Deletes  []Delete
-	// Preflights are the pull secrets to try before they are written.
-	Preflights []Preflight
-
-	// Clusters holds what to record of each cluster that the pass touches.
-	Clusters map[fleet.ID]*Outcome
-	// Entries are inventory entries for objects that need no write; Forget leave the inventory.
-	Entries map[fleet.ID]state.Entry
-	Forget  []fleet.ID
-	// Unsettled lists the objects from Git that this pass will not get applied whole.
-	Unsettled []fleet.ID
-	// Absent lists the sources that the plan looked for and the view did not have.
-	Absent []fleet.ID
-	// Deferred is set if a deletion waits for something else to happen first.
-	Deferred bool
-}
-
-// Write is one server-side apply.
-type Write struct {
-	ID     fleet.ID
-	Config tree.Map
-	// Live is nil for a new object.
-	Live *fleet.Object
-	// Claims are the fields that other managers must give up first, or they would survive the apply.
-	Claims []tree.Path
-	Entry  state.Entry
-	// Clusters are those that use the object. A failure holds back their later writes.
-	Clusters []fleet.ID
-	// Origin locates problems; it is nil for an object that gitsync adds by itself.
-	Origin *fleet.Object
-}
-
-// Rollout is a set of writes that must land together, and may land now.
-type Rollout struct {
-	ID     string
-	Writes []Write
-	Pools  []RollingPool
-}
-
-// RollingPool is one pool of a Rollout.
-type RollingPool struct {
-	ID, Cluster fleet.ID
-	// Pause is set if the pool would otherwise start a rollout between two of the writes.
-	Pause bool
-	// Follow is the start of the record by which the rollout is followed.
-	Follow state.Rollout
-	// Record is the pool's record once the writes have landed.
-	Record state.Pool
-}
-
-// Delete is one deletion that may happen now.
-type Delete struct {
-	Live *fleet.Object
-	// Unpause lists the paused objects that would make it hang.
-	Unpause []*fleet.Object
-}
-
-// Preflight asks whether a pull secret can fetch a cluster's releases.
-type Preflight struct {
-	// Secret is the object to hold back if it cannot.
-	Secret     *fleet.Object
-	PullSecret string
-	Images     []string
-	Mirrors    []hypershift.Mirror
-	// CAs are PEM bundles that the cluster trusts.
-	CAs []string
-}
-
-// Outcome is what to record of a cluster.
-type Outcome struct {
-	Managed, Suspended bool
-	// Blocked is set if nothing is written for the cluster, so that only Waiting and Problems are news.
-	Blocked  bool
-	Declared hypershift.Declared
-	Aliases  []state.Alias
-	Withheld []state.Withheld
-	Waiting  []state.Waiting
+// Result is how a pass went.
+type Result struct {
+	// Problems are those that came up in doing the work, beside the planner's.
 	Problems fleet.Problems
-	Pools    map[string]state.Pool
-	// Current holds the digest of each live pool's rollout inputs.
-	Current map[string]string
+	// Writes counts the objects that were applied or deleted.
+	Writes int
+	// Raced is set if someone changed an object between the plan and its write, so that it has to be judged again.
+	Raced bool
+	// Unfinished is set if the next pass has more to do at once, such as ending a pause.
+	Unfinished bool
+	// Waiting is set if time alone may bring more to do: a rollout, a deletion or a window is outstanding.
+	Waiting bool
+}
+
+// Pass is one pass. Its steps are Follow, Observe and Execute; a read-only plan takes only the second.
+type Pass struct {
+	*Runner
+	Git   *fleet.Snapshot
+	Scope observed.Scope
+	Now   time.Time
+
+	// seen is the last observation, and work what the planner made of it.
+	seen *observed.Observed
+	work *work.Work
+
+	// mutex guards what follows, which parallel writes add to.
+	mutex  sync.Mutex
+	result Result
+	// judged holds the objects that are not as seen has them: gitsync has paused them, or written them since.
+	judged map[fleet.ID]*fleet.Object
+	// failures holds, by cluster, the writes that did not land.
+	failures map[fleet.ID][]failure
+	// entries are the inventory's new entries, and unsettled the objects from Git that are not applied whole.
+	entries   map[fleet.ID]state.Entry
+	unsettled []fleet.ID
+}
+
+// Begin starts a pass.
+func (r *Runner) Begin(git *fleet.Snapshot, scope observed.Scope) *Pass {
+	profile := tree.JSON(git.Profile)
+	inventoryShrank := len(r.Records.Inventory()) < len(r.settled)
+	if profile != r.settledProfile || inventoryShrank {
+		r.settled, r.settledProfile = map[fleet.ID]*fleet.Object{}, profile
+	}
+	return &Pass{
+		Runner: r, Git: git, Scope: scope, Now: r.Clock().UTC().Truncate(time.Second), failures: map[fleet.ID][]failure{},
+	}
+}
+
+// Settled returns the objects from Git that this pass need not look at.
+func (p *Pass) Settled() map[fleet.ID]*fleet.Object {
+	if p.Scope != observed.CommitsOnly {
+		return nil
+	}
+	return p.settled
+}
+
+// Observe returns what the cache and the records hold. The caller adds the facts that take a request to learn.
+func (p *Pass) Observe(key state.Key) *observed.Observed {
+	p.seen = &observed.Observed{
+		Now: p.Now, Rules: hypershift.Newest(), Scope: p.Scope, Instance: p.Instance, Key: key,
+		Objects: p.Server.All(), Inventory: p.Records.Inventory(), Settled: p.Settled(),
+		Records: p.Records.Clusters(), Approvals: p.Records.Approvals(),
+	}
+	// The planner sees each pool as if gitsync had not paused it.
+	p.judged = map[fleet.ID]*fleet.Object{}
+	for _, running := range runningIn(p.seen.Records) {
+		if pool := p.seen.Objects[running.pool]; pool != nil && rollout.HasOwnPause(pool.Content) {
+			p.judged[pool.ID], p.seen.Objects[pool.ID] = pool, fleet.NewObject(rollout.WithoutOwnPause(pool.Content))
+		}
+	}
+	return p.seen
+}
+
+// Execute does the work that was planned from the last observation. It returns an error only if the records cannot be kept.
+func (p *Pass) Execute(ctx context.Context, planned *work.Work) error {
+	p.work, p.entries, p.unsettled = planned, maps.Clone(planned.Entries), slices.Clone(planned.Unsettled)
+	for _, id := range planned.Forget {
+		p.entries[id] = state.Entry{}
+	}
+	if err := p.announceCreations(ctx); err != nil {
+		return err
+	}
+	p.applyWrites(ctx)
+
+	starting := slices.DeleteFunc(slices.Clone(planned.Rollouts), func(next work.Rollout) bool {
+		return slices.ContainsFunc(next.Pools, func(pool work.RollingPool) bool { return p.hasFailed(pool.Cluster) })
+	})
+	errs := multierror.Append(nil, p.recordClusters(ctx, starting))
+	if errs.ErrorOrNil() == nil {
+		Each(p.Workers, starting, func(next work.Rollout) { p.startRollout(ctx, next) })
+		p.settleRollouts(ctx, starting)
+		Each(p.Workers, planned.Deletes, func(deletion work.Delete) { p.delete(ctx, deletion) })
+	}
+	errs = multierror.Append(errs, p.Records.UpdateInventory(ctx, p.entries), p.recordFailures(ctx), p.recordInstance(ctx))
+	if errs.ErrorOrNil() != nil {
+		clear(p.settled)
+		return errs
+	}
+	p.markSettled()
+	p.noteWhatIsLeft()
+	return nil
+}
+
+// Result returns how the pass has gone so far.
+func (p *Pass) Result() Result {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return p.result
+}
+
+// Note adds to the result what was done for the pass outside this package, such as for CRDs.
+func (p *Pass) Note(writes int, problems ...fleet.Problem) {
+	p.locked(func() {
+		p.result.Writes += writes
+		p.result.Problems = append(p.result.Problems, problems...)
+	})
+}
+
+func (p *Pass) locked(change func()) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	change()
+}
+
+func (p *Pass) noteWhatIsLeft() {
+	// Once a cluster or pool is deleted, its sources may go too.
+	freedSources := slices.ContainsFunc(p.work.Deletes, func(deletion work.Delete) bool { return !deletion.ID.IsSource() })
+	if p.result.Raced || p.result.Writes > 0 && (p.work.DeletionWaits || freedSources) {
+		p.result.Unfinished = true
+	}
+	p.result.Waiting = p.result.Waiting || p.work.DeletionWaits || p.work.RolloutWaits()
+	for _, outcome := range p.work.Clusters {
+		p.result.Waiting = p.result.Waiting || outcome.Held
+	}
+}
+
+// markSettled notes which objects the next pass for commits may skip.
+func (p *Pass) markSettled() {
+	if p.Scope == observed.DriftOnly {
+		return
+	}
+	for id, object := range p.Git.Objects {
+		if p.settled[id] != object {
+			p.settled[id] = object
+		}
+	}
+	if len(p.settled) > len(p.Git.Objects) {
+		maps.DeleteFunc(p.settled, func(id fleet.ID, _ *fleet.Object) bool { return p.Git.Objects[id] == nil })
+	}
+	for _, id := range p.unsettled {
+		delete(p.settled, id)
+	}
+}
+
+// Each runs do on every item, with at most the given number of workers. One worker takes them in order.
+func Each[T any](workers int, items []T, do func(T)) {
+	if workers <= 1 || len(items) == 1 {
+		for _, item := range items {
+			do(item)
+		}
+		return
+	}
+	var group errgroup.Group
+	group.SetLimit(workers)
+	for _, item := range items {
+		group.Go(func() error {
+			do(item)
+			return nil
+		})
+	}
+	_ = group.Wait() // No worker returns an error.
 }

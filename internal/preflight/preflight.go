@@ -24,7 +24,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/pass"
+	"github.com/gitsync-hcp/gitsync/internal/planner/work"
 )
 
 const (
@@ -60,7 +60,7 @@ func NewChecker() *Checker {
 }
 
 // Check returns the worst verdict over the images, with what led to it.
-func (c *Checker) Check(ctx context.Context, request pass.Preflight) (Verdict, string) {
+func (c *Checker) Check(ctx context.Context, request work.Preflight) (Verdict, string) {
 	var worst answer
 	for _, image := range request.Images {
 		// A node takes the image from the first place that serves it.
@@ -101,7 +101,7 @@ func locations(image string, rules []hypershift.Mirror) []string {
 	return append(found, image)
 }
 
-func (c *Checker) try(ctx context.Context, image string, request pass.Preflight) answer {
+func (c *Checker) try(ctx context.Context, image string, request work.Preflight) answer {
 	reference, err := name.ParseReference(image)
 	if err != nil {
 		return answer{Inconclusive, image + " is no image name"}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/forge"
-	"github.com/gitsync-hcp/gitsync/internal/pass"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/report"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
@@ -39,7 +39,7 @@ type Previewer struct {
 	// CRDs, if set, are the schemas to check against.
 	CRDs func() []*fleet.CRD
 	// Hints, if set, supplies live node counts and aliases.
-	Hints func() pass.Hints
+	Hints func() observed.Hints
 }
 
 // OpenRepository opens a repository for previews:
@@ -131,7 +131,7 @@ func (p *Previewer) planMerge(ctx context.Context, from *fleet.Snapshot, base, h
 	if options.CRDs == nil && merged.CRDs == nil {
 		options.CRDs = from.CRDs
 	}
-	var hints pass.Hints
+	var hints observed.Hints
 	if p.Hints != nil {
 		hints = p.Hints()
 	}

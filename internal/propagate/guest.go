@@ -18,7 +18,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/live"
-	"github.com/gitsync-hcp/gitsync/internal/pass"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -39,7 +39,7 @@ type guest struct {
 	kubeconfig string
 	http       *http.Client
 
-	syncer   pass.Presence
+	syncer   observed.Presence
 	syncerAt time.Time
 }
 
@@ -112,12 +112,12 @@ func (p *Propagator) forgetGuest(id fleet.ID) {
 }
 
 // Syncer says whether HyperShift's pull secret syncer runs in a hosted cluster, on every Node of its Replace pools.
-func (p *Propagator) Syncer(ctx context.Context, id fleet.ID) pass.Presence {
+func (p *Propagator) Syncer(ctx context.Context, id fleet.ID) observed.Presence {
 	connection, err := p.guest(ctx, id)
 	if errors.Is(err, errNoKubeconfig) {
-		return pass.Absent
+		return observed.Absent
 	} else if err != nil {
-		return pass.Unknown
+		return observed.NoAnswer
 	}
 	p.mutex.Lock()
 	presence, fresh := connection.syncer, time.Since(connection.syncerAt) < syncerRemembered
@@ -130,7 +130,7 @@ func (p *Propagator) Syncer(ctx context.Context, id fleet.ID) pass.Presence {
 	defer cancel()
 	_, err = connection.AppsV1().DaemonSets(hypershift.SyncerNamespace).
 		Get(ctx, hypershift.SyncerName, metav1.GetOptions{})
-	presence = pass.Absent
+	presence = observed.Absent
 	if err == nil {
 		inReplacePool := func(node corev1.Node) bool {
 			pool := fleet.NewID(hypershift.NodePool, id.Namespace, node.Labels[hypershift.PoolKey])
@@ -140,11 +140,11 @@ func (p *Propagator) Syncer(ctx context.Context, id fleet.ID) pass.Presence {
 		uncovered, err = connection.CoreV1().Nodes().
 			List(ctx, metav1.ListOptions{LabelSelector: hypershift.WithoutSyncerSelector})
 		if err == nil && !slices.ContainsFunc(uncovered.Items, inReplacePool) {
-			presence = pass.Present
+			presence = observed.Present
 		}
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
-		presence = pass.Unknown
+		presence = observed.NoAnswer
 	}
 	p.mutex.Lock()
 	defer p.mutex.Unlock()

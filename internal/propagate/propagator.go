@@ -18,12 +18,12 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/event"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/live"
 	"github.com/gitsync-hcp/gitsync/internal/state"
@@ -132,8 +132,7 @@ func (p *Propagator) Reconcile(ctx context.Context, id fleet.ID, profile fleet.P
 	if err != nil {
 		outcome.Problems = fleet.Problems{s.problem("carrying the change on failed: %v; the next pass tries again", err)}
 	} else if !s.delivery.FlushedAt.Equal(flushedAt) {
-		p.live.Event(ctx, p.live.Objects.Get(id), corev1.EventTypeNormal, "BootPayloadRefreshed",
-			"New nodes boot with the current pull secret and CAs")
+		p.live.RecordEvent(ctx, event.BootPayloadRefreshed{About: event.About{Object: id}})
 	}
 	outcome.Busy = err != nil || s.delivery.Busy()
 	outcome.Urgent = s.isUrgent()

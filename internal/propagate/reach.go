@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/pass"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -88,9 +88,9 @@ func (s *step) reach(ctx context.Context, rotation *state.Rotation, pool *fleet.
 		return done
 	case isPullSecret:
 		switch s.Syncer(ctx, s.id) {
-		case pass.Present:
+		case observed.Present:
 			return unverified("HyperShift's syncer delivers it, and does not report; the node agent would verify it")
-		case pass.Unknown:
+		case observed.NoAnswer:
 			return pending("the hosted cluster cannot be reached")
 		}
 	}

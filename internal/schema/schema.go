@@ -55,7 +55,7 @@ var loaded = lru.New(8)
 
 // For returns the schema of a kind in a feature set.
 func For(kind string, crds []*fleet.CRD, featureSet string) (*Schema, error) {
-	i := slices.IndexFunc(crds, func(crd *fleet.CRD) bool { return crd.Name == CRDName(kind) && crd.In(featureSet) })
+	i := indexOf(kind, crds, featureSet)
 	if i < 0 {
 		return nil, ErrNotFound
 	}
@@ -69,6 +69,20 @@ func For(kind string, crds []*fleet.CRD, featureSet string) (*Schema, error) {
 	}
 	loaded.Add(key, schema)
 	return schema, nil
+}
+
+// IsLoaded reports whether For would answer without decoding a CRD.
+func IsLoaded(kind string, crds []*fleet.CRD, featureSet string) bool {
+	i := indexOf(kind, crds, featureSet)
+	if i < 0 {
+		return true
+	}
+	_, isCached := loaded.Get(kind + crds[i].Digest)
+	return isCached
+}
+
+func indexOf(kind string, crds []*fleet.CRD, featureSet string) int {
+	return slices.IndexFunc(crds, func(crd *fleet.CRD) bool { return crd.Name == CRDName(kind) && crd.In(featureSet) })
 }
 
 func load(crd *fleet.CRD) (*Schema, error) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/forge"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/pass"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/preview"
 	"github.com/gitsync-hcp/gitsync/internal/report"
 	"github.com/gitsync-hcp/gitsync/internal/status"
@@ -21,14 +21,14 @@ import (
 const forgeTimeout = 2 * time.Minute
 
 // hints returns what a preview may know of the cluster: nothing outside gitsync's inventory, and no content.
-func (s *service) hints() pass.Hints {
-	inventory := s.Cluster.Records.Inventory()
-	return pass.Hints{Records: s.Cluster.Records.Clusters(), Nodes: func(pool fleet.ID) (int, bool) {
-		if _, managed := inventory[pool]; !managed {
-			return 0, false
+func (s *service) hints() observed.Hints {
+	hints := observed.Hints{Records: s.Cluster.Records.Clusters(), NodeCounts: map[fleet.ID]int{}}
+	for id := range s.Cluster.Records.Inventory() {
+		if nodes, known := hypershift.RunningNodes(s.Cluster.Objects.Content(id)); known && id.IsPool() {
+			hints.NodeCounts[id] = nodes
 		}
-		return hypershift.RunningNodes(s.Cluster.Objects.Content(pool))
-	}}
+	}
+	return hints
 }
 
 // previewPullRequests previews each open pull request into the synced branch,

@@ -8,21 +8,22 @@ package apply
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/fluxcd/cli-utils/pkg/kstatus/polling"
-	"github.com/fluxcd/pkg/ssa"
-	"k8s.io/apimachinery/pkg/runtime"
+	"github.com/hashicorp/go-multierror"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gitsync-hcp/gitsync/internal/crdsync"
+	"github.com/gitsync-hcp/gitsync/internal/event"
 	"github.com/gitsync-hcp/gitsync/internal/kube"
 	"github.com/gitsync-hcp/gitsync/internal/live"
 	"github.com/gitsync-hcp/gitsync/internal/pass"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/planner/work"
 	"github.com/gitsync-hcp/gitsync/internal/preflight"
 	"github.com/gitsync-hcp/gitsync/internal/propagate"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -46,30 +47,31 @@ type Scope int
 
 // An object has drifted if it differs though Git has not changed it since it was applied.
 const (
-	CommitsAndDrift = Scope(pass.CommitsAndDrift)
-	CommitsOnly     = Scope(pass.CommitsOnly)
-	DriftOnly       = Scope(pass.DriftOnly)
+	CommitsAndDrift = Scope(observed.CommitsAndDrift)
+	CommitsOnly     = Scope(observed.CommitsOnly)
+	DriftOnly       = Scope(observed.DriftOnly)
 )
+
+// workers is how many requests a pass has under way at once.
+const workers = 8
 
 // Cluster is a management cluster. It is safe for concurrent use, and makes one pass at a time.
 type Cluster struct {
 	live       *live.Cluster
+	writer     *kube.Writer
 	propagator *propagate.Propagator
-	options    Options
-	log        *slog.Logger
 	registries *preflight.Checker
+	options    Options
 	schemas    atomic.Pointer[[]*fleet.CRD]
-	manager    func() (*ssa.ResourceManager, error)
 
-	mutex sync.Mutex
-	// settled holds the objects that a pass found applied under settledProfile, which lets the next skip them.
-	settled        map[fleet.ID]*fleet.Object
-	settledProfile string
+	// mutex is locked for the length of a pass, and guards what follows.
+	mutex  sync.Mutex
+	runner *pass.Runner
+	crds   *crdsync.Syncer
 	// rescoped holds the cluster-scoped objects that came with a namespace, without it.
 	rescoped map[*fleet.Object]*fleet.Object
 	// installed are the cluster's own HostedCluster and NodePool CRDs.
 	installed []*fleet.CRD
-	crds      *crdsync.Syncer
 }
 
 // Connect reaches a cluster. It writes nothing, and fails if the cluster holds records of a newer format.
@@ -81,22 +83,23 @@ func Connect(ctx context.Context, config *rest.Config, options Options) (*Cluste
 	return Attach(connection, propagate.New(connection, options.Logger), options), nil
 }
 
-// Attach is Connect for gitsync's own service, which shares the connection and runs the propagator itself.
+// Attach is Connect over a connection that is shared.
+//
+// Deprecated: It takes internal types, and serves only gitsync's own commands. Use Connect.
 func Attach(connection *live.Cluster, propagator *propagate.Propagator, options Options) *Cluster {
 	if options.Progress == nil {
 		options.Progress = func(string, int, int) {}
 	}
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	writer := kube.NewWriter(connection)
 	return &Cluster{
-		live: connection, propagator: propagator, options: options, log: cmp.Or(options.Logger, slog.Default()), registries: preflight.NewChecker(),
-		crds: crdsync.New(connection, kube.NewWriter(connection)),
-		manager: sync.OnceValues(func() (*ssa.ResourceManager, error) {
-			kube, err := client.New(connection.Config, client.Options{Scheme: runtime.NewScheme(), Mapper: connection.Mapper})
-			if err != nil {
-				return nil, err
-			}
-			poller := polling.NewStatusPoller(kube, connection.Mapper, polling.Options{})
-			return ssa.NewResourceManager(kube, poller, ssa.Owner{Field: pass.FieldManager, Group: "gitsync.hcp"}), nil
-		}),
+		live: connection, writer: writer, propagator: propagator, options: options,
+		registries: preflight.NewChecker(), crds: crdsync.New(connection, writer),
+		runner: &pass.Runner{
+			Instance: connection.Instance, Server: server{writer, connection}, Records: connection.Records,
+			Clock: time.Now, Events: event.ToAll(event.Log(options.Logger), connection.RecordEvent), Workers: workers,
+			Progress: func(done, total int) { options.Progress("applying", done, total) },
+		},
 	}
 }
 
@@ -118,10 +121,11 @@ func (c *Cluster) Plan(ctx context.Context, snapshot *fleet.Snapshot, scope Scop
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	r := c.newRun(snapshot, scope, false)
-	if err := r.prepare(ctx); err != nil {
+	described, _, err := r.prepare(ctx)
+	if err != nil {
 		return nil, err
 	}
-	return r.result(), nil
+	return r.result(described), nil
 }
 
 // Result is the outcome of one pass.
@@ -139,52 +143,53 @@ type Result struct {
 // Pass does all that may be done now, without waiting for anything. It leaves copies, boot payloads and Nodes to Sync.
 // It returns an error only if it could not plan or keep its records; what single objects suffer is in the plan's problems.
 func (c *Cluster) Pass(ctx context.Context, snapshot *fleet.Snapshot, scope Scope) (Result, error) {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	r := c.newRun(snapshot, scope, true)
-	if err := r.prepare(ctx); err != nil {
-		return Result{}, err
-	}
-	err := r.execute(ctx)
-	return Result{Plan: r.result(), Writes: r.writes, Unfinished: r.unfinished, Waiting: r.waiting}, err
+	result, _, err := c.makePass(ctx, snapshot, scope)
+	return result, err
 }
 
-// run is one pass.
-type run struct {
-	*Cluster
-	snapshot *fleet.Snapshot
-	scope    pass.Scope
-	writing  bool
-	now      time.Time
+// maxJudgements is how often a pass plans again because someone changed an object under it, before it leaves that to the next.
+const maxJudgements = 3
 
-	view *pass.View
-	plan *plan.Plan
-	work *pass.Work
+// makePass is Pass. It also returns the work that it planned last.
+func (c *Cluster) makePass(ctx context.Context, snapshot *fleet.Snapshot, scope Scope) (Result, *work.Work, error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	var result Result
+	for judgements := 1; ; judgements++ {
+		r := c.newRun(snapshot, scope, true)
+		described, planned, err := r.prepare(ctx)
+		if err != nil {
+			return result, nil, err
+		}
+		err = r.pass.Execute(ctx, planned)
 
-	// results guards what follows, which parallel writes add to.
-	results             sync.Mutex
-	crdChanges          []plan.Change
-	problems            fleet.Problems
-	failures            map[fleet.ID]fleet.Problems
-	writes              int
-	unfinished, waiting bool
+		done := r.pass.Result()
+		result.Writes, result.Unfinished, result.Waiting = result.Writes+done.Writes, done.Unfinished, done.Waiting
+		if result.Plan == nil {
+			result.Plan = r.result(described)
+		} else {
+			carryOver(result.Plan, r.result(described))
+		}
+		if err != nil {
+			return result, planned, c.explainRecordFailure(err)
+		}
+		if !done.Raced || judgements == maxJudgements {
+			return result, planned, nil
+		}
+	}
+}
+
+func (c *Cluster) explainRecordFailure(err error) error {
+	all := multierror.Append(nil, err)
+	all.ErrorFormat = func(errs []error) string {
+		return fmt.Sprintf("keeping the records failed %d times, first with: %v", len(errs), c.live.Explain(errs[0]))
+	}
+	return all
 }
 
 func (c *Cluster) newRun(snapshot *fleet.Snapshot, scope Scope, writing bool) *run {
-	return &run{Cluster: c, snapshot: snapshot, scope: pass.Scope(scope), writing: writing, now: time.Now().UTC().Truncate(time.Second), failures: map[fleet.ID]fleet.Problems{}}
-}
-
-func (r *run) result() *plan.Plan {
-	r.plan.Add(r.crdChanges, r.problems...)
-	return r.plan
-}
-
-// report records a problem, against the clusters that it holds back if there are any.
-func (r *run) report(problem fleet.Problem, clusters ...fleet.ID) {
-	r.results.Lock()
-	defer r.results.Unlock()
-	r.problems = append(r.problems, problem)
-	for _, id := range clusters {
-		r.failures[id] = append(r.failures[id], problem)
+	return &run{
+		Cluster: c, pass: c.runner.Begin(snapshot, observed.Scope(scope)), writing: writing,
+		vetoes: map[fleet.ID]fleet.Problem{}, syncers: map[fleet.ID]observed.Presence{},
 	}
 }

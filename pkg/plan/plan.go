@@ -1,8 +1,6 @@
 // Package plan compares two states of a fleet and says what the difference costs.
 //
-// Planning is pure: it does no I/O and reads no clock but the one in Options. It has three steps.
-// The diff finds the objects that change, after defaulting. The classification computes, on both sides,
-// what HyperShift hashes for each pool. The split separates what may be written at once from what rolls nodes.
+// A Plan is the account for people. It is derived from the planner's decision, and nothing in it steers a write.
 //
 // A Plan never holds a secret value or a plain hash of one, so it may be shown anywhere.
 package plan
@@ -104,6 +102,8 @@ type Field struct {
 	Effect    Effect `json:"effect,omitempty"`
 }
 
+func (f Field) landsInPlace() bool { return f.Effect == InPlace || f.Effect == Withheld }
+
 // Pool is what a change does to one NodePool.
 type Pool struct {
 	Namespace string `json:"namespace"`
@@ -115,7 +115,8 @@ type Pool struct {
 	Action   Action `json:"action"`
 	// StockRollout says whether a plain apply would replace or reboot the existing nodes.
 	StockRollout bool `json:"stockRollout"`
-	// Held says why changed inputs roll nothing for now: paused, OnDelete, empty, stalled or no-machines.
+	// Held says why the pool stands still, so that changed inputs roll nothing for now:
+	// paused, OnDelete, empty, stalled or no-machines.
 	Held    string   `json:"held,omitempty"`
 	Certain bool     `json:"certain"`
 	Reasons []Reason `json:"reasons"`
@@ -209,7 +210,7 @@ func (p *Plan) Add(changes []Change, problems ...fleet.Problem) {
 			total.Creations++
 		case change.Action == Delete:
 			total.Deletions++
-		case len(change.Fields) == 0 || slices.ContainsFunc(change.Fields, func(f Field) bool { return f.Effect == InPlace || f.Effect == Withheld }):
+		case len(change.Fields) == 0 || slices.ContainsFunc(change.Fields, Field.landsInPlace):
 			total.InPlace++
 		}
 	}

@@ -1,0 +1,136 @@
+// Package event names the outcomes of gitsync's work. Logs and Kubernetes Events subscribe to them.
+//
+// An event is a report of something that has happened: nothing that gitsync does depends on one.
+// It never holds a secret value.
+package event
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Event is one outcome. The types in this package are all that implement it.
+type Event interface {
+	// Subject is the object that it is about.
+	Subject() fleet.ID
+	// Reason is a stable name for the kind of outcome, as in a Kubernetes Event.
+	Reason() string
+	// String says what happened, in a sentence.
+	String() string
+}
+
+// Sink receives events, possibly from several goroutines.
+type Sink func(context.Context, Event)
+
+// ToAll returns a Sink that passes each event to all the given ones.
+func ToAll(sinks ...Sink) Sink {
+	return func(ctx context.Context, event Event) {
+		for _, sink := range sinks {
+			sink(ctx, event)
+		}
+	}
+}
+
+// About is the part that all events share.
+type About struct{ Object fleet.ID }
+
+// Subject implements Event.
+func (a About) Subject() fleet.ID { return a.Object }
+
+// Applied says that a commit's content was written.
+type Applied struct {
+	About
+	Commit string
+	// First is set if gitsync has not written the object before.
+	First bool
+}
+
+func (Applied) Reason() string   { return "Applied" }
+func (e Applied) String() string { return fmt.Sprintf("Applied commit %.12s", e.Commit) }
+
+// DriftCorrected says that an edit made outside Git was undone.
+type DriftCorrected struct {
+	About
+	Commit string
+}
+
+func (DriftCorrected) Reason() string   { return "DriftCorrected" }
+func (e DriftCorrected) String() string { return fmt.Sprintf("Restored to commit %.12s", e.Commit) }
+
+// Deleted says that an object was deleted.
+type Deleted struct{ About }
+
+func (Deleted) Reason() string { return "Deleted" }
+func (Deleted) String() string { return "Deleted, since Git no longer has it" }
+
+// RolloutWaiting says that a cluster's rollout has begun to wait, or waits for something else now.
+type RolloutWaiting struct {
+	About
+	Rollout string
+	Pools   []string
+	Why     string
+}
+
+func (RolloutWaiting) Reason() string { return "RolloutWaiting" }
+func (e RolloutWaiting) String() string {
+	return fmt.Sprintf("Rollout %s of %v: %s", e.Rollout, e.Pools, e.Why)
+}
+
+// RolloutStarted says that all of a pool's rollout has been written.
+type RolloutStarted struct {
+	About
+	Rollout, Commit string
+	Nodes           int
+}
+
+func (RolloutStarted) Reason() string { return "RolloutStarted" }
+func (e RolloutStarted) String() string {
+	return fmt.Sprintf("Rollout %s of %d nodes, for commit %.12s", e.Rollout, e.Nodes, e.Commit)
+}
+
+// RolloutFinished says that a pool's nodes are those of its new spec.
+type RolloutFinished struct {
+	About
+	Rollout string
+}
+
+func (RolloutFinished) Reason() string   { return "RolloutFinished" }
+func (e RolloutFinished) String() string { return "Rollout " + e.Rollout + " has finished" }
+
+// RolloutStuck says that a pool's rollout has failed or stopped making progress.
+type RolloutStuck struct {
+	About
+	Why string
+}
+
+func (RolloutStuck) Reason() string   { return code.RolloutStuck }
+func (e RolloutStuck) String() string { return e.Why }
+
+// ProblemFound says that something new stands in a cluster's way.
+type ProblemFound struct {
+	About
+	Problem fleet.Problem
+}
+
+func (e ProblemFound) Reason() string { return e.Problem.Code }
+func (e ProblemFound) String() string { return e.Problem.Error() }
+
+// BootPayloadRefreshed says that a cluster's new nodes get its current sources.
+type BootPayloadRefreshed struct{ About }
+
+func (BootPayloadRefreshed) Reason() string { return "BootPayloadRefreshed" }
+func (BootPayloadRefreshed) String() string {
+	return "New nodes boot with the current pull secret and CAs"
+}
+
+// IsWarning reports whether an event is bad news.
+func IsWarning(event Event) bool {
+	switch event.(type) {
+	case RolloutStuck, ProblemFound:
+		return true
+	}
+	return false
+}

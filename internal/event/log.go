@@ -1,0 +1,26 @@
+package event
+
+import (
+	"context"
+	"log/slog"
+)
+
+// Log returns a Sink that writes to a logger. It leaves out problems, which each command reports in its own way.
+func Log(logger *slog.Logger) Sink {
+	return func(ctx context.Context, event Event) {
+		subject := event.Subject().String()
+		switch event := event.(type) {
+		case Applied, DriftCorrected:
+			logger.DebugContext(ctx, "applied", "object", subject)
+		case Deleted:
+			logger.InfoContext(ctx, "deleted", "object", subject)
+		case RolloutWaiting:
+			logger.InfoContext(ctx, "rollout waits",
+				"cluster", subject, "rollout", event.Rollout, "pools", event.Pools, "why", event.Why)
+		case RolloutStarted:
+			logger.InfoContext(ctx, "rollout started", "pool", subject, "rollout", event.Rollout, "nodes", event.Nodes)
+		case RolloutFinished:
+			logger.InfoContext(ctx, "rollout finished", "pool", subject, "rollout", event.Rollout)
+		}
+	}
+}

@@ -1,0 +1,159 @@
+package pass
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/go-multierror"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/event"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/planner/work"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// recordClusters writes each touched cluster's outcome, and takes the slots of the rollouts that are about to start.
+func (p *Pass) recordClusters(ctx context.Context, starting []work.Rollout) error {
+	poolsOf := map[fleet.ID][]work.RollingPool{}
+	for _, next := range starting {
+		for _, pool := range next.Pools {
+			poolsOf[pool.Cluster] = append(poolsOf[pool.Cluster], pool)
+		}
+	}
+	var errs *multierror.Error
+	Each(p.Workers, slices.SortedFunc(maps.Keys(p.work.Clusters), fleet.ID.Compare), func(id fleet.ID) {
+		if err := p.recordCluster(ctx, id, poolsOf[id]); err != nil {
+			p.locked(func() { errs = multierror.Append(errs, err) })
+		}
+	})
+	return errs.ErrorOrNil()
+}
+
+func (p *Pass) recordCluster(ctx context.Context, id fleet.ID, starting []work.RollingPool) error {
+	outcome, object := p.work.Clusters[id], p.Server.Get(id)
+	if outcome.Retired && object == nil {
+		return p.Records.DeleteCluster(ctx, id)
+	}
+	for i, pool := range starting {
+		// The pause has to last until these ConfigMaps have changed.
+		if pool.NeedsPause && pool.Follow.CoreChanges > 0 && pool.Follow.CoreConfigs == nil {
+			versions, err := p.Server.CoreConfigs(ctx, id)
+			if err != nil {
+				return err
+			}
+			starting[i].Follow.CoreConfigs = versions
+		}
+	}
+
+	old := cmp.Or(p.seen.Records[id], &state.Cluster{})
+	problems, failed := slices.Concat(outcome.Problems, p.problemsOf(id)).Sorted(), p.hasFailed(id)
+	err := p.Records.UpdateCluster(ctx, id, func(record *state.Cluster) {
+		record.Managed, record.Suspended = outcome.Managed, outcome.Suspended
+		record.Waiting, record.Problems = outcome.Waiting, problems
+		if uid := tree.String(p.content(id), "metadata", "uid"); uid != "" && uid != record.UID {
+			record.UID, record.Delivery = uid, state.Delivery{}
+		}
+		if failed {
+			keepWaiting(record, old.Waiting)
+			return
+		}
+		takeOutcome(record, outcome)
+		for _, pool := range starting {
+			record.Pool(pool.ID.Name).Rollout = &pool.Follow
+		}
+	})
+	if err == nil {
+		p.announceNews(ctx, id, old, outcome.Waiting, problems)
+	}
+	return err
+}
+
+// keepWaiting keeps the rollouts listed that could not start after all, since their approvals last only while they are.
+func keepWaiting(record *state.Cluster, earlier []state.Waiting) {
+	for _, waiting := range earlier {
+		if !record.Awaits(waiting.ID) {
+			record.Waiting = append(slices.Clip(record.Waiting), waiting)
+		}
+	}
+}
+
+// takeOutcome records what the writes for a cluster have brought about.
+func takeOutcome(record *state.Cluster, outcome *work.Outcome) {
+	if !outcome.Held {
+		record.Declared, record.Aliases, record.Withheld = outcome.Declared, outcome.Aliases, outcome.Withheld
+	}
+	maps.DeleteFunc(record.Pools, func(name string, _ *state.Pool) bool {
+		_, exists := outcome.Pools[name]
+		return !exists
+	})
+	for name, next := range outcome.Pools {
+		pool := record.Pool(name)
+		// A pool that was never written must not look adopted while its cluster is held.
+		if !outcome.Held || pool.Built != "" {
+			next.Rollout = pool.Rollout
+			*pool = next
+		}
+	}
+}
+
+// announceNews sends an event for each wait and problem that the cluster's old record did not have.
+func (p *Pass) announceNews(ctx context.Context, id fleet.ID, old *state.Cluster, waits []state.Waiting, problems fleet.Problems) {
+	about := event.About{Object: id}
+	for _, waiting := range waits {
+		isKnown := slices.ContainsFunc(old.Waiting, func(known state.Waiting) bool {
+			return known.ID == waiting.ID && known.For == waiting.For
+		})
+		if !isKnown {
+			p.Events(ctx, event.RolloutWaiting{About: about, Rollout: waiting.ID, Pools: waiting.Pools, Why: waiting.Message})
+		}
+	}
+	for _, problem := range problems {
+		if !slices.Contains(old.Problems, problem) {
+			p.Events(ctx, event.ProblemFound{About: about, Problem: problem})
+		}
+	}
+}
+
+// recordFailures adds to the records what failed after recordClusters.
+func (p *Pass) recordFailures(ctx context.Context) error {
+	var errs *multierror.Error
+	for _, id := range slices.SortedFunc(maps.Keys(p.failures), fleet.ID.Compare) {
+		if p.Records.Cluster(id) == nil {
+			continue
+		}
+		errs = multierror.Append(errs, p.Records.UpdateCluster(ctx, id, func(record *state.Cluster) {
+			record.Problems = slices.Concat(record.Problems, p.problemsOf(id)).Sorted()
+		}))
+	}
+	return errs.ErrorOrNil()
+}
+
+// maxRecordedProblems keeps a revision with thousands of errors from outgrowing the record.
+const maxRecordedProblems = 100
+
+// recordInstance records the commit, and the errors that belong to no cluster.
+func (p *Pass) recordInstance(ctx context.Context) error {
+	if p.Scope == observed.DriftOnly {
+		return nil
+	}
+	ofClusters := map[fleet.Problem]bool{}
+	for id, outcome := range p.work.Clusters {
+		for _, problem := range slices.Concat(outcome.Problems, p.problemsOf(id)) {
+			ofClusters[problem] = true
+		}
+	}
+	problems := slices.DeleteFunc(slices.Concat(p.work.Problems, p.result.Problems).Sorted(), func(problem fleet.Problem) bool {
+		return problem.Severity != fleet.Error || ofClusters[problem] || problem.Code == code.RolloutStuck
+	})
+	return p.Records.UpdateInstance(ctx, func(record *state.Instance) {
+		if record.Commit != p.Git.Revision || record.SyncedAt.IsZero() || p.result.Writes > 0 {
+			record.Commit, record.SyncedAt = p.Git.Revision, p.Now
+		}
+		record.Problems = problems[:min(len(problems), maxRecordedProblems)]
+	})
+}

@@ -1,0 +1,224 @@
+package pass
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gitsync-hcp/gitsync/internal/event"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/kube"
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/planner/work"
+	"github.com/gitsync-hcp/gitsync/internal/rollout"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// failure is a write that did not land.
+type failure struct {
+	object fleet.ID
+	// problem is nil if the write only lost a race.
+	problem *fleet.Problem
+}
+
+// fail records that a write did not land, against the clusters whose later writes depend on it.
+func (p *Pass) fail(id fleet.ID, origin *fleet.Object, err error, clusters ...fleet.ID) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	failed := failure{object: id}
+	if errors.Is(err, kube.ErrChanged) {
+		p.result.Raced = true
+	} else {
+		failed.problem = new(kube.Failure(id, origin, err))
+		p.result.Problems = append(p.result.Problems, *failed.problem)
+	}
+	for _, cluster := range clusters {
+		p.failures[cluster] = append(p.failures[cluster], failed)
+	}
+}
+
+// hasFailed reports whether a write for the cluster has not landed in this pass.
+func (p *Pass) hasFailed(cluster fleet.ID) bool {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return len(p.failures[cluster]) > 0
+}
+
+// problemsOf returns why writes for the cluster have failed in this pass.
+func (p *Pass) problemsOf(cluster fleet.ID) (problems fleet.Problems) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	for _, failed := range p.failures[cluster] {
+		if failed.problem != nil {
+			problems = append(problems, *failed.problem)
+		}
+	}
+	return problems
+}
+
+// lacksPrerequisite reports whether something that the write needs has not landed. A pool needs no other pool.
+func (p *Pass) lacksPrerequisite(write work.Write) bool {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return !write.ID.IsSource() && slices.ContainsFunc(write.Clusters, func(cluster fleet.ID) bool {
+		return slices.ContainsFunc(p.failures[cluster], func(failed failure) bool { return !failed.object.IsPool() })
+	})
+}
+
+// asJudged returns an object as the plan saw it, with this pass's own writes made. Every write is conditional on that.
+func (p *Pass) asJudged(id fleet.ID) *fleet.Object {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return cmp.Or(p.judged[id], p.seen.Objects[id])
+}
+
+// announceCreations puts new objects in the inventory before they exist, so that a kill cannot leave one untracked.
+func (p *Pass) announceCreations(ctx context.Context) error {
+	writes, entries := slices.Clip(p.work.Writes), map[fleet.ID]state.Entry{}
+	for _, next := range p.work.Rollouts {
+		writes = append(writes, next.Writes...)
+	}
+	for _, write := range writes {
+		if _, known := p.seen.Inventory[write.ID]; !known && p.seen.Objects[write.ID] == nil {
+			entries[write.ID] = state.Entry{APIVersion: write.Entry.APIVersion, File: write.Entry.File}
+		}
+	}
+	return p.Records.UpdateInventory(ctx, entries)
+}
+
+// applyWrites makes the writes that roll nothing: Namespaces first, and then each cluster's in dependency order.
+func (p *Pass) applyWrites(ctx context.Context) {
+	var done atomic.Int64
+	apply := func(write work.Write) {
+		p.write(ctx, write)
+		if p.Progress != nil {
+			p.Progress(int(done.Add(1)), len(p.work.Writes))
+		}
+	}
+	writes, namespaces := p.work.Writes, 0
+	for namespaces < len(writes) && draft.IsNamespace(writes[namespaces].ID) {
+		namespaces++
+	}
+	Each(p.Workers, writes[:namespaces], apply)
+	inDependencyOrder(p.Workers, writes[namespaces:], apply)
+}
+
+// inDependencyOrder runs apply on every write. Each waits only for the earlier writes that its own clusters need:
+// a source needs nothing, a HostedCluster needs its sources, and a pool needs both.
+func inDependencyOrder(workers int, writes []work.Write, apply func(work.Write)) {
+	if workers <= 1 {
+		Each(1, writes, apply)
+		return
+	}
+	needed, slots := map[fleet.ID][]chan struct{}{}, make(chan struct{}, workers)
+	var running sync.WaitGroup
+	for _, write := range writes {
+		var after []chan struct{}
+		done := make(chan struct{})
+		for _, cluster := range write.Clusters {
+			if !write.ID.IsSource() {
+				after = needed[cluster]
+			}
+			if !write.ID.IsPool() {
+				needed[cluster] = append(slices.Clip(needed[cluster]), done)
+			}
+		}
+		running.Go(func() {
+			defer close(done)
+			for _, earlier := range after {
+				<-earlier
+			}
+			slots <- struct{}{}
+			defer func() { <-slots }()
+			apply(write)
+		})
+	}
+	running.Wait()
+}
+
+// write applies one object and notes the outcome. It returns whether the object was written.
+func (p *Pass) write(ctx context.Context, write work.Write) bool {
+	landed := false
+	if !p.lacksPrerequisite(write) {
+		err := p.send(ctx, write)
+		if err != nil {
+			p.fail(write.ID, write.Origin, err, write.Clusters...)
+		}
+		landed = err == nil
+	}
+	if !landed {
+		p.locked(func() { p.unsettled = append(p.unsettled, write.ID) })
+		return false
+	}
+	p.locked(func() {
+		p.result.Writes++
+		p.entries[write.ID] = write.Entry
+	})
+
+	about, previous := event.About{Object: write.ID}, p.seen.Inventory[write.ID]
+	if previous == write.Entry && previous.Applied != "" && previous.Declared != state.PartlyApplied {
+		p.Events(ctx, event.DriftCorrected{About: about, Commit: p.Git.Revision})
+	} else {
+		p.Events(ctx, event.Applied{About: about, Commit: p.Git.Revision, First: previous.Applied == ""})
+	}
+	return true
+}
+
+func (p *Pass) send(ctx context.Context, write work.Write) error {
+	isEncrypted := write.Origin != nil && write.Origin.Encrypted
+	if isEncrypted || write.ID.IsSource() && hypershift.HoldsCiphertext(write.Config) {
+		return errors.New("it is still encrypted")
+	}
+	result, err := p.Server.Apply(ctx, p.Request(write))
+	if err == nil {
+		p.locked(func() { p.judged[write.ID] = result.Object })
+	}
+	return err
+}
+
+// Request returns what to send for a write.
+func (p *Pass) Request(write work.Write) kube.Request {
+	request := kube.Request{ID: write.ID, Config: write.Config, Live: p.asJudged(write.ID), Claims: write.Claims}
+	// A pausedUntil from Git that pauses nothing must not end gitsync's own pause.
+	if request.Live != nil && rollout.HasOwnPause(request.Live.Content) && !hypershift.IsPaused(write.Config, p.Now) {
+		request.Config = tree.With(write.Config, nil, "spec", "pausedUntil")
+	}
+	return request
+}
+
+// patch sends a merge patch for an object as it was judged.
+func (p *Pass) patch(ctx context.Context, id fleet.ID, patch tree.Map) error {
+	patched, err := p.Server.Patch(ctx, p.asJudged(id), patch)
+	if err == nil {
+		p.locked(func() { p.judged[id] = patched })
+	}
+	return err
+}
+
+func (p *Pass) delete(ctx context.Context, deletion work.Delete) {
+	id := deletion.ID
+	for _, paused := range deletion.Unpause {
+		if err := p.patch(ctx, paused, tree.Map{"spec": tree.Map{"pausedUntil": nil}}); err != nil {
+			p.fail(id, nil, err)
+			return
+		}
+	}
+	if err := p.Server.Delete(ctx, p.asJudged(id)); err != nil {
+		p.fail(id, nil, err)
+		return
+	}
+	p.Events(ctx, event.Deleted{About: event.About{Object: id}})
+	// A cluster or pool stays in the inventory for one more pass, which then tidies up its record.
+	isGone := p.Server.Get(id) == nil && !id.IsCluster() && !id.IsPool()
+	p.locked(func() {
+		p.result.Writes++
+		if isGone {
+			p.entries[id] = state.Entry{}
+		}
+	})
+}

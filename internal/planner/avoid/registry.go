@@ -1,0 +1,102 @@
+package avoid
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/planner/reach"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+)
+
+// keepMirrors keeps a cluster's imageContentSources where Git only adds to them.
+func keepMirrors(d *draft.Draft, cluster *draft.Cluster) {
+	was, is := hypershift.ClusterMirrors(d.Before(cluster.ID)), hypershift.ClusterMirrors(d.Target(cluster.ID))
+	added, keepsExisting := hypershift.AddedMirrors(was, is)
+	if !keepsExisting {
+		cluster.Hint(hypershift.MirrorsPath, "only added mirrors can be delivered in place; keep the existing ones, in their order")
+		return
+	}
+	if len(added) == 0 {
+		return
+	}
+	if why := whyNotMirrors(d, cluster, added); why != "" {
+		cluster.Hint(hypershift.MirrorsPath, why)
+		return
+	}
+	keep(d, cluster.ID, tree.ParsePath(hypershift.MirrorsPath), agentDelivers, cluster.Pools)
+}
+
+// whyNotMirrors says why the agent cannot deliver some added mirrors, or returns "".
+func whyNotMirrors(d *draft.Draft, cluster *draft.Cluster, added []hypershift.Mirror) string {
+	if !d.AgentOn(cluster.ID) {
+		return reach.EnableAgent
+	}
+	for _, image := range bootImages(d, cluster, d.Plain) {
+		for _, rule := range added {
+			if _, covers := rule.Covers(image); covers {
+				return "a node needs this mirror to pull " + image + " before the agent can run, so only a rollout delivers it"
+			}
+		}
+	}
+	return ""
+}
+
+// keepFirstCA keeps a reference unset that Git sets for the first time.
+func keepFirstCA(d *draft.Draft, cluster *draft.Cluster, path string) {
+	if hypershift.NameAt(d.Before(cluster.ID), path) != "" || hypershift.NameAt(d.Target(cluster.ID), path) == "" {
+		return
+	}
+	switch hosts := hostsNeedingCA(d, cluster, path); {
+	case !d.AgentOn(cluster.ID):
+		cluster.Hint(path, reach.EnableAgent)
+	case len(hosts) > 0:
+		cluster.Hint(path, "a node may need this CA to pull from "+hosts[0]+" before the agent can run, so only a rollout delivers it")
+	default:
+		keep(d, cluster.ID, tree.ParsePath(path), agentDelivers, cluster.Pools)
+	}
+}
+
+// hostsNeedingCA lists the registries that a booting node may be unable to trust without the new CA.
+func hostsNeedingCA(d *draft.Draft, cluster *draft.Cluster, path string) []string {
+	hosts := bootHosts(d, cluster, d.Plain)
+	if path == hypershift.TrustBundlePath {
+		// Nodes boot from today's registries without this CA, so only a new one can need it.
+		known := bootHosts(d, cluster, d.Before)
+		return slices.DeleteFunc(hosts, func(host string) bool { return slices.Contains(known, host) })
+	}
+	registryCAs := d.Target(draft.Source(cluster.ID, path, d.Target))
+	return slices.DeleteFunc(hosts, func(host string) bool {
+		return tree.Get(registryCAs, "data", strings.Replace(host, ":", "..", 1)) == nil
+	})
+}
+
+// bootImages lists what the cluster's nodes pull before the agent runs.
+func bootImages(d *draft.Draft, cluster *draft.Cluster, side draft.Side) []string {
+	images := []string{d.Git.Profile.InPlace.Agent.Image}
+	for _, member := range cluster.Members() {
+		if object := side(member); object != nil {
+			images = append(images, hypershift.BootImages(hypershift.ReleaseOf(object))...)
+		}
+	}
+	return images
+}
+
+// bootHosts lists the registries of bootImages, their mirrors included.
+func bootHosts(d *draft.Draft, cluster *draft.Cluster, side draft.Side) []string {
+	var hosts []string
+	for _, image := range bootImages(d, cluster, side) {
+		locations := []string{image}
+		for _, rule := range hypershift.ClusterMirrors(side(cluster.ID)) {
+			if _, covers := rule.Covers(image); covers {
+				locations = append(locations, rule.Mirrors...)
+			}
+		}
+		for _, location := range locations {
+			host, _, _ := strings.Cut(location, "/")
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts
+}

@@ -1,0 +1,182 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner/check"
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/planner/split"
+	"github.com/gitsync-hcp/gitsync/internal/rollout"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Rollout is a candidate with the gates' verdict on it.
+type Rollout struct {
+	rollout.Candidate
+	rollout.Verdict
+	Clusters []fleet.ID
+	// Unit is empty for a recreation.
+	Unit split.Unit
+	// Nodes counts the nodes at stake.
+	Nodes int
+}
+
+// Disrupts reports whether anyone would notice the rollout. One that does not is only a way to write several edits at once.
+func (r *Rollout) Disrupts() bool { return r.Kind == rollout.Recreation || len(r.Pools) > 0 }
+
+// Starts reports whether the gates have admitted it.
+func (r *Rollout) Starts() bool { return r.When == rollout.Now }
+
+// admit puts every recreation and unit before the gates.
+func admit(d *draft.Draft, checks check.Result, halves split.Result) (rollouts []Rollout, byPool map[fleet.ID]int) {
+	for _, recreation := range checks.Recreations {
+		rollouts = append(rollouts, Rollout{Clusters: []fleet.ID{recreation.Cluster}, Candidate: rollout.Candidate{
+			ID: recreation.ID, Kind: rollout.Recreation, Cause: rollout.Drift, Approved: recreation.Approved,
+			Policy: d.Git.Profile.Rollouts,
+		}})
+	}
+	byPool = map[fleet.ID]int{}
+	for _, unit := range halves.Units {
+		for _, pool := range unit.Pools {
+			byPool[pool.ID] = len(rollouts)
+		}
+		next := Rollout{Clusters: unit.Clusters(), Unit: unit, Candidate: candidateFor(d, checks, unit, halves.Targets)}
+		for _, pool := range unit.Gated {
+			next.Nodes += d.NodesAtStake(pool).Most
+		}
+		rollouts = append(rollouts, next)
+	}
+	if len(rollouts) == 0 {
+		return nil, nil
+	}
+
+	candidates := make([]rollout.Candidate, len(rollouts))
+	for i := range rollouts {
+		candidates[i] = rollouts[i].Candidate
+	}
+	all := rollout.Fleet{StartUnknown: true}
+	if !d.Observed.Unknown.StartTime {
+		all = rollout.Survey(d.Observed.Records, d.Observed.Now)
+	}
+	for i, verdict := range rollout.Admit(candidates, all) {
+		rollouts[i].Verdict = verdict
+	}
+	return rollouts, byPool
+}
+
+func candidateFor(d *draft.Draft, checks check.Result, unit split.Unit, targets map[fleet.ID]draft.PoolState) rollout.Candidate {
+	hasHistory := !d.Observed.Unknown.History
+	candidate := rollout.Candidate{Kind: rollout.Pools, Policy: d.Git.Profile.Rollouts, Obstacle: obstacleTo(d, checks, unit)}
+	for _, pool := range unit.Gated {
+		target := targets[pool.ID]
+		entry := rollout.Pool{
+			ID: pool.ID, Cluster: pool.Cluster, From: pool.Current.Digest, Target: target.Digest,
+			RollsNow: pool.Rolls(target), AwaitsControlPlane: d.AwaitsControlPlane(pool),
+		}
+		if hasHistory {
+			entry.Running = pool.Record.Rollout
+		}
+		candidate.Pools = append(candidate.Pools, entry)
+	}
+	if hasHistory {
+		candidate.ID, candidate.Cause = identify(d, unit, targets), causeOf(d, unit, targets)
+		candidate.Approved = !slices.ContainsFunc(unit.Clusters(), func(cluster fleet.ID) bool {
+			return !d.Observed.Approved(cluster, candidate.ID)
+		})
+	}
+	return candidate
+}
+
+// identify returns an ID that changes with anything that the unit would do to a node. Stored approvals name it.
+func identify(d *draft.Draft, unit split.Unit, targets map[fleet.ID]draft.PoolState) string {
+	parts := []string{"rollout"}
+	for _, pool := range unit.Pools {
+		parts = append(parts, pool.ID.String(), pool.Current.Digest, targets[pool.ID].Digest)
+	}
+	return d.Observed.Key.Digest(parts...)[:12]
+}
+
+func causeOf(d *draft.Draft, unit split.Unit, targets map[fleet.ID]draft.PoolState) rollout.Cause {
+	if len(unit.Gated) == 0 {
+		return rollout.Commit
+	}
+	anyObject := func(is func(*draft.Object) bool) bool {
+		return slices.ContainsFunc(unit.Edits, func(edit split.Edit) bool { return is(d.Object(edit.Object)) })
+	}
+	adoptsObject := anyObject(func(object *draft.Object) bool { return object.Before != nil && object.Entry.Applied == "" })
+	adoptsPool := slices.ContainsFunc(unit.Gated, func(pool *draft.Pool) bool {
+		return d.Object(pool.ID).Git != nil && pool.Record.Applied == ""
+	})
+	if adoptsObject || adoptsPool {
+		return rollout.Adoption
+	}
+
+	// If the target is what gitsync last set, it is the cluster that moved.
+	restores := slices.ContainsFunc(unit.Gated, func(pool *draft.Pool) bool {
+		target := targets[pool.ID]
+		return target.Digest == pool.Record.Applied && pool.Moves(target) && !pool.Record.IsBeingWritten()
+	})
+	committed := anyObject((*draft.Object).Committed)
+	requested := anyObject(func(object *draft.Object) bool { return !object.Drifted }) &&
+		slices.ContainsFunc(unit.Clusters(), func(cluster fleet.ID) bool { return asksForWhatWasKept(d, cluster) })
+	if restores || !committed && !requested {
+		return rollout.Drift
+	}
+	return rollout.Commit
+}
+
+// asksForWhatWasKept reports whether an annotation, or turning the agent off, ends a cluster's aliases or withheld fields.
+// That is a commit's wish, though it does not change the objects concerned.
+func asksForWhatWasKept(d *draft.Draft, cluster fleet.ID) bool {
+	lostItsAgent := len(d.ClusterOf(cluster).Record.Withheld) > 0 && !d.AgentOn(cluster)
+	return d.WantsRollout(cluster) || lostItsAgent
+}
+
+// obstacleTo says what keeps a unit's writes from being made at all, or returns "".
+func obstacleTo(d *draft.Draft, checks check.Result, unit split.Unit) string {
+	for _, cluster := range unit.Clusters() {
+		if hold := checks.HeldClusters[cluster]; hold != "" {
+			return fmt.Sprintf("%s is held back (%s)", cluster, hold)
+		}
+		if d.ClusterOf(cluster).SyncerUnknown && renamesPullSecret(unit, cluster) {
+			return fmt.Sprintf("%s cannot be reached to see whether its renamed pull secret needs a rollout; "+
+				"annotate it with %s: rollout to go ahead", cluster, state.DeliveryAnnotation)
+		}
+	}
+	for _, edit := range unit.Edits {
+		if hold := checks.HeldObjects[edit.Object]; hold != "" {
+			return fmt.Sprintf("%s is held back (%s)", edit.Object, hold)
+		}
+	}
+	for _, edit := range unit.Edits {
+		if source, awaited := awaitedSource(d, d.Object(edit.Object)); awaited {
+			return "waits for " + source.String() + " to exist"
+		}
+	}
+	return ""
+}
+
+func renamesPullSecret(unit split.Unit, cluster fleet.ID) bool {
+	return slices.ContainsFunc(unit.Edits, func(edit split.Edit) bool {
+		return edit.Object == cluster && tree.ParsePath(hypershift.PullSecretPath).Within(edit.Path)
+	})
+}
+
+// awaitedSource finds a source that an object would start to name, and that an ExternalSecret has yet to create.
+func awaitedSource(d *draft.Draft, object *draft.Object) (fleet.ID, bool) {
+	if d.Observed.Unknown.OtherObjects || object.ID.IsSource() {
+		return fleet.ID{}, false
+	}
+	for _, reference := range hypershift.References(object.Target) {
+		source := fleet.NewID(reference.Kind, object.ID.Namespace, reference.Name)
+		isNew := hypershift.NameAt(object.Before, reference.Path) != reference.Name
+		if isNew && d.Target(source) == nil && d.IsProvided(source) {
+			return source, true
+		}
+	}
+	return fleet.ID{}, false
+}

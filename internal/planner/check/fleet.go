@@ -1,0 +1,93 @@
+package check
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// readingProblems takes in what went wrong in reading the revision and the schemas.
+func readingProblems(d *draft.Draft) (found draft.Findings) {
+	for _, kind := range d.KindsUsingSchemas() {
+		if err := d.Observed.Schemas[kind].Err; err != nil {
+			found.Add(fleet.Problem{Severity: fleet.Error, Code: code.CRDSourceInvalid, Message: err.Error() + "; replace it"})
+		}
+	}
+	if len(d.Git.Problems) == 0 {
+		return found
+	}
+	byName := map[string]fleet.ID{}
+	for id := range d.Objects {
+		byName[id.String()] = id
+	}
+	for _, problem := range d.Git.Problems {
+		if id, known := byName[problem.Object]; known {
+			found = append(found, ofObject(d, id, problem)...)
+		} else {
+			found.Add(problem)
+		}
+	}
+	return found
+}
+
+// lostObjects holds the clusters of whatever was last seen in a file that cannot be read now.
+func lostObjects(d *draft.Draft) (found draft.Findings) {
+	for _, id := range slices.SortedFunc(maps.Keys(d.Objects), fleet.ID.Compare) {
+		object := d.Object(id)
+		if object.Git != nil || object.Entry.File == "" {
+			continue
+		}
+		i := slices.IndexFunc(d.Git.Unreadable, func(place string) bool {
+			return place == "." || strings.HasPrefix(object.Entry.File+"/", place+"/")
+		})
+		if i >= 0 {
+			problem := object.Problem(fleet.Error, code.UnreadableFile, "",
+				"it was last seen in %s, which cannot be read; correct that", d.Git.Unreadable[i])
+			found = append(found, draft.Finding{Problem: problem, Clusters: draft.IDs(d.ClustersUsing(id)), StatusOnly: true})
+		}
+	}
+	return found
+}
+
+func aliasConflicts(d *draft.Draft) (found draft.Findings) {
+	for _, conflict := range d.AliasConflicts {
+		problem := d.Object(conflict.User).Problem(fleet.Error, code.AliasConflict, "",
+			"the live %s holds the content of %s for %s, not its own; use another name, or annotate that cluster with %s: rollout",
+			conflict.Alias.LiveSource(conflict.Cluster), conflict.Alias.Git, conflict.Cluster, state.DeliveryAnnotation)
+		found = append(found, ofCluster(d, conflict.User, problem)...)
+	}
+	return found
+}
+
+// namespaceCollisions finds new clusters whose control plane would move in with another's.
+func namespaceCollisions(d *draft.Draft) (found draft.Findings) {
+	created := map[string][]*draft.Object{}
+	for _, cluster := range d.Clusters {
+		if object := d.Object(cluster.ID); object.Before == nil && object.Plain != nil {
+			namespace := hypershift.ControlPlaneNamespace(cluster.ID.Namespace, cluster.ID.Name)
+			created[namespace] = append(created[namespace], object)
+		}
+	}
+	if len(created) == 0 {
+		return nil
+	}
+	for other := range d.Fleet() {
+		if !other.ID.IsCluster() {
+			continue
+		}
+		namespace := hypershift.ControlPlaneNamespace(other.ID.Namespace, other.ID.Name)
+		for _, cluster := range created[namespace] {
+			if cluster.ID != other.ID {
+				found.Add(cluster.Problem(fleet.Error, code.NamespaceCollision, "metadata.name",
+					"the control plane would share the namespace %s with that of %s; choose another name", namespace, other.ID), cluster.ID)
+			}
+		}
+	}
+	return found
+}

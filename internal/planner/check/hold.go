@@ -1,0 +1,88 @@
+package check
+
+import (
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Recreation is a cluster that Git has and someone else deleted. Making it again gives an empty one, so it needs approval.
+type Recreation struct {
+	Cluster fleet.ID
+	// ID is what an approval names.
+	ID       string
+	Approved bool
+}
+
+func (r *Result) holdErrors() {
+	for _, finding := range r.Findings {
+		if finding.Severity != fleet.Error {
+			continue
+		}
+		for _, cluster := range finding.Clusters {
+			r.HeldClusters[cluster] = draft.HeldByError
+		}
+		if finding.Refuses != (fleet.ID{}) {
+			r.HeldObjects[finding.Refuses] = draft.HeldByError
+		}
+	}
+}
+
+// holdSuspendedOrDeleted holds a cluster that is suspended, or that someone else has deleted.
+func (r *Result) holdSuspendedOrDeleted(d *draft.Draft, cluster *draft.Cluster) {
+	object := d.Object(cluster.ID)
+	hold := func(why draft.Hold, problemCode, path, format string, arguments ...any) {
+		r.HeldClusters[cluster.ID] = why
+		r.Findings.Add(object.Problem(fleet.Warning, problemCode, path, format, arguments...), cluster.ID)
+	}
+	switch {
+	case isSuspended(d, object):
+		hold(draft.HeldBySuspension, code.ClusterSuspended, suspension.String(),
+			"nothing is written for this cluster; remove the annotation to resume")
+	case d.Observed.Unknown.History || object.Git == nil:
+	case hypershift.IsBeingDeleted(object.Before):
+		hold(draft.HeldByDeletion, code.ClusterDeleted, "",
+			"the cluster is being deleted, though Git has it; remove it from Git, or approve making it again once it is gone")
+	case object.Before == nil && cluster.Record.UID != "":
+		id := d.Observed.Key.Digest("recreate", cluster.Record.UID, object.GitDigest)[:12]
+		approved := d.Observed.Approved(cluster.ID, id) && !object.OutOfScope
+		r.Recreations = append(r.Recreations, Recreation{Cluster: cluster.ID, ID: id, Approved: approved})
+		if !approved {
+			hold(draft.HeldByDeletion, code.ClusterDeleted, "",
+				"someone else deleted the cluster; remove it from Git, or run gitsync approve %s to make it again", id)
+		}
+	}
+}
+
+var suspension = tree.Path{"metadata", "annotations", state.SuspendAnnotation}
+
+// isSuspended reports whether Git or the live object carries the annotation.
+// The one in Git is never written, so removing it there is enough.
+func isSuspended(d *draft.Draft, cluster *draft.Object) bool {
+	inGit := cluster.Git != nil && tree.String(cluster.Git.Content, suspension...) == "true"
+	byHand := !d.Observed.Unknown.FieldOwners && tree.String(cluster.Before, suspension...) == "true"
+	return inGit || byHand || tree.String(cluster.Plain, suspension...) == "true"
+}
+
+// holdObjectsOfHeldClusters decides which objects the held clusters take with them.
+// A source goes ahead for the clusters that are well, unless one that uses it is suspended.
+func (r *Result) holdObjectsOfHeldClusters(d *draft.Draft) {
+	for id, object := range d.Objects {
+		var holds []draft.Hold
+		for _, cluster := range d.ClustersUsing(id) {
+			holds = append(holds, r.HeldClusters[cluster.ID])
+		}
+		switch {
+		case r.HeldObjects[id] != "" || len(holds) == 0:
+		case object.Before != nil && slices.Contains(holds, draft.HeldBySuspension):
+			r.HeldObjects[id] = draft.HeldBySuspension
+		case !slices.Contains(holds, ""):
+			r.HeldObjects[id] = holds[0]
+		}
+	}
+}

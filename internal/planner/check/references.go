@@ -1,0 +1,151 @@
+package check
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/content"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// references checks each Secret and ConfigMap that a HostedCluster or NodePool names.
+func references(d *draft.Draft, member *draft.Object) (found draft.Findings) {
+	if member.Git == nil || member.OutOfScope {
+		return nil
+	}
+	previous, cluster := hypershift.References(member.Before), d.ClusterOf(member.ID).ID
+	for _, reference := range hypershift.References(member.Plain) {
+		if _, tunes := reference.Keys[hypershift.TuningKey]; tunes && !hypershift.RunsNodeTuning(d.Plain(cluster)) {
+			continue // HyperShift never reads it.
+		}
+		found = append(found, use{
+			Reference: reference, draft: d, cluster: cluster, user: member,
+			source: d.Object(fleet.NewID(reference.Kind, member.ID.Namespace, reference.Name)),
+			isNew: !slices.ContainsFunc(previous, func(old hypershift.Reference) bool {
+				return old.Role == reference.Role && old.Name == reference.Name
+			}),
+		}.findings()...)
+	}
+	return found
+}
+
+// use is one reference from a HostedCluster or NodePool to a source.
+type use struct {
+	hypershift.Reference
+	draft        *draft.Draft
+	cluster      fleet.ID
+	user, source *draft.Object
+	// isNew is set if the change adds the reference.
+	isNew bool
+}
+
+func (u use) findings() draft.Findings {
+	mayExistElsewhere := u.draft.Observed.Unknown.OtherObjects
+	existsLive := !mayExistElsewhere && u.source.Plain != nil
+	switch {
+	case u.source.Git != nil || existsLive:
+		if u.source.Plain == nil || hypershift.IsFilledByHostedCluster(u.source.Plain) {
+			return nil
+		}
+		return append(u.contentFindings(), u.copyHazards()...)
+	case u.draft.IsProvided(u.source.ID) || u.draft.IsRejected(u.source.ID):
+		return nil
+	case mayExistElsewhere:
+		return u.ofUser(u.user.Problem(fleet.Warning, code.ReferenceNotInGit, u.Path,
+			"%s is not in Git; add it, or make sure that it exists in the cluster", u.source.ID))
+	}
+	return u.ofUser(u.user.Problem(errorIf(u.isNew), code.ReferenceMissing, u.Path,
+		"%s is neither in Git nor in the cluster; create it, or correct the name", u.source.ID))
+}
+
+func (u use) ofUser(problems ...fleet.Problem) draft.Findings {
+	return ofCluster(u.draft, u.user.ID, problems...)
+}
+
+// contentFindings checks the keys that the reference reads. If the source changes, an error holds it for all its users.
+func (u use) contentFindings() draft.Findings {
+	var problems fleet.Problems
+	for _, required := range slices.Sorted(maps.Keys(u.Keys)) {
+		keys := []string{required}
+		if required == hypershift.AnyKey {
+			keys = u.presentKeys()
+		}
+		for _, key := range keys {
+			problems = append(problems, u.keyProblems(key, u.Keys[required])...)
+		}
+	}
+	if u.source.Differs() {
+		return ofObject(u.draft, u.source.ID, problems...)
+	}
+	return u.ofUser(problems...)
+}
+
+func (u use) presentKeys() []string { return tree.Keys(tree.Object(u.source.Plain, "data")) }
+
+func (u use) keyProblems(key string, format hypershift.Format) fleet.Problems {
+	value, has := hypershift.Value(u.source.Plain, key)
+	old, had := hypershift.Value(u.source.Before, key)
+	introduced := u.isNew || u.source.Before == nil || had != has || old != value
+	overwritesKeyInUse := had && old != value && !u.isNew && hypershift.NameAt(u.user.Before, u.Path) != ""
+	path := tree.Path{"data", key}.String()
+	switch {
+	case !has:
+		return fleet.Problems{u.source.Problem(errorIf(introduced && !u.KeysOptional), code.MissingKey, "data",
+			"%s of %s needs the key %q, and this %s has %q; rename or add it", u.Path, u.user.ID, key, u.Kind, u.presentKeys())}
+	case format == hypershift.AESKey && overwritesKeyInUse:
+		return fleet.Problems{u.source.Problem(errorIf(!hypershift.IsCiphertext(value+old)), code.EncryptionKeyChanged, path,
+			"overwriting this key leaves the etcd data of %s unreadable; "+
+				"put the new key in a new Secret, name that as activeKey, and keep this one", u.user.ID)}
+	case hypershift.IsCiphertext(value):
+		return nil
+	case u.user.ID.IsPool():
+		return documentProblems(u.source, key, value, errorIf(introduced))
+	}
+	problemCode, message := content.Check(format, value, u.draft.Observed.Now)
+	if problemCode == "" {
+		return nil
+	}
+	return fleet.Problems{u.source.Problem(errorIf(introduced && problemCode == code.InvalidContent), problemCode, path, "%s", message)}
+}
+
+// documentProblems checks the node configuration or tuning in a pool's ConfigMap.
+func documentProblems(source *draft.Object, key, text string, severity fleet.Severity) (problems fleet.Problems) {
+	documents := hypershift.ParseConfig(text)
+	if key == hypershift.TuningKey {
+		documents = []hypershift.Document{hypershift.ParseTuning(text)}
+	}
+	for i, document := range documents {
+		if document.Err == nil {
+			continue
+		}
+		fault := document.Err.Error()
+		if source.Git == nil || source.Git.Decrypted {
+			fault = "cannot be decoded by HyperShift; correct it" // The parser may quote the text.
+		}
+		problems = append(problems, source.Problem(severity, code.InvalidNodeConfig, tree.Path{"data", key}.String(),
+			"document %d stalls every pool that uses it: it %s", i+1, fault))
+	}
+	return problems
+}
+
+// copyHazards finds what goes wrong when the operator copies the source into the control-plane namespace.
+func (u use) copyHazards() draft.Findings {
+	switch {
+	case !u.isNew && !u.source.Differs():
+	case u.OverwritesOwnObject(u.draft.Plain(u.cluster)):
+		return u.ofUser(u.user.Problem(errorIf(u.isNew), code.CopyHazard, u.Path,
+			"the copy of %s would overwrite HyperShift's own object of that name in the control-plane namespace; rename it", u.source.ID))
+	case u.Copy == hypershift.CopiesVerbatim && u.source.Plain["immutable"] == true:
+		return u.ofUser(u.source.Problem(fleet.Warning, code.CopyHazard, "immutable",
+			"its copy in the control plane of %s can never be updated; leave out immutable", u.cluster))
+	case hypershift.DiesWithCluster(u.source.Plain) && len(u.draft.ClustersUsing(u.source.ID)) > 1:
+		return u.ofUser(u.source.Problem(fleet.Warning, code.CopyHazard, "metadata.labels",
+			"HyperShift deletes this shared Secret with the first of its clusters; remove the label %s/safe-to-delete-with-cluster",
+			hypershift.Group))
+	}
+	return nil
+}

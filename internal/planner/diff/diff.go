@@ -1,0 +1,82 @@
+// Package diff is the planner's first stage. It finds the objects that may differ between Git and the observation,
+// and from them the clusters that the change touches.
+//
+// It is the only stage that looks at every object. The later ones cost what the change does, not what the fleet does.
+package diff
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Find returns the first draft of a change.
+func Find(git *fleet.Snapshot, seen *observed.Observed) *draft.Draft {
+	d := draft.New(git, seen)
+	for id, inGit := range git.Objects {
+		if seen.Settled[id] == inGit {
+			continue
+		}
+		if object := d.Object(id); mayDiffer(object, seen) {
+			d.Objects[id] = object
+		}
+	}
+	d.Removed = removed(git, seen)
+	for _, id := range slices.Concat(d.Removed, git.Rejected) {
+		d.Objects[id] = d.Object(id)
+	}
+
+	touched := touchedClusters(d)
+	if len(touched) == 0 {
+		return d
+	}
+	pools := poolsOf(d, touched)
+	for _, id := range slices.SortedFunc(maps.Keys(touched), fleet.ID.Compare) {
+		d.AddCluster(id, pools[id])
+	}
+	return d
+}
+
+// mayDiffer reports whether an object from Git is worth planning.
+func mayDiffer(object *draft.Object, seen *observed.Observed) bool {
+	if seen.Scope != observed.CommitsOnly && object.Differs() {
+		return true
+	}
+	if seen.Unknown.History {
+		return false
+	}
+	deviatesFromGit := object.Entry.Declared != object.Entry.Applied
+	return object.Committed() || deviatesFromGit || object.Entry.File != object.Git.File
+}
+
+// removed returns the managed objects that Git no longer has.
+func removed(git *fleet.Snapshot, seen *observed.Observed) []fleet.ID {
+	if seen.Scope == observed.DriftOnly {
+		return nil
+	}
+	var ids []fleet.ID
+	for id := range seen.Inventory {
+		if git.Objects[id] == nil {
+			ids = append(ids, id)
+		}
+	}
+	slices.SortFunc(ids, fleet.ID.Compare)
+	return ids
+}
+
+// poolsOf returns the pools of each touched cluster, in order. One that Git moves counts for its live cluster.
+func poolsOf(d *draft.Draft, touched map[fleet.ID]bool) map[fleet.ID][]fleet.ID {
+	pools, assigned := map[fleet.ID][]fleet.ID{}, map[fleet.ID]bool{}
+	for member := range d.Fleet() {
+		if cluster := member.Cluster(); touched[cluster] && member.ID.IsPool() && !assigned[member.ID] {
+			pools[cluster], assigned[member.ID] = append(pools[cluster], member.ID), true
+		}
+	}
+	for _, ids := range pools {
+		slices.SortFunc(ids, fleet.ID.Compare)
+	}
+	return pools
+}

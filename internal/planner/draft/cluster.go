@@ -1,0 +1,90 @@
+package draft
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Cluster is a HostedCluster that the change may touch. It may exist on neither side, if only its pools do.
+type Cluster struct {
+	ID fleet.ID
+	// Record is never nil.
+	Record *state.Cluster
+	Pools  []*Pool
+
+	// Aliases and Withheld are what the cluster is to have once gitsync is done.
+	Aliases  []state.Alias
+	Withheld []state.Withheld
+	// Hints says what would have avoided a rollout, by reference path or by ConfigHint.
+	Hints map[string]string
+	// SyncerUnknown is set if the pull secret is renamed, and only the hosted cluster could say whether that needs a rollout.
+	SyncerUnknown bool
+	// Idle is set if it turns out that nothing changes for the cluster.
+	Idle bool
+}
+
+func (c *Cluster) clone() *Cluster {
+	clone := *c
+	clone.Aliases, clone.Withheld, clone.Hints = slices.Clone(c.Aliases), slices.Clone(c.Withheld), maps.Clone(c.Hints)
+	return &clone
+}
+
+// Hint notes what would have avoided a rollout.
+func (c *Cluster) Hint(key, remedy string) {
+	if c.Hints == nil {
+		c.Hints = map[string]string{}
+	}
+	c.Hints[key] = remedy
+}
+
+// ConfigHint returns the key in Hints for a pool's node configuration.
+func ConfigHint(pool fleet.ID) string { return pool.Name + "/config" }
+
+// Members returns the HostedCluster and its pools.
+func (c *Cluster) Members() []fleet.ID {
+	members := []fleet.ID{c.ID}
+	for _, pool := range c.Pools {
+		members = append(members, pool.ID)
+	}
+	return members
+}
+
+// HasNodes reports whether any pool has nodes that HyperShift could replace or reboot.
+func (c *Cluster) HasNodes() bool {
+	return slices.ContainsFunc(c.Pools, func(pool *Pool) bool { return pool.HasNodes })
+}
+
+// IDs returns the IDs of some clusters.
+func IDs(clusters []*Cluster) []fleet.ID {
+	ids := make([]fleet.ID, len(clusters))
+	for i, cluster := range clusters {
+		ids[i] = cluster.ID
+	}
+	return ids
+}
+
+// Source returns the Secret or ConfigMap that a cluster's reference names on one side. Its name is empty if there is none.
+func Source(cluster fleet.ID, path string, side Side) fleet.ID {
+	return fleet.NewID(hypershift.KindAt(path), cluster.Namespace, hypershift.NameAt(side(cluster), path))
+}
+
+// Annotated reports whether Git, or someone with kubectl, set the annotation on the HostedCluster.
+func (d *Draft) Annotated(cluster fleet.ID, key, value string) bool {
+	return tree.String(d.Plain(cluster), "metadata", "annotations", key) == value
+}
+
+// AgentOn reports whether the node agent serves the cluster.
+func (d *Draft) AgentOn(cluster fleet.ID) bool {
+	isConfigured := d.Git.Profile.InPlace.Agent.Image != ""
+	return isConfigured && d.Git.Objects[cluster] != nil && !d.Annotated(cluster, state.AgentAnnotation, "false")
+}
+
+// WantsRollout reports whether the cluster asks for rollouts in place of aliases and withheld fields.
+func (d *Draft) WantsRollout(cluster fleet.ID) bool {
+	return d.Annotated(cluster, state.DeliveryAnnotation, "rollout")
+}

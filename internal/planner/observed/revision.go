@@ -1,0 +1,68 @@
+package observed
+
+import (
+	"maps"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Hints are the live facts that may inform a plan between two revisions. They hold no content of any Secret.
+type Hints struct {
+	Records map[fleet.ID]*state.Cluster
+	// NodeCounts gives the running nodes of each pool.
+	NodeCounts map[fleet.ID]int
+}
+
+// FromRevision returns the world as it would be with one revision applied, for planning the step to the next.
+// The caller adds the time and the schemas.
+func FromRevision(applied, next *fleet.Snapshot, hints Hints) *Observed {
+	o := &Observed{
+		Rules:   hypershift.Newest(),
+		Unknown: Unknown{FieldOwners: true, History: true, OtherObjects: true, Status: true, StartTime: true},
+		Objects: asDelivered(applied.Objects, hints.Records), Revision: applied.Revision, Profile: &applied.Profile,
+		Records: hints.Records, NodeCounts: hints.NodeCounts,
+		Inventory: make(map[fleet.ID]state.Entry, len(applied.Objects)),
+		Settled:   make(map[fleet.ID]*fleet.Object, len(applied.Objects)),
+	}
+	for id, object := range applied.Objects {
+		o.Inventory[id] = state.Entry{APIVersion: tree.String(object.Content, "apiVersion"), File: object.File}
+		successor := next.Objects[id]
+		if successor != nil && (successor == object || tree.Equal(object.Content, successor.Content)) {
+			o.Settled[id] = successor
+		}
+	}
+	return o
+}
+
+// asDelivered returns a revision's objects as the records say that they stand in the cluster:
+// with their aliases, and without their withheld fields.
+func asDelivered(objects map[fleet.ID]*fleet.Object, records map[fleet.ID]*state.Cluster) map[fleet.ID]*fleet.Object {
+	if len(records) == 0 {
+		return objects
+	}
+	delivered := maps.Clone(objects)
+	for id, record := range records {
+		if objects[id] == nil || len(record.Aliases)+len(record.Withheld) == 0 {
+			continue
+		}
+		cluster := objects[id].Content
+		for _, alias := range record.Aliases {
+			source := tree.Map{"apiVersion": "v1", "kind": hypershift.ConfigMap, "metadata": tree.Map{"namespace": id.Namespace}}
+			if inGit := objects[alias.GitSource(id)]; inGit != nil {
+				source = inGit.Content
+			}
+			delivered[alias.LiveSource(id)] = fleet.NewObject(tree.With(source, alias.Live, "metadata", "name"))
+			cluster = tree.With(cluster, alias.Live, tree.ParsePath(alias.Path)...)
+		}
+		for _, withheld := range record.Withheld {
+			if withheld.Object == id.String() {
+				cluster = tree.SetOrDrop(cluster, withheld.Kept, tree.ParsePath(withheld.Path)...)
+			}
+		}
+		delivered[id] = fleet.NewObject(cluster)
+	}
+	return delivered
+}

@@ -1,0 +1,146 @@
+// Package planner decides what to do about the difference between a revision and an observed state.
+//
+// It is a pipeline of pure stages, each in a package of its own:
+//
+//	diff → avoid → scope → check → prune → split → rollout.Admit
+//
+// No stage does I/O, reads a clock or edits its input. A live plan, an offline plan and a preview differ only in
+// the observation. What a decision lacks it lists in Needs, and the caller fetches that and decides again.
+// A Decision holds secret values: pkg/plan derives the form for people, and package work the form for the writer.
+package planner
+
+import (
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/planner/avoid"
+	"github.com/gitsync-hcp/gitsync/internal/planner/check"
+	"github.com/gitsync-hcp/gitsync/internal/planner/diff"
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/planner/prune"
+	"github.com/gitsync-hcp/gitsync/internal/planner/reach"
+	"github.com/gitsync-hcp/gitsync/internal/planner/scope"
+	"github.com/gitsync-hcp/gitsync/internal/planner/split"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Decision is the outcome of every stage.
+type Decision struct {
+	// Needs lists the facts that the decision had to do without.
+	Needs Needs
+
+	Draft    *draft.Draft
+	Checks   check.Result
+	Prune    prune.Result
+	Split    split.Result
+	Forecast reach.Forecast
+	// Rollouts has those that make a cluster again first, and then one for each unit.
+	Rollouts []Rollout
+
+	// rolloutOf gives the index in Rollouts for each pool of a unit.
+	rolloutOf map[fleet.ID]int
+}
+
+// Needs are facts that are missing from an observation.
+type Needs struct {
+	// Schemas are kinds. While one is missing, nothing else of the decision is set.
+	Schemas []string
+	// Sources were looked for and not found, perhaps only because nobody has asked the server for them yet.
+	Sources []fleet.ID
+	// Syncers are the hosted clusters to ask about the pull secret syncer.
+	Syncers []fleet.ID
+}
+
+// Decide plans the change from an observed state to a revision.
+func Decide(git *fleet.Snapshot, seen *observed.Observed) *Decision {
+	d := diff.Find(git, seen)
+	if kinds := missingSchemas(d); len(kinds) > 0 {
+		return &Decision{Needs: Needs{Schemas: kinds}}
+	}
+	d = scope.Narrow(avoid.Rollouts(d))
+
+	decision := &Decision{Draft: d, Checks: check.Run(d)}
+	decision.Prune = prune.Find(d, decision.Checks.HeldClusters)
+	decision.Split = split.Halves(d)
+	decision.Rollouts, decision.rolloutOf = admit(d, decision.Checks, decision.Split)
+	decision.Forecast = reach.ForPools(d, survivingPools(d, decision.Prune), decision.Split.Targets)
+	decision.Needs = Needs{Sources: absentSources(d), Syncers: unaskedSyncers(d, decision.Forecast)}
+	return decision
+}
+
+// Findings returns what all the stages found.
+func (d *Decision) Findings() draft.Findings {
+	return slices.Concat(d.Checks.Findings, d.Prune.Findings, d.Forecast.Findings)
+}
+
+// RolloutOfPool returns the rollout that a pool is part of, or nil.
+func (d *Decision) RolloutOfPool(pool fleet.ID) *Rollout {
+	if i, found := d.rolloutOf[pool]; found {
+		return &d.Rollouts[i]
+	}
+	return nil
+}
+
+// RolloutOfObject returns the rollout that some of an object's edits wait for, or nil.
+func (d *Decision) RolloutOfObject(object fleet.ID) *Rollout {
+	if edits := d.Split.Rolling[object]; len(edits) > 0 {
+		return d.RolloutOfPool(edits[0].Pools[0].ID)
+	}
+	return nil
+}
+
+// StillWithheld returns what stays withheld from a cluster once the rollouts for which lands is true have been written.
+func (d *Decision) StillWithheld(cluster *draft.Cluster, lands func(*Rollout) bool) []state.Withheld {
+	return slices.DeleteFunc(slices.Clone(cluster.Withheld), func(withheld state.Withheld) bool {
+		kept, _ := d.Draft.KeptFieldAt(withheld.Object, tree.ParsePath(withheld.Path))
+		awaited := d.RolloutOfObject(kept.Object)
+		return kept.Released && (awaited == nil || lands(awaited))
+	})
+}
+
+// survivingPools returns the pools of the busy clusters that exist and are still in Git, or were never there.
+func survivingPools(d *draft.Draft, pruned prune.Result) []*draft.Pool {
+	var pools []*draft.Pool
+	for _, cluster := range d.Clusters {
+		for _, pool := range cluster.Pools {
+			if _, removed := pruned.Of(pool.ID); pool.Exists && !removed && !cluster.Idle {
+				pools = append(pools, pool)
+			}
+		}
+	}
+	return pools
+}
+
+func missingSchemas(d *draft.Draft) []string {
+	return slices.DeleteFunc(d.KindsUsingSchemas(), func(kind string) bool {
+		_, loaded := d.Observed.Schemas[kind]
+		return loaded
+	})
+}
+
+func absentSources(d *draft.Draft) []fleet.ID {
+	var absent []fleet.ID
+	for id, object := range d.Objects {
+		if id.IsSource() && object.Before == nil {
+			absent = append(absent, id)
+		}
+	}
+	slices.SortFunc(absent, fleet.ID.Compare)
+	return absent
+}
+
+func unaskedSyncers(d *draft.Draft, forecast reach.Forecast) []fleet.ID {
+	unknown := slices.Clone(forecast.SyncerUnknown)
+	for _, cluster := range d.Clusters {
+		if cluster.SyncerUnknown {
+			unknown = append(unknown, cluster.ID)
+		}
+	}
+	slices.SortFunc(unknown, fleet.ID.Compare)
+	return slices.DeleteFunc(slices.Compact(unknown), func(cluster fleet.ID) bool {
+		_, asked := d.Observed.Syncers[cluster]
+		return asked
+	})
+}

@@ -1,0 +1,67 @@
+package prune
+
+import (
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// need says who needs a source or a Namespace.
+type need struct {
+	// isUsed is set if a HostedCluster or NodePool needs it now.
+	isUsed bool
+	// keeper is the first of those that still will once gitsync is done, or the zero ID.
+	keeper fleet.ID
+}
+
+func (n need) lasts() bool { return n.keeper != (fleet.ID{}) }
+
+// neededAs returns the object whose users a deletion would hurt.
+// That is the object itself, or the Secret that would be garbage-collected with it.
+func neededAs(object *draft.Object) fleet.ID {
+	if secret, provides := object.Live.Provides(); provides {
+		return secret
+	}
+	return object.ID
+}
+
+// needsOf finds who needs each of the objects, given which clusters and pools are deleted.
+func needsOf(d *draft.Draft, objects []*draft.Object, members Result) map[fleet.ID]need {
+	needs := map[fleet.ID]need{}
+	for _, object := range objects {
+		needs[neededAs(object)] = need{}
+	}
+	if len(needs) == 0 {
+		return needs
+	}
+	for user := range d.Fleet() {
+		namespace := fleet.ID{Kind: "Namespace", Name: user.ID.Namespace}
+		for _, needed := range append(slices.Clip(user.References()), namespace) {
+			found, asked := needs[needed]
+			if !asked {
+				continue
+			}
+			found.isUsed = true
+			isFirst := !found.lasts() || user.ID.Compare(found.keeper) < 0
+			if isFirst && keepsNeeding(d, user.ID, needed, members) {
+				found.keeper = user.ID
+			}
+			needs[needed] = found
+		}
+	}
+	return needs
+}
+
+func keepsNeeding(d *draft.Draft, user, needed fleet.ID, members Result) bool {
+	object, touched := d.Objects[user]
+	switch {
+	case !touched:
+		return true
+	case members.Goes(user):
+		return false
+	case draft.IsNamespace(needed):
+		return true
+	}
+	return object.Target != nil && slices.Contains(fleet.NewObject(object.Target).References(), needed)
+}

@@ -1,0 +1,176 @@
+// Package prune is the planner's stage that decides which of the objects that left Git are deleted, and when.
+//
+// Only the inventory makes an object a candidate. Nothing is deleted while something needs it, while a part of the
+// revision cannot be read, or, for a cluster, pool or Namespace, unless the profile lists it.
+package prune
+
+import (
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Deletion is a managed object that Git no longer has.
+type Deletion struct {
+	ID fleet.ID
+	// Hold, if set, is why it is not deleted now.
+	Hold draft.Hold
+}
+
+// Result is what is deleted.
+type Result struct {
+	// Deletions has the HostedClusters and NodePools first.
+	Deletions []Deletion
+	// Forget lists the objects that leave the inventory without being deleted.
+	Forget   []fleet.ID
+	Findings draft.Findings
+}
+
+// Of returns the deletion of an object, if it has one.
+func (r Result) Of(id fleet.ID) (Deletion, bool) {
+	if i := slices.IndexFunc(r.Deletions, func(deletion Deletion) bool { return deletion.ID == id }); i >= 0 {
+		return r.Deletions[i], true
+	}
+	return Deletion{}, false
+}
+
+// Goes reports whether the object is to be deleted, now or once its turn has come.
+func (r Result) Goes(id fleet.ID) bool {
+	deletion, found := r.Of(id)
+	return found && (deletion.Hold == "" || deletion.Hold == draft.HeldByUse)
+}
+
+// Find decides on the draft's removed objects, given the clusters that the checks hold.
+func Find(d *draft.Draft, heldClusters map[fleet.ID]draft.Hold) Result {
+	var result Result
+	var members, others []*draft.Object
+	for _, id := range d.Removed {
+		switch object := d.Object(id); {
+		case object.Declared != nil: // An alias lives on in it.
+		case d.IsRejected(id): // Git still has it.
+		case !d.Observed.IsOurs(object.Before): // It is gone, or was handed over.
+			result.Forget = append(result.Forget, id)
+		case id.IsCluster() || id.IsPool():
+			members = append(members, object)
+		default:
+			others = append(others, object)
+		}
+	}
+	if len(members)+len(others) == 0 {
+		return result
+	}
+	if problem, doubtful := doubtsRevision(d.Git); doubtful {
+		result.Findings.Add(problem)
+		return result
+	}
+
+	// Pools and clusters come first, since what they reference depends on whether they go.
+	for _, member := range members {
+		hold, findings := judgeMember(d, member, heldClusters)
+		result.Deletions = append(result.Deletions, Deletion{member.ID, hold})
+		result.Findings = append(result.Findings, findings...)
+	}
+	memberRefused := slices.ContainsFunc(result.Deletions, func(deletion Deletion) bool { return deletion.Hold == draft.HeldByError })
+	needs := needsOf(d, others, result)
+	for _, object := range others {
+		result.add(d, object, needs[neededAs(object)], memberRefused)
+	}
+	result.limit(d)
+	return result
+}
+
+// doubtsRevision reports whether the revision may only seem to lack the removed objects.
+func doubtsRevision(git *fleet.Snapshot) (fleet.Problem, bool) {
+	switch {
+	case len(git.Unreadable) > 0:
+		return fleet.Problem{Severity: fleet.Warning, Code: code.DeletionDeferred, File: git.Unreadable[0],
+			Message: "nothing is deleted while a part of the revision cannot be read; correct it first"}, true
+	case len(git.Objects) == 0:
+		return fleet.Problem{Severity: fleet.Error, Code: code.EmptyRevision,
+			Message: "the revision holds no objects, so nothing is deleted; " +
+				"check the roots, or keep one object (a Namespace will do) while you retire the rest"}, true
+	}
+	return fleet.Problem{}, false
+}
+
+func problemOf(object *draft.Object, severity fleet.Severity, problemCode, format string, arguments ...any) fleet.Problem {
+	problem := object.Problem(severity, problemCode, "", format, arguments...)
+	problem.File = object.Entry.File
+	return problem
+}
+
+// judgeMember decides on a HostedCluster or NodePool.
+func judgeMember(d *draft.Draft, member *draft.Object, heldClusters map[fleet.ID]draft.Hold) (draft.Hold, draft.Findings) {
+	cluster, policy := d.ClusterOf(member.ID), d.Git.Profile.Prune
+	// Consent to delete a cluster covers its pools, which HyperShift would delete with it.
+	goesWithCluster := d.Git.Objects[cluster.ID] == nil && policy.Allows(cluster.ID)
+	var findings draft.Findings
+	switch {
+	case hypershift.IsBeingDeleted(member.Before):
+		return draft.HeldByUse, nil
+	case !policy.Allows(member.ID) && !goesWithCluster:
+		findings.Add(problemOf(member, fleet.Error, code.DeletionNotAllowed,
+			"it is gone from Git but stays, with all that it references; restore it, or list %s in prune.allow", member.ID), cluster.ID)
+		return draft.HeldByError, findings
+	case heldClusters[cluster.ID] != "" || member.ID.IsPool():
+		return heldClusters[cluster.ID], nil
+	}
+	return judgeCluster(d, member, cluster.Pools)
+}
+
+// judgeCluster decides on a HostedCluster that may be deleted, by what becomes of its pools.
+func judgeCluster(d *draft.Draft, cluster *draft.Object, pools []*draft.Pool) (hold draft.Hold, findings draft.Findings) {
+	for _, pool := range pools {
+		if d.Git.Objects[pool.ID] != nil {
+			findings.Add(problemOf(cluster, fleet.Error, code.DeletionNotAllowed,
+				"deleting it would delete %s, which is still in Git; remove that too", pool.ID), cluster.ID)
+			return draft.HeldByError, findings
+		}
+	}
+	for _, pool := range pools {
+		if !d.Object(pool.ID).Managed() {
+			findings.Add(problemOf(cluster, fleet.Warning, code.DeletionCascades,
+				"HyperShift deletes %s with it, which gitsync does not manage; move its workloads first", pool.ID), cluster.ID)
+		} else if !d.Observed.Unknown.StartTime {
+			hold = draft.HeldByUse // Its pools go first.
+		}
+	}
+	return hold, findings
+}
+
+// add decides on an object that is neither a HostedCluster nor a NodePool.
+func (r *Result) add(d *draft.Draft, object *draft.Object, need need, memberRefused bool) {
+	id, deletion := object.ID, Deletion{ID: object.ID}
+	switch {
+	case draft.IsNamespace(id) && !d.Git.Profile.Prune.Allows(id):
+		r.Findings.Add(problemOf(object, fleet.Warning, code.DeletionDeferred,
+			"a Namespace is never deleted implicitly, so it stays; list %s in prune.allow to delete it with all that it holds", id))
+		return
+	case id.IsSource() && d.IsProvided(id):
+		r.Forget = append(r.Forget, id) // An ExternalSecret or SealedSecret takes it over.
+		return
+	case need.lasts() && staysByDesign(d, object, need.keeper):
+		return
+	case need.lasts():
+		r.Findings.Add(problemOf(object, fleet.Warning, code.DeletionDeferred,
+			"it is gone from Git but stays, since %s needs it; restore it, or remove that use", need.keeper))
+		return
+	case memberRefused && !id.IsSource():
+		deletion.Hold = draft.HeldByError // It may belong to the cluster that stays.
+	case need.isUsed && !d.Observed.Unknown.StartTime:
+		deletion.Hold = draft.HeldByUse
+	}
+	r.Deletions = append(r.Deletions, deletion)
+}
+
+// staysByDesign reports whether an object that is still needed is no mistake in Git, and so deserves no warning.
+func staysByDesign(d *draft.Draft, object *draft.Object, keeper fleet.ID) bool {
+	needed := neededAs(object)
+	hasSuccessor := needed != object.ID && (d.IsProvided(needed) || d.Git.Objects[needed] != nil)
+	inGit := d.Git.Objects[keeper]
+	onlyLiveReferenceIsKept := inGit != nil && !slices.Contains(inGit.References(), needed)
+	return hasSuccessor || onlyLiveReferenceIsKept
+}

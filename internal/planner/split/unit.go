@@ -1,0 +1,95 @@
+package split
+
+import (
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Unit is a set of edits and pools that cannot roll apart: one write rolls several pools, or several writes roll one.
+type Unit struct {
+	Edits []Edit
+	// Pools is in order, and never empty.
+	Pools []*draft.Pool
+	// Rolling are the pools that roll. Gated adds those that will once their pause lapses.
+	Rolling, Gated []*draft.Pool
+}
+
+// formUnits joins the edits that share a pool or an object, since one apply writes all of an object.
+func formUnits(d *draft.Draft, editsByObject [][]Edit, targets map[fleet.ID]draft.PoolState) []Unit {
+	unitOf := map[*draft.Pool]*Unit{}
+	for _, edits := range editsByObject {
+		var joined *Unit
+		for _, edit := range edits {
+			for _, pool := range edit.Pools {
+				joined = join(unitOf, joined, pool)
+			}
+		}
+		joined.Edits = append(joined.Edits, edits...)
+	}
+
+	var units []Unit
+	for pool, unit := range unitOf {
+		if pool == unit.Pools[0] {
+			units = append(units, completed(d, *unit, targets))
+		}
+	}
+	slices.SortFunc(units, func(a, b Unit) int { return a.Pools[0].ID.Compare(b.Pools[0].ID) })
+	return units
+}
+
+// join returns one unit that has a pool, all that the pool's own unit had, and all of unit, which may be nil.
+func join(unitOf map[*draft.Pool]*Unit, unit *Unit, pool *draft.Pool) *Unit {
+	other := unitOf[pool]
+	if other == nil {
+		other = &Unit{Pools: []*draft.Pool{pool}}
+		unitOf[pool] = other
+	}
+	if unit == nil || unit == other {
+		return other
+	}
+	for _, moved := range other.Pools {
+		unitOf[moved] = unit
+	}
+	unit.Pools, unit.Edits = append(unit.Pools, other.Pools...), append(unit.Edits, other.Edits...)
+	return unit
+}
+
+func completed(d *draft.Draft, unit Unit, targets map[fleet.ID]draft.PoolState) Unit {
+	unit.Pools = slices.SortedFunc(slices.Values(unit.Pools), func(a, b *draft.Pool) int { return a.ID.Compare(b.ID) })
+	for _, pool := range unit.Pools {
+		target := targets[pool.ID]
+		rollsLater := pauseCanLapse(d, pool, target) && pool.Outdated(target)
+		if pool.Rolls(target) {
+			unit.Rolling = append(unit.Rolling, pool)
+		}
+		if pool.Rolls(target) || rollsLater {
+			unit.Gated = append(unit.Gated, pool)
+		}
+	}
+	return unit
+}
+
+// Clusters returns the clusters of the unit's pools.
+func (u Unit) Clusters() []fleet.ID {
+	var clusters []fleet.ID
+	seen := map[fleet.ID]bool{}
+	for _, pool := range u.Pools {
+		if !seen[pool.Cluster] {
+			clusters, seen[pool.Cluster] = append(clusters, pool.Cluster), true
+		}
+	}
+	return clusters
+}
+
+// ObjectsMoving returns the objects whose edits move one of the unit's pools.
+func (u Unit) ObjectsMoving(pool *draft.Pool) []fleet.ID {
+	var objects []fleet.ID
+	for _, edit := range u.Edits {
+		if slices.Contains(edit.Pools, pool) && !slices.Contains(objects, edit.Object) {
+			objects = append(objects, edit.Object)
+		}
+	}
+	return objects
+}

@@ -1,0 +1,163 @@
+package work
+
+import (
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner"
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/planner/split"
+	"github.com/gitsync-hcp/gitsync/internal/rollout"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Outcome is what to record of a cluster.
+type Outcome struct {
+	Managed, Suspended bool
+	// Held is set if nothing is written for the cluster, so that only Waiting and Problems are news.
+	Held bool
+	// Retired is set if the record has no use once the HostedCluster is gone.
+	Retired  bool
+	Declared hypershift.Declared
+	Aliases  []state.Alias
+	Withheld []state.Withheld
+	Waiting  []state.Waiting
+	Problems fleet.Problems
+	Pools    map[string]state.Pool
+	// Inputs holds the digest of each live pool's rollout inputs.
+	Inputs map[string]string
+}
+
+func outcomeFor(decision *planner.Decision, cluster *draft.Cluster, problems fleet.Problems, waiting []state.Waiting) *Outcome {
+	d, hold := decision.Draft, decision.Checks.HeldClusters[cluster.ID]
+	object := d.Object(cluster.ID)
+	outcome := &Outcome{
+		Managed: object.Git != nil || object.Managed(), Suspended: hold == draft.HeldBySuspension, Held: hold != "",
+		Declared: cluster.Record.Declared, Aliases: cluster.Aliases, Withheld: withheldAfterPass(decision, cluster),
+		Waiting: waiting, Problems: standingProblems(problems, cluster.ID, hold),
+		Pools: map[string]state.Pool{}, Inputs: map[string]string{},
+	}
+	if object.Git != nil && !object.OutOfScope {
+		outcome.Declared = hypershift.DeclaredIn(object.Git.Content)
+	}
+	written := afterImmediateWrites(decision)
+	for _, pool := range cluster.Pools {
+		if pool.Exists {
+			outcome.Inputs[pool.ID.Name] = pool.Current.Digest
+		}
+		if d.Target(pool.ID) != nil {
+			outcome.Pools[pool.ID.Name] = poolRecord(decision, pool, d.PoolOn(pool, written))
+		}
+	}
+	if d.Observed.Scope == observed.DriftOnly {
+		outcome.keepWhatCommitsLeft(cluster.Record, object.Committed())
+	}
+	mayBeInGit := object.Git != nil || d.IsRejected(cluster.ID) || outcome.Managed && len(d.Git.Unreadable) > 0
+	outcome.Retired = !mayBeInGit && len(outcome.Pools)+len(outcome.Problems) == 0
+	return outcome
+}
+
+// afterImmediateWrites returns the Side on which all is written that neither rolls nor is held.
+func afterImmediateWrites(decision *planner.Decision) draft.Side {
+	immediate := decision.Split.Immediate(decision.Draft)
+	return func(id fleet.ID) tree.Map {
+		if decision.Checks.HeldObjects[id] != "" {
+			return decision.Draft.Before(id)
+		}
+		return immediate(id)
+	}
+}
+
+// standingProblems returns what stands in a cluster's way. Warnings about a change end with it.
+func standingProblems(problems fleet.Problems, cluster fleet.ID, hold draft.Hold) fleet.Problems {
+	aWarningHoldsIt := hold == draft.HeldBySuspension || hold == draft.HeldByDeletion
+	return slices.DeleteFunc(problems.Sorted(), func(problem fleet.Problem) bool {
+		explainsHold := aWarningHoldsIt && problem.Object == cluster.String()
+		return problem.Severity != fleet.Error && !explainsHold
+	})
+}
+
+// keepWhatCommitsLeft is for a pass for drift alone, which knows nothing of what commits deliver or wait for.
+func (o *Outcome) keepWhatCommitsLeft(record *state.Cluster, clusterHasCommit bool) {
+	o.Aliases, o.Withheld = record.Aliases, record.Withheld
+	for _, waiting := range record.Waiting {
+		isListed := slices.ContainsFunc(o.Waiting, func(listed state.Waiting) bool { return listed.ID == waiting.ID })
+		if !isListed && (!waiting.Drift || clusterHasCommit) {
+			o.Waiting = append(o.Waiting, waiting)
+		}
+	}
+	o.Problems = slices.Concat(o.Problems, record.Problems).Sorted()
+}
+
+// waitingByCluster lists each rollout that may not start under every cluster that it spans.
+func waitingByCluster(decision *planner.Decision) map[fleet.ID][]state.Waiting {
+	byCluster := map[fleet.ID][]state.Waiting{}
+	for _, next := range decision.Rollouts {
+		if next.Starts() || !next.Disrupts() {
+			continue
+		}
+		shared := state.Waiting{
+			ID: next.ID, Nodes: next.Nodes, For: string(next.When), Message: next.Message, Drift: next.Cause != rollout.Commit,
+		}
+		for _, edit := range next.Unit.Edits {
+			if decision.Draft.Object(edit.Object).Drifted {
+				shared.Drifted = appendNew(shared.Drifted, edit.Object.String())
+			}
+		}
+		entries := map[fleet.ID]*state.Waiting{}
+		for _, cluster := range next.Clusters {
+			entries[cluster] = new(shared)
+		}
+		for _, pool := range next.Unit.Gated {
+			entry := entries[pool.Cluster]
+			entry.Pools = append(entry.Pools, pool.ID.Name)
+			for _, difference := range pool.Differences(decision.Split.Targets[pool.ID]) {
+				entry.Reasons = appendNew(entry.Reasons, difference.Code+" "+difference.Path)
+			}
+		}
+		for cluster, entry := range entries {
+			byCluster[cluster] = append(byCluster[cluster], *entry)
+		}
+	}
+	return byCluster
+}
+
+func appendNew(texts []string, text string) []string {
+	if slices.Contains(texts, text) {
+		return texts
+	}
+	return append(texts, text)
+}
+
+// withheldAfterPass returns what the agent has to go on delivering. That includes what is no longer
+// to be withheld but has not gone live either, or the agent would take it off the nodes meanwhile.
+func withheldAfterPass(decision *planner.Decision, cluster *draft.Cluster) []state.Withheld {
+	withheld := decision.StillWithheld(cluster, (*planner.Rollout).Starts)
+	for _, old := range cluster.Record.Withheld {
+		isListed := slices.ContainsFunc(withheld, func(listed state.Withheld) bool {
+			return listed.Object == old.Object && listed.Path == old.Path && listed.Pool == old.Pool
+		})
+		if !isListed && staysUnwritten(decision, cluster, old) {
+			withheld = append(withheld, old)
+		}
+	}
+	return withheld
+}
+
+// staysUnwritten reports whether a field that was withheld gets no new value in this pass.
+func staysUnwritten(decision *planner.Decision, cluster *draft.Cluster, field state.Withheld) bool {
+	for _, object := range decision.Draft.ObjectsOf(cluster) {
+		if object.ID.String() != field.Object {
+			continue
+		}
+		rolls := slices.ContainsFunc(decision.Split.Rolling[object.ID], func(edit split.Edit) bool {
+			return tree.ParsePath(field.Path).Within(edit.Path)
+		})
+		waits := rolls && !decision.RolloutOfObject(object.ID).Starts()
+		return waits || object.Git == nil || decision.Checks.HeldObjects[object.ID] != ""
+	}
+	return false
+}

@@ -1,0 +1,115 @@
+package work
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner"
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/planner/split"
+	"github.com/gitsync-hcp/gitsync/internal/rollout"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Rollout is a set of writes that must land together, and may land now.
+type Rollout struct {
+	ID     string
+	Writes []Write
+	Pools  []RollingPool
+}
+
+// RollingPool is one pool of a Rollout.
+type RollingPool struct {
+	ID, Cluster fleet.ID
+	// NeedsPause is set if the pool would otherwise start to roll between two of the writes.
+	NeedsPause bool
+	// Follow is the first record by which the rollout is followed.
+	Follow state.Rollout
+	// Record is the rest of the pool's record once the writes have landed.
+	Record state.Pool
+}
+
+func rolloutFor(decision *planner.Decision, admitted *planner.Rollout) *Rollout {
+	d, started := decision.Draft, &Rollout{ID: admitted.ID}
+	for _, pool := range admitted.Unit.Pools {
+		target := decision.Split.Targets[pool.ID]
+		started.Pools = append(started.Pools, RollingPool{
+			ID: pool.ID, Cluster: pool.Cluster, NeedsPause: needsPause(d, admitted.Unit, pool, target),
+			Follow: followRecord(d, admitted, pool, target), Record: poolRecord(decision, pool, target),
+		})
+	}
+	return started
+}
+
+// needsPause reports whether the pool would see the unit's changes one after another, and so roll more than once.
+func needsPause(d *draft.Draft, unit split.Unit, pool *draft.Pool, target draft.PoolState) bool {
+	if hypershift.IsPaused(pool.Current.NodePool, d.Observed.Now) {
+		return false // Pools are written last, so its own pause lasts long enough.
+	}
+	differences := pool.Differences(target)
+	arrivesInTwoSteps := hypershift.CountLate(differences) > 0 && len(differences) > 1
+	return arrivesInTwoSteps || len(unit.ObjectsMoving(pool)) > 1
+}
+
+func followRecord(d *draft.Draft, admitted *planner.Rollout, pool *draft.Pool, target draft.PoolState) state.Rollout {
+	earlier := pool.Record.Rollout
+	if pool.Record.IsBeingWritten() && earlier.Target == target.Digest {
+		return *earlier
+	}
+	differences := pool.Differences(target)
+	follow := state.Rollout{
+		ID: admitted.ID, Commit: d.Git.Revision, Phase: state.Writing, Gated: pool.Rolls(target),
+		From: pool.Current.Digest, Target: target.Digest, StartedAt: d.Observed.Now, ProgressedAt: d.Observed.Now,
+		CoreChanges: hypershift.CountLate(differences), Nodes: d.NodesAtStake(pool).Most,
+	}
+	follow.ConfigHash, follow.TemplateHash = hypershift.CompletedHashes(pool.Current.NodePool)
+	// A change that takes back one which never completed leaves the operator's hashes where they are.
+	mayUndo := pool.Lagging || hypershift.IsUpdating(pool.Current.NodePool) || admitted.Cause != rollout.Commit
+	follow.Certain = hypershift.AnyCertain(differences) && !mayUndo
+
+	if earlier != nil {
+		// The operator's hashes still stand at From, and a change that goes back there will not move them.
+		follow.From, follow.Gated = earlier.From, follow.Gated || earlier.Gated
+		return follow
+	}
+	for _, difference := range differences {
+		follow.ExpectConfig = follow.ExpectConfig || difference.Class == hypershift.Config
+		follow.ExpectTemplate = follow.ExpectTemplate || difference.Class == hypershift.Template
+	}
+	return follow
+}
+
+// poolRecord returns a pool's record for when the given state has been written.
+func poolRecord(decision *planner.Decision, pool *draft.Pool, written draft.PoolState) state.Pool {
+	d := decision.Draft
+	record := state.Pool{Applied: pool.Record.Applied, Built: written.Digest}
+
+	// Drift that this pass leaves alone is in the target too, and must not be remembered as gitsync's doing.
+	leavesDrift := d.Object(pool.ID).OutOfScope || d.Object(pool.Cluster).OutOfScope
+	targetIsGits := !leavesDrift || decision.RolloutOfPool(pool.ID) != nil || record.Applied == ""
+	if targetIsGits && written.Digest == decision.Split.Targets[pool.ID].Digest {
+		record.Applied = written.Digest
+	}
+
+	if keepsItsNodes := pool.HasNodes && written.Standstill != "" && written.Standstill != draft.Empty; keepsItsNodes {
+		record.Built, record.Pending = pool.Current.Digest, slices.Clone(pool.Record.Pending)
+		if pool.Lagging && pool.Record.Built != "" {
+			record.Built = pool.Record.Built
+		}
+		for _, difference := range pool.Differences(written) {
+			record.Pending = append(record.Pending,
+				fmt.Sprintf("%s (%s %s %s)", difference.Code, difference.Kind, difference.Name, difference.Path))
+		}
+		record.Pending = sortedSet(record.Pending)
+	}
+	record.NodeKeys = sortedSet(slices.Concat(
+		pool.Record.NodeKeys, hypershift.NodeKeys(pool.Current.NodePool), hypershift.NodeKeys(written.NodePool)))
+	return record
+}
+
+func sortedSet(texts []string) []string {
+	slices.Sort(texts)
+	return slices.Compact(texts)
+}

@@ -1,0 +1,178 @@
+// Package work turns a decision into what a pass must do now: writes, rollouts, deletions and records.
+//
+// It is pure, like the stages before it. Unlike a plan it holds secret values, and so is never printed.
+package work
+
+import (
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner"
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/planner/split"
+	"github.com/gitsync-hcp/gitsync/internal/rollout"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Work is what a pass must do.
+type Work struct {
+	// Writes start no rollout. They are in dependency order.
+	Writes   []Write
+	Rollouts []Rollout
+	Deletes  []Delete
+	// Preflights are the pull secrets to try before they are written.
+	Preflights []Preflight
+
+	// Clusters holds what to record of each cluster that the pass touches.
+	Clusters map[fleet.ID]*Outcome
+	// Entries are inventory entries for objects that need no write. Forget leave the inventory.
+	Entries map[fleet.ID]state.Entry
+	Forget  []fleet.ID
+	// Problems are all that the planner found.
+	Problems fleet.Problems
+	// Unsettled lists the objects from Git that this pass will not get applied whole.
+	Unsettled []fleet.ID
+	// DeletionWaits is set if a deletion has to wait for something else to happen first.
+	DeletionWaits bool
+	// Verdicts has an entry for each thing that a rollout waits for, and for Now if one starts.
+	Verdicts map[rollout.When]bool
+}
+
+// RolloutWaits reports whether some rollout may not start yet.
+func (w *Work) RolloutWaits() bool {
+	return len(w.Verdicts) > 1 || len(w.Verdicts) == 1 && !w.Verdicts[rollout.Now]
+}
+
+// NeedsOnlyTime reports whether something waits that will get its turn without anyone's help.
+func (w *Work) NeedsOnlyTime() bool {
+	deletionIsNext := w.DeletionWaits && len(w.Verdicts) == 0
+	return deletionIsNext || w.Verdicts[rollout.Slot] || w.Verdicts[rollout.ControlPlane]
+}
+
+// Write is one server-side apply.
+type Write struct {
+	ID     fleet.ID
+	Config tree.Map
+	// Claims are the fields that other managers must give up first, or they would survive the apply.
+	Claims []tree.Path
+	Entry  state.Entry
+	// Clusters are those that use the object. A failure holds their later writes.
+	Clusters []fleet.ID
+	// Origin locates problems. It is nil for an object that gitsync adds by itself.
+	Origin *fleet.Object
+}
+
+// Delete is one deletion that may happen now.
+type Delete struct {
+	ID fleet.ID
+	// Unpause lists the paused objects that would make it hang.
+	Unpause []fleet.ID
+}
+
+// For returns the work of a decision that was made against a live cluster.
+func For(decision *planner.Decision) *Work {
+	d := decision.Draft
+	findings := decision.Findings()
+	w := &Work{
+		Clusters: map[fleet.ID]*Outcome{}, Entries: map[fleet.ID]state.Entry{}, Verdicts: map[rollout.When]bool{},
+		Forget: decision.Prune.Forget, Problems: findings.Problems(),
+	}
+	starting := map[*planner.Rollout]*Rollout{}
+	for i := range decision.Rollouts {
+		admitted := &decision.Rollouts[i]
+		if admitted.Disrupts() {
+			w.Verdicts[admitted.When] = true
+		}
+		if admitted.Starts() && admitted.Kind == rollout.Pools {
+			starting[admitted] = rolloutFor(decision, admitted)
+		}
+	}
+	for _, object := range d.InWritingOrder() {
+		if object.Declared != nil && !object.OutOfScope {
+			w.addObject(decision, object, starting[decision.RolloutOfObject(object.ID)])
+		}
+	}
+	for i := range decision.Rollouts {
+		if started := starting[&decision.Rollouts[i]]; started != nil {
+			w.Rollouts = append(w.Rollouts, *started)
+		}
+	}
+	w.addDeletions(decision)
+
+	problems, waiting := findings.ByCluster(), waitingByCluster(decision)
+	for _, cluster := range d.Clusters {
+		if !cluster.Idle {
+			w.Clusters[cluster.ID] = outcomeFor(decision, cluster, problems[cluster.ID], waiting[cluster.ID])
+			w.Preflights = append(w.Preflights, preflightsFor(decision, cluster)...)
+		}
+	}
+	return w
+}
+
+// addObject adds what is to be done for one object. started is its rollout, if it has one and that starts now.
+func (w *Work) addObject(decision *planner.Decision, object *draft.Object, started *Rollout) {
+	isHeld, rolling := decision.Checks.HeldObjects[object.ID] != "", decision.Split.Rolling[object.ID]
+	if isHeld || len(rolling) > 0 || object.Postponed {
+		w.Unsettled = append(w.Unsettled, object.ID)
+	}
+	d := decision.Draft
+	switch {
+	case isHeld:
+	case len(rolling) > 0:
+		w.addHalves(d, object, rolling, started)
+	case object.Pending() && needsWrite(object):
+		w.Writes = append(w.Writes, writeOf(d, object, object.Config, object.Target, wholeEntry(object)))
+	default:
+		w.setEntry(object, wholeEntry(object))
+	}
+}
+
+// addHalves writes the half of an object that rolls nothing, and the rest too if its rollout starts.
+func (w *Work) addHalves(d *draft.Draft, object *draft.Object, rolling []split.Edit, started *Rollout) {
+	if started != nil {
+		started.Writes = append(started.Writes, writeOf(d, object, object.Config, object.Target, wholeEntry(object)))
+		// One write does for both halves, unless the rollout first has to pause pools.
+		if !slices.ContainsFunc(started.Pools, func(pool RollingPool) bool { return pool.NeedsPause }) {
+			return
+		}
+	}
+	if object.Before == nil {
+		return
+	}
+	config := object.Config
+	for _, edit := range rolling {
+		config = edit.Undone(config)
+	}
+	if result := d.Applied(object, config); !tree.Equal(result, object.Before) {
+		w.Writes = append(w.Writes, writeOf(d, object, config, result, partialEntry(object)))
+	} else {
+		w.setEntry(object, partialEntry(object))
+	}
+}
+
+func (w *Work) setEntry(object *draft.Object, entry state.Entry) {
+	if entry != object.Entry {
+		w.Entries[object.ID] = entry
+	}
+}
+
+func (w *Work) addDeletions(decision *planner.Decision) {
+	d := decision.Draft
+	for _, deletion := range decision.Prune.Deletions {
+		w.DeletionWaits = w.DeletionWaits || deletion.Hold == draft.HeldByUse
+		if deletion.Hold != "" {
+			continue
+		}
+		next := Delete{ID: deletion.ID}
+		if cluster := d.ClusterOf(deletion.ID); cluster != nil {
+			for _, id := range slices.Compact([]fleet.ID{deletion.ID, cluster.ID}) {
+				if hypershift.IsPaused(d.Before(id), d.Observed.Now) && decision.Prune.Goes(id) {
+					next.Unpause = append(next.Unpause, id)
+				}
+			}
+		}
+		w.Deletes = append(w.Deletes, next)
+	}
+}

@@ -1,0 +1,91 @@
+package work
+
+import (
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/kube/ownership"
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+)
+
+func wholeEntry(object *draft.Object) state.Entry {
+	if object.Postponed {
+		return partialEntry(object)
+	}
+	entry := state.Entry{
+		APIVersion: tree.String(object.Declared, "apiVersion"), Declared: object.GitDigest, Applied: object.DeclaredDigest,
+	}
+	if object.Git != nil {
+		entry.File = object.Git.File
+	}
+	return entry
+}
+
+// partialEntry matches no content in Git, so that the rest of a commit, and its revert too, still count as a commit.
+func partialEntry(object *draft.Object) state.Entry {
+	entry := object.Entry
+	entry.APIVersion = tree.String(object.Declared, "apiVersion")
+	if object.Committed() {
+		entry.File, entry.Declared = object.Git.File, state.PartlyApplied
+	}
+	return entry
+}
+
+// needsWrite reports whether the object changes, or declares a field that gitsync must own to be able to remove it later.
+func needsWrite(object *draft.Object) bool {
+	if object.Changes() {
+		return true
+	}
+	hasUnowned := false
+	tree.Leaves(object.Config, nil, func(path tree.Path, _ any) {
+		hasUnowned = hasUnowned || !isIdentity(path) && !owns(object.Owners(), path)
+	})
+	return hasUnowned && !object.Postponed
+}
+
+// isIdentity reports whether a field is one that has no managers, such as the name.
+func isIdentity(path tree.Path) bool {
+	if path[0] == "metadata" {
+		return len(path) == 2
+	}
+	return path[0] == "apiVersion" || path[0] == "kind"
+}
+
+// owns reports whether gitsync manages a field, by itself or as a part of an atomic map.
+func owns(owners *ownership.Owners, path tree.Path) bool {
+	for depth := len(path) - 1; depth > 0; depth-- {
+		if owners.Ours(path[:depth]) && owners.Atomic(path[:depth]) {
+			return true
+		}
+	}
+	return owners.Ours(path)
+}
+
+func writeOf(d *draft.Draft, object *draft.Object, config, result tree.Map, entry state.Entry) Write {
+	return Write{
+		ID: object.ID, Config: config, Claims: claimsFor(object, result), Entry: entry,
+		Clusters: draft.IDs(d.ClustersUsing(object.ID)), Origin: object.Git,
+	}
+}
+
+// claimsFor returns the fields that an apply alone would not bring to their state in result, because of who manages them.
+func claimsFor(object *draft.Object, result tree.Map) []tree.Path {
+	if object.Before == nil {
+		return nil
+	}
+	var claims []tree.Path
+	outsideSpec := func(path tree.Path) bool { return path[0] != "spec" }
+	for _, delta := range tree.Diff(object.Before, result, outsideSpec) {
+		_, wasList := delta.Before.([]any)
+		isRemoval, isListEdit := delta.After == nil, wasList && object.ID.Group == hypershift.Group
+		if !isRemoval && !isListEdit {
+			continue
+		}
+		owners := object.Owners()
+		wouldSurvive := isRemoval && !owners.Ours(delta.Path)
+		if owners.Others(delta.Path) || wouldSurvive {
+			claims = append(claims, delta.Path)
+		}
+	}
+	return claims
+}

@@ -1,0 +1,89 @@
+package rollout
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+)
+
+const (
+	// failureGrace is how long the operator's validation gets to recover from failing briefly.
+	failureGrace = 2 * time.Minute
+	// doubtGrace is how long the operator gets to start a rollout that may turn out not to be one.
+	doubtGrace = 5 * time.Minute
+)
+
+func whileRolling(record state.Rollout, seen Observation, now time.Time) (*state.Rollout, Action) {
+	if seen.Pool == nil || hypershift.WaitsForDeletion(seen.Pool) {
+		return nil, Nothing
+	}
+	record.Stuck = false
+	if (hypershift.Pool{NodePool: seen.Pool, Cluster: seen.Cluster}).IsPaused(now) {
+		// Time in a pause is not time without progress.
+		record.Message, record.ProgressedAt = "the pool is paused", now.Truncate(time.Minute)
+		return &record, Nothing
+	}
+
+	if seen.Machines != nil {
+		machines := hypershift.ReadMachines(seen.Pool, seen.Machines)
+		if !machines.Converged && machines.Updated != record.Updated {
+			record.Updated, record.ProgressedAt = machines.Updated, now
+		}
+	}
+	awaited := whatIsAwaited(record, seen, now)
+	if awaited == "" {
+		return nil, Finish
+	}
+	if why := whyStuck(record, seen, awaited, now); why != "" {
+		record.Stuck, awaited = true, why
+	}
+	record.Message = fmt.Sprintf("%.500s", awaited)
+	return &record, Nothing
+}
+
+// whatIsAwaited says why a rollout has not ended, or returns "".
+func whatIsAwaited(record state.Rollout, seen Observation, now time.Time) string {
+	if seen.MachinesErr != nil {
+		return "its machines cannot be read: " + seen.MachinesErr.Error()
+	}
+	if unsettled := hypershift.PoolUnsettled(seen.Pool); unsettled != "" {
+		return unsettled
+	}
+	// Some rollouts set no condition at all, and show only in Cluster API.
+	if machines := hypershift.ReadMachines(seen.Pool, seen.Machines); seen.Machines != nil && !machines.Converged {
+		return fmt.Sprintf("%d of %d machines are up to date", machines.Updated, record.Nodes)
+	}
+	wasFalseAlarm := !record.Certain && now.Sub(record.StartedAt) > doubtGrace
+	if hashesUnmoved(record, seen.Pool) && !wasFalseAlarm {
+		return "the operator has not started it"
+	}
+	return ""
+}
+
+// hashesUnmoved reports whether a hash that the rollout should change is still the one from before.
+// Without this, the status from before the change would look like its end.
+func hashesUnmoved(record state.Rollout, pool tree.Map) bool {
+	config, template := hypershift.CompletedHashes(pool)
+	configUnmoved := record.ExpectConfig && config != "" && config == record.ConfigHash
+	templateUnmoved := record.ExpectTemplate && template != "" && template == record.TemplateHash
+	return configUnmoved || templateUnmoved
+}
+
+// whyStuck says why a rollout counts as stuck, or returns "".
+func whyStuck(record state.Rollout, seen Observation, awaited string, now time.Time) string {
+	patience := seen.ProgressTimeout
+	if hypershift.UpdatesInPlace(seen.Pool) {
+		// It reports no progress until its end, so it gets the timeout for each wave.
+		patience *= time.Duration(max(1, record.Nodes/hypershift.BatchSize(seen.Pool, record.Nodes)))
+	}
+	if condition, failed := hypershift.PoolFailure(seen.Pool, now, min(failureGrace, patience)); failed {
+		return condition.String()
+	}
+	if now.Sub(record.ProgressedAt) > patience {
+		return fmt.Sprintf("no progress for %s: %s", patience, awaited)
+	}
+	return ""
+}

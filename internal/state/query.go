@@ -1,0 +1,37 @@
+package state
+
+import (
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// InstanceOf returns the name of the instance that has labelled an object as its own, or "".
+func InstanceOf(object tree.Map) string {
+	return tree.String(object, "metadata", "labels", InstanceLabel)
+}
+
+// GitSource returns the source that the cluster names in Git.
+func (a Alias) GitSource(cluster fleet.ID) fleet.ID {
+	return fleet.NewID(hypershift.KindAt(a.Path), cluster.Namespace, a.Git)
+}
+
+// LiveSource returns the source that the live cluster names, which holds the content of GitSource.
+func (a Alias) LiveSource(cluster fleet.ID) fleet.ID {
+	return fleet.NewID(hypershift.KindAt(a.Path), cluster.Namespace, a.Live)
+}
+
+// IsBeingWritten reports whether a pass has begun this pool's rollout and not got all of it written.
+func (p Pool) IsBeingWritten() bool {
+	return p.Rollout != nil && p.Rollout.Phase == Writing
+}
+
+// HasOpenWork reports whether the last pass left something for the cluster that needs no new commit to go on.
+func (c *Cluster) HasOpenWork() bool {
+	for _, pool := range c.Pools {
+		if pool.IsBeingWritten() {
+			return true
+		}
+	}
+	return len(c.Waiting) > 0 || len(c.Problems) > 0 || c.Suspended
+}

@@ -1,0 +1,62 @@
+package plan
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/schema"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Options holds what a plan needs beside the two states.
+type Options struct {
+	// CRDs supply defaults and validation. If nil, those of the new snapshot do; without any, the plan warns.
+	CRDs []*fleet.CRD
+	// Now is the time at which pauses, windows and certificates are judged. The zero value means the present.
+	Now time.Time
+}
+
+// Between plans the change from one snapshot to another. A nil from stands for an empty repository.
+func Between(from, to *fleet.Snapshot, options Options) *Plan {
+	return Preview(from, to, observed.Hints{}, options)
+}
+
+// Preview is Between with live node counts and aliases.
+//
+// Deprecated: It takes an internal type, and serves only gitsync's own service. Use Between.
+func Preview(from, to *fleet.Snapshot, hints observed.Hints, options Options) *Plan {
+	if from == nil {
+		from = &fleet.Snapshot{Profile: to.Profile}
+	}
+	plan, _ := Against(observed.FromRevision(from, to, hints), to, options)
+	return plan
+}
+
+// Against plans the change from an observed state to a snapshot, loading the schemas that this turns out to need.
+//
+// Deprecated: It takes an internal type, and serves only package apply. Use apply's Cluster.Plan.
+func Against(seen *observed.Observed, to *fleet.Snapshot, options Options) (*Plan, *planner.Decision) {
+	if options.CRDs == nil {
+		options.CRDs = to.CRDs
+	}
+	completed := *seen
+	completed.Now, completed.Schemas = cmp.Or(options.Now, time.Now()), map[string]observed.Schema{}
+	// A schema that an earlier plan has loaded costs nothing, and spares a second try.
+	for _, kind := range []string{hypershift.HostedCluster, hypershift.NodePool} {
+		if schema.IsLoaded(kind, options.CRDs, to.Profile.CRDs.FeatureSet) {
+			completed.Schemas[kind] = observed.LoadSchema(kind, options.CRDs, to.Profile.CRDs.FeatureSet)
+		}
+	}
+	for {
+		decision := planner.Decide(to, &completed)
+		if len(decision.Needs.Schemas) == 0 {
+			return describe(decision), decision
+		}
+		for _, kind := range decision.Needs.Schemas {
+			completed.Schemas[kind] = observed.LoadSchema(kind, options.CRDs, to.Profile.CRDs.FeatureSet)
+		}
+	}
+}

@@ -1,0 +1,107 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner"
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/planner/split"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// isWorthListing reports whether gitsync changes the object, or has just been asked to and keeps it as it is.
+func isWorthListing(object *draft.Object) bool {
+	if object.Declared == nil || object.OutOfScope {
+		return false
+	}
+	// Between two revisions there are no digests, and every difference is a commit's.
+	isNewInGit := object.Committed() || object.GitDigest == ""
+	return object.Changes() || object.Differs() && isNewInGit && object.Git != nil
+}
+
+func describeChange(decision *planner.Decision, object *draft.Object) Change {
+	change := Change{Object: object.ID.String(), Action: Update, Drift: object.Drifted, Held: string(holdOf(decision, object))}
+	if object.Git != nil {
+		change.File, change.Uncertain = object.Git.File, object.Git.Encrypted
+	}
+	if object.Before == nil {
+		change.Action = Create
+	} else {
+		change.Fields = describeFields(decision, object)
+	}
+	return change
+}
+
+func holdOf(decision *planner.Decision, object *draft.Object) draft.Hold {
+	if hold := decision.Checks.HeldObjects[object.ID]; hold != "" {
+		return hold
+	}
+	rollout := decision.RolloutOfObject(object.ID)
+	if rollout != nil && !rollout.Starts() && !decision.Draft.Observed.Unknown.StartTime {
+		return draft.HeldByRollout
+	}
+	return ""
+}
+
+// describeFields lists the fields that gitsync writes, and those that only a plain apply would.
+func describeFields(decision *planner.Decision, object *draft.Object) []Field {
+	d, expand := decision.Draft, tree.Everywhere
+	if object.ID.Group == hypershift.Group {
+		expand = func(path tree.Path) bool {
+			return path[0] != "spec" || len(hypershift.FieldGroup(path.Child(""))) > len(path)
+		}
+	}
+	var fields []Field
+	confidential := isConfidential(d, object)
+	add := func(delta tree.Delta, effect Effect) {
+		if delta.Path[len(delta.Path)-1] != state.NextSSHKey {
+			fields = append(fields, describeField(object.ID, delta, effect, confidential))
+		}
+	}
+
+	written := tree.Diff(object.Before, object.Target, expand)
+	for _, delta := range written {
+		add(delta, effectOfWriting(decision, object, delta.Path))
+	}
+	if object.Git != nil && !holdsAliasedContent(d, object.ID) {
+		for _, delta := range tree.Diff(object.Before, object.Plain, expand) {
+			if !slices.ContainsFunc(written, func(other tree.Delta) bool { return slices.Equal(other.Path, delta.Path) }) {
+				add(delta, effectOfNotWriting(d, object, delta.Path))
+			}
+		}
+	}
+	slices.SortStableFunc(fields, func(a, b Field) int { return strings.Compare(a.Path, b.Path) })
+	return fields
+}
+
+func effectOfWriting(decision *planner.Decision, object *draft.Object, path tree.Path) Effect {
+	waitsForRollout := slices.ContainsFunc(decision.Split.Rolling[object.ID], func(edit split.Edit) bool {
+		return path.Within(edit.Path)
+	})
+	if waitsForRollout && decision.RolloutOfObject(object.ID).Disrupts() {
+		return Rolling
+	}
+	return InPlace
+}
+
+func effectOfNotWriting(d *draft.Draft, object *draft.Object, path tree.Path) Effect {
+	switch kept, isKept := d.KeptFieldAt(object.ID.String(), path); {
+	case isKept && kept.ByAgent:
+		return Withheld
+	case isKept:
+		return NoEffect
+	case object.Postponed:
+		return Rolling
+	}
+	return Aliased
+}
+
+func holdsAliasedContent(d *draft.Draft, source fleet.ID) bool {
+	return slices.ContainsFunc(d.ClustersUsing(source), func(cluster *draft.Cluster) bool {
+		return slices.ContainsFunc(cluster.Aliases, func(alias state.Alias) bool { return alias.LiveSource(cluster.ID) == source })
+	})
+}

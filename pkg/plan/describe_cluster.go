@@ -1,0 +1,105 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner"
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// describeClusters lists the clusters with restarts, aliases or withheld fields.
+// Against a live cluster, the last two are listed whether or not they are new.
+func describeClusters(decision *planner.Decision) []Cluster {
+	d := decision.Draft
+	var described []Cluster
+	add := func(id fleet.ID, restarts []string, aliases []state.Alias, withheld []state.Withheld) {
+		if len(restarts)+len(aliases)+len(withheld) == 0 {
+			return
+		}
+		entry := Cluster{Namespace: id.Namespace, Name: id.Name, Restarts: restarts}
+		for _, alias := range aliases {
+			entry.Aliases = append(entry.Aliases, Alias(alias))
+		}
+		for _, field := range withheld {
+			entry.Partial = append(entry.Partial, Partial{Object: field.Object, Path: field.Path, Lacking: field.Lacking})
+		}
+		entry.Partial = slices.Compact(entry.Partial)
+		described = append(described, entry)
+	}
+	for _, cluster := range d.Clusters {
+		if !cluster.Idle {
+			add(cluster.ID, restarts(d, d.Object(cluster.ID)), cluster.Aliases, withheldInTheEnd(decision, cluster))
+		}
+	}
+	for id, record := range d.Observed.Records {
+		cluster := d.ClusterOf(id)
+		if isUnchanged := cluster == nil || cluster.Idle; isUnchanged && !d.Observed.Unknown.History {
+			add(id, nil, record.Aliases, record.Withheld)
+		}
+	}
+	slices.SortFunc(described, func(a, b Cluster) int { return strings.Compare(a.Namespace+"/"+a.Name, b.Namespace+"/"+b.Name) })
+	return described
+}
+
+// withheldInTheEnd returns what stays withheld from a cluster even when every rollout has had its turn.
+func withheldInTheEnd(decision *planner.Decision, cluster *draft.Cluster) []state.Withheld {
+	return decision.StillWithheld(cluster, func(*planner.Rollout) bool { return true })
+}
+
+// partialDeliveries warns of each change that reaches the nodes and not the control plane.
+func partialDeliveries(decision *planner.Decision) draft.Findings {
+	d := decision.Draft
+	var findings draft.Findings
+	for _, cluster := range d.Clusters {
+		if cluster.Idle {
+			continue
+		}
+		for _, field := range withheldInTheEnd(decision, cluster) {
+			kept, _ := d.KeptFieldAt(field.Object, tree.ParsePath(field.Path))
+			findings.Add(d.Object(kept.Object).Problem(fleet.Warning, code.PartlyDelivered, field.Path,
+				"the node agent delivers this, but it does not reach %s; it goes live with the next rollout of all its pools, "+
+					"or annotate the cluster with %s: rollout", field.Lacking, state.DeliveryAnnotation))
+		}
+	}
+	earlier := d.Observed.Profile
+	turnsAgentOff := earlier != nil && earlier.InPlace.Agent.Image != "" && d.Git.Profile.InPlace.Agent.Image == ""
+	if turnsAgentOff && d.Observed.Records == nil {
+		findings.Add(fleet.Problem{Severity: fleet.Warning, Code: code.PartlyDelivered, Path: "inPlace.agent.image",
+			Message: "without the agent, every field that is withheld goes live and rolls its pools; gitsync plan --live shows which"})
+	}
+	return findings.Waived(d.Git.Profile.Waivers)
+}
+
+// restarts lists the control-plane components that the change restarts.
+func restarts(d *draft.Draft, cluster *draft.Object) []string {
+	if cluster.Before == nil || cluster.Target == nil {
+		return nil
+	}
+	var components []string
+	for _, delta := range tree.Diff(cluster.Before, cluster.Target, tree.Everywhere) {
+		components = append(components, hypershift.RestartsForField(delta.Path)...)
+	}
+	for _, reference := range hypershift.References(cluster.Target) {
+		oldName := hypershift.NameAt(cluster.Before, reference.Path)
+		was := d.Before(fleet.NewID(reference.Kind, cluster.ID.Namespace, oldName))
+		is := d.Target(fleet.NewID(reference.Kind, cluster.ID.Namespace, reference.Name))
+		if tree.Equal(was["data"], is["data"]) {
+			continue
+		}
+		components = append(components, reference.Restarts...)
+		if d.Git.Profile.InPlace.RefreshBootPayload && hypershift.InBootPayload(reference.Path) && oldName == reference.Name {
+			components = append(components, hypershift.IgnitionServer)
+		}
+	}
+	if slices.Contains(components, "all") {
+		return []string{"all"}
+	}
+	slices.Sort(components)
+	return slices.Compact(components)
+}

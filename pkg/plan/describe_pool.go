@@ -1,0 +1,128 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner"
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+)
+
+// describePools lists the pools of a cluster that the change does something to.
+func describePools(decision *planner.Decision, cluster *draft.Cluster) []Pool {
+	var pools []Pool
+	for _, pool := range cluster.Pools {
+		if described := describePool(decision, pool); len(described.Reasons) > 0 || described.Action != None {
+			pools = append(pools, described)
+		}
+	}
+	return pools
+}
+
+func describePool(decision *planner.Decision, pool *draft.Pool) Pool {
+	d := decision.Draft
+	nodes := d.NodesAtStake(pool)
+	described := Pool{
+		Namespace: pool.ID.Namespace, Name: pool.ID.Name, Cluster: pool.Cluster.Name,
+		Nodes: nodes.Most, Action: None, Certain: true, Reasons: []Reason{},
+	}
+	if nodes.Least != nodes.Most {
+		described.MinNodes = &nodes.Least
+	}
+	switch _, removed := decision.Prune.Of(pool.ID); {
+	case !pool.Exists:
+		if d.Target(pool.ID) != nil {
+			described.Action = Create
+		}
+	case removed:
+		described.Action = Delete
+		if !decision.Prune.Goes(pool.ID) {
+			described.When = Blocked
+		}
+	default:
+		plain, target := d.PoolOn(pool, d.Plain), decision.Split.Targets[pool.ID]
+		described.addInputChanges(d, pool, plain, target)
+		described.addPatches(decision, pool, target)
+		described.addUnseenRelease(d, pool, plain)
+		described.addRollout(decision.RolloutOfPool(pool.ID), pool, target)
+	}
+	return described
+}
+
+// addInputChanges says what a plain apply would roll the pool for, and how gitsync avoids any of that.
+func (p *Pool) addInputChanges(d *draft.Draft, pool *draft.Pool, plain, target draft.PoolState) {
+	ifPlain, actual := pool.Differences(plain), pool.Differences(target)
+	p.StockRollout = pool.Rolls(plain)
+	if len(ifPlain) > 0 {
+		p.Held = string(plain.Standstill)
+	}
+	for _, difference := range ifPlain {
+		reason := reasonFor(d, pool, difference)
+		if !slices.ContainsFunc(actual, func(other hypershift.Difference) bool { return other.Code == difference.Code }) {
+			how, delivers := howAvoided(d, pool, reason)
+			reason.Message, reason.Hint = reason.Message+"; "+how, ""
+			if delivers {
+				p.Action = Patch
+			}
+		}
+		p.Reasons = append(p.Reasons, reason)
+	}
+
+	releasesEarlier := pool.Lagging && pool.Rolls(target) && pool.Outdated(pool.Current)
+	// The edit that mends a stall is reason enough, unless others have piled up behind it.
+	onlyMendsStall := pool.Current.Standstill == draft.Stalled && len(ifPlain) > 0 && len(pool.Record.Pending) == 0
+	switch {
+	case releasesEarlier && !onlyMendsStall:
+		p.Reasons = append(p.Reasons, releasedReason(d, pool))
+	case len(ifPlain) > 0 && len(actual) > 0:
+		p.Certain = hypershift.AnyCertain(actual)
+	case len(ifPlain) > 0:
+		p.Certain = hypershift.AnyCertain(ifPlain)
+	}
+}
+
+// addPatches says what reaches the pool without a rollout.
+func (p *Pool) addPatches(decision *planner.Decision, pool *draft.Pool, target draft.PoolState) {
+	patches, certain := settingReasons(pool, target), true
+	for _, rotation := range decision.Forecast.Rotations[pool.ID] {
+		source := decision.Draft.Object(rotation.Source)
+		isEncrypted := hypershift.HoldsCiphertext(source.Before) || hypershift.HoldsCiphertext(source.Target)
+		patches, certain = append(patches, rotationReason(rotation, isEncrypted)), certain && !isEncrypted
+	}
+	if len(p.Reasons) == 0 {
+		p.Certain = certain
+	}
+	if len(patches) > 0 || !tree.Equal(pool.Current.NodePool["spec"], target.NodePool["spec"]) {
+		p.Action = Patch
+	}
+	p.Reasons = append(p.Reasons, patches...)
+}
+
+// addUnseenRelease warns that ending a pause may release changes which only the cluster's records know of.
+func (p *Pool) addUnseenRelease(d *draft.Draft, pool *draft.Pool, plain draft.PoolState) {
+	wasWaiting := pool.Current.Standstill == draft.Paused || pool.Current.Standstill == draft.OnDelete
+	if !d.Observed.Unknown.History || p.StockRollout || !wasWaiting || plain.Standstill != "" {
+		return
+	}
+	reason := releasedReason(d, pool)
+	reason.Message += ", if there were any; gitsync plan --live knows"
+	p.Reasons, p.Certain = append(p.Reasons, reason), false
+}
+
+// addRollout says when and how the pool rolls. rollout may be nil.
+func (p *Pool) addRollout(rollout *planner.Rollout, pool *draft.Pool, target draft.PoolState) {
+	if rollout == nil || !slices.Contains(rollout.Unit.Gated, pool) {
+		return
+	}
+	p.Rollout, p.When = rollout.ID, When(rollout.When)
+	if !pool.Rolls(target) {
+		return
+	}
+	p.Action = Replace
+	if hypershift.UpdatesInPlace(target.NodePool) {
+		p.Action = Reboot
+	}
+	p.AtATime = hypershift.BatchSize(target.NodePool, p.Nodes)
+	p.Waves = (p.Nodes + p.AtATime - 1) / p.AtATime
+}

@@ -1,0 +1,76 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// isConfidential reports whether any of an object's values may be secret, whatever its kind:
+// it is encrypted in Git, or an alias fills it from an object that is.
+func isConfidential(d *draft.Draft, object *draft.Object) bool {
+	origins := []*fleet.Object{object.Git, object.Live}
+	if object.ID.IsSource() {
+		for _, cluster := range d.ClustersUsing(object.ID) {
+			for _, alias := range slices.Concat(cluster.Aliases, cluster.Record.Aliases) {
+				if alias.LiveSource(cluster.ID) == object.ID {
+					origins = append(origins, d.Git.Objects[alias.GitSource(cluster.ID)])
+				}
+			}
+		}
+	}
+	return slices.ContainsFunc(origins, func(origin *fleet.Object) bool {
+		return origin != nil && (origin.Decrypted || origin.Encrypted)
+	})
+}
+
+func describeField(id fleet.ID, delta tree.Delta, effect Effect, confidential bool) Field {
+	field := Field{Path: delta.Path.String(), Effect: effect, Sensitive: isSensitive(id, delta, confidential)}
+	if !field.Sensitive {
+		field.Before, field.After = scrub(delta.Before), scrub(delta.After)
+	}
+	return field
+}
+
+// secretKeys are where ExternalSecrets, SealedSecrets and other extra kinds keep values that may be secret.
+var secretKeys = []string{"template", "encryptedData", "stringData", "password", "token"}
+
+func isSensitive(id fleet.ID, delta tree.Delta, confidential bool) bool {
+	path := delta.Path
+	isLabel := path.Within(tree.Path{"metadata", "labels"})
+	isExtraKind := !id.IsSource() && id.Group != hypershift.Group
+	switch {
+	case confidential && !isLabel:
+		return true
+	case id.Kind == hypershift.Secret && !isLabel && path[0] != "type" && path[0] != "immutable":
+		return true
+	case isExtraKind && slices.ContainsFunc(path, func(key string) bool { return slices.Contains(secretKeys, key) }):
+		return true
+	}
+	return path[0] == "binaryData" || strings.Contains(tree.JSON([]any{delta.Before, delta.After}), "PRIVATE KEY")
+}
+
+// scrub returns a value without the passwords in its URLs.
+func scrub(value any) any {
+	switch value := value.(type) {
+	case string:
+		return hypershift.WithoutPasswords(value)
+	case []any:
+		items := make([]any, len(value))
+		for i, item := range value {
+			items[i] = scrub(item)
+		}
+		return items
+	case tree.Map:
+		members := make(tree.Map, len(value))
+		for key, member := range value {
+			members[key] = scrub(member)
+		}
+		return members
+	}
+	return value
+}
