@@ -19,7 +19,8 @@ import (
 func (m *inputModel) addAPIProxy() {
 	cluster := m.Cluster
 	address, port := advertisedEndpoint(cluster)
-	m.add(code.NodeAPIProxyChanged, Config, "api.address", address, field(cluster, "spec.networking.apiServer.advertiseAddress"))
+	m.add(code.NodeAPIProxyChanged, Config, "api.address", address,
+		field(cluster, "spec.networking.apiServer.advertiseAddress"))
 	m.add(code.NodeAPIProxyChanged, Config, "api.port", port, field(cluster, "spec.networking.apiServer.port"))
 	private, accessPath := isPrivate(cluster)
 	if private {
@@ -58,7 +59,10 @@ func (m *inputModel) haproxyImage() Input {
 	if pinned := strings.TrimSpace(annotation(m.NodePool, "haproxy-image")); pinned != "" {
 		return Input{value: pinned}
 	}
-	return Input{value: "from " + m.release.payload, Doubt: "nothing rolls if both name the same haproxy image, as a mirror of one payload does"}
+	return Input{
+		value: "from " + m.release.payload,
+		Doubt: "nothing rolls if both name the same haproxy image, as a mirror of one payload does",
+	}
 }
 
 func operatorImage(cluster tree.Map) Input {
@@ -66,7 +70,10 @@ func operatorImage(cluster tree.Map) Input {
 		return Input{value: pinned}
 	}
 	image := cmp.Or(tree.String(cluster, "spec", "controlPlaneRelease", "image"), ReleaseOf(cluster).Image)
-	return Input{value: "from " + ParseRelease(image).payload, Doubt: "nothing rolls if both name the same control-plane-operator image"}
+	return Input{
+		value: "from " + ParseRelease(image).payload,
+		Doubt: "nothing rolls if both name the same control-plane-operator image",
+	}
 }
 
 // addImplicitNoProxy records what HyperShift adds to a proxy's noProxy list.
@@ -76,8 +83,8 @@ func (m *inputModel) addImplicitNoProxy() {
 		m.add(code.ProxyChanged, Config, "noProxy", "", field(m.Cluster, "spec.networking.machineNetwork"))
 		return
 	}
-	entries := slices.Concat(strings.Split(tree.String(proxy, "noProxy"), ","),
-		networks(m.Cluster, "machineNetwork"), networks(m.Cluster, "clusterNetwork"), networks(m.Cluster, "serviceNetwork"))
+	entries := slices.Concat(strings.Split(tree.String(proxy, "noProxy"), ","), networks(m.Cluster, "machineNetwork"),
+		networks(m.Cluster, "clusterNetwork"), networks(m.Cluster, "serviceNetwork"))
 	entries = append(entries, tree.String(m.Cluster, "spec", "platform", "aws", "region"))
 	slices.Sort(entries)
 	m.add(code.ProxyChanged, Config, "noProxy", strings.Join(slices.Compact(entries), ","),
@@ -102,7 +109,10 @@ func advertisedEndpoint(cluster tree.Map) (address, port string) {
 	if strings.Contains(firstNetwork(cluster, "serviceNetwork"), ":") {
 		address = "fd00::1"
 	}
-	return cmp.Or(tree.String(apiServer, "advertiseAddress"), address), fmt.Sprint(cmp.Or(tree.Int(apiServer, "port"), 6443))
+	return cmp.Or(
+		tree.String(apiServer, "advertiseAddress"),
+		address,
+	), fmt.Sprint(cmp.Or(tree.Int(apiServer, "port"), 6443))
 }
 
 // isPrivate reports whether nodes use the private endpoint, and which field decides it.
@@ -120,7 +130,8 @@ func isPrivate(cluster tree.Map) (private bool, path string) {
 	return strings.Contains(tree.String(cluster, tree.ParsePath(path)...), "Private"), path
 }
 
-// goesThroughInternet reports whether HyperShift sends the nodes' API traffic through a proxy if there is one. On GCP it always does.
+// goesThroughInternet reports whether HyperShift sends the nodes' API traffic through a proxy if there is one.
+// On GCP it always does.
 func goesThroughInternet(cluster tree.Map) bool {
 	private, _ := isPrivate(cluster)
 	return !private || Platform(cluster) == "GCP"
@@ -183,7 +194,8 @@ func (r Rules) proxyModeOf(cluster tree.Map) proxyMode {
 	switch {
 	case bypassed(advertisedEndpoint(cluster)), host != "" && bypassed(host, port):
 		return proxyOff
-	case host == "" && slices.ContainsFunc(likelyAPIHosts(cluster), func(guess string) bool { return bypassed(guess, port) }):
+	case host == "" &&
+		slices.ContainsFunc(likelyAPIHosts(cluster), func(guess string) bool { return bypassed(guess, port) }):
 		return proxyUnsure
 	}
 	return proxyOn

@@ -43,7 +43,9 @@ func (t Token) Verdict() (verdict string, built bool) {
 
 // WrongHashes returns, by key, the right value of each hash that the token has wrong.
 func (t Token) WrongHashes(pullSecret, bundle string) map[string][]byte {
-	right := map[string]string{PullSecretHashKey: PullSecretHash(pullSecret), TrustBundleHashKey: TrustBundleHash(bundle)}
+	right := map[string]string{
+		PullSecretHashKey: PullSecretHash(pullSecret), TrustBundleHashKey: TrustBundleHash(bundle),
+	}
 	wrong := map[string][]byte{}
 	for key, hash := range right {
 		if value, present := t.Data[key]; present && string(value) != hash {

@@ -36,7 +36,8 @@ func CRDPlatform(name string) string {
 	plural, group, _ := strings.Cut(name, ".")
 	byPrefix := func(fallback string) string {
 		for prefix, platform := range map[string]string{
-			"aws": "AWS", "azure": "Azure", "gcp": "GCP", "kubevirt": "KubeVirt", "openstack": "OpenStack", "ibmvpc": "IBMCloud", "ibmpowervs": "PowerVS",
+			"aws": "AWS", "azure": "Azure", "gcp": "GCP", "kubevirt": "KubeVirt",
+			"openstack": "OpenStack", "ibmvpc": "IBMCloud", "ibmpowervs": "PowerVS",
 		} {
 			if strings.HasPrefix(plural, prefix) {
 				return platform
@@ -77,7 +78,9 @@ func installedAs(platform string) string {
 func CRDSelected(name string, platforms []string) bool {
 	owner := CRDPlatform(name)
 	return owner == Core || owner == Unclassified ||
-		slices.ContainsFunc(platforms, func(platform string) bool { return installedAs(platform) == installedAs(owner) })
+		slices.ContainsFunc(
+			platforms, func(platform string) bool { return installedAs(platform) == installedAs(owner) },
+		)
 }
 
 // PlatformsInstalled returns the operator's PLATFORMS_INSTALLED for the given platforms.
@@ -98,12 +101,17 @@ func PlatformsInstalled(platforms []string) string {
 // Contract returns the value of ContractLabel that HyperShift's installer gives a CRD, or "".
 func Contract(name string) string {
 	for version, plurals := range map[string]string{
-		"v1alpha1": "kubevirtclusters kubevirtmachines kubevirtmachinetemplates openstackclusteridentities openstackfloatingippools openstackservers images",
-		"v1beta1": "hostedcontrolplanes azureclusters azuremachines azuremachinetemplates gcpclusters gcpclustertemplates gcpmachines gcpmachinetemplates " +
-			"agentclusters agentmachines agentmachinetemplates openstackclusters openstackclustertemplates openstackmachines openstackmachinetemplates",
-		"v1beta2": "awsclusters awsmachines awsmachinetemplates ibmvpcclusters ibmpowervsclusters ibmpowervsimages ibmpowervsmachines ibmpowervsmachinetemplates",
+		"v1alpha1": "kubevirtclusters kubevirtmachines kubevirtmachinetemplates openstackclusteridentities " +
+			"openstackfloatingippools openstackservers images",
+		"v1beta1": "hostedcontrolplanes azureclusters azuremachines azuremachinetemplates gcpclusters " +
+			"gcpclustertemplates gcpmachines gcpmachinetemplates " +
+			"agentclusters agentmachines agentmachinetemplates openstackclusters openstackclustertemplates " +
+			"openstackmachines openstackmachinetemplates",
+		"v1beta2": "awsclusters awsmachines awsmachinetemplates ibmvpcclusters ibmpowervsclusters ibmpowervsimages " +
+			"ibmpowervsmachines ibmpowervsmachinetemplates",
 	} {
-		if plural, _, _ := strings.Cut(name, "."); slices.Contains(strings.Fields(plurals), plural) && CRDPlatform(name) != Unclassified {
+		if plural, _, _ := strings.Cut(name, "."); slices.Contains(strings.Fields(plurals), plural) &&
+			CRDPlatform(name) != Unclassified {
 			return version
 		}
 	}
@@ -112,15 +120,25 @@ func Contract(name string) string {
 
 var (
 	watchedByPlatform = map[string][]string{
-		"AWS":       {"awsclusters" + infrastructure, "awsmachinetemplates" + infrastructure, "awsendpointservices." + Group},
-		"Azure":     {"azureclusters" + infrastructure, "azureclusteridentities" + infrastructure, "azuremachinetemplates" + infrastructure},
-		"IBMCloud":  {"ibmvpcclusters" + infrastructure},
-		"KubeVirt":  {"kubevirtclusters" + infrastructure},
-		"Agent":     {"agentclusters.capi-provider.agent-install.openshift.io", "agentmachinetemplates.capi-provider.agent-install.openshift.io"},
+		"AWS": {
+			"awsclusters" + infrastructure, "awsmachinetemplates" + infrastructure, "awsendpointservices." + Group,
+		},
+		"Azure": {
+			"azureclusters" + infrastructure, "azureclusteridentities" + infrastructure,
+			"azuremachinetemplates" + infrastructure,
+		},
+		"IBMCloud": {"ibmvpcclusters" + infrastructure},
+		"KubeVirt": {"kubevirtclusters" + infrastructure},
+		"Agent": {
+			"agentclusters.capi-provider.agent-install.openshift.io",
+			"agentmachinetemplates.capi-provider.agent-install.openshift.io",
+		},
 		"OpenStack": {"openstackclusters" + infrastructure, "openstackmachinetemplates" + infrastructure},
 	}
 	watchedByPrivatePlatform = map[string]string{
-		"AWS": "awsendpointservices." + Group, "Azure": "azureprivatelinkservices." + Group, "GCP": "gcpprivateserviceconnects." + Group,
+		"AWS":   "awsendpointservices." + Group,
+		"Azure": "azureprivatelinkservices." + Group,
+		"GCP":   "gcpprivateserviceconnects." + Group,
 	}
 )
 
@@ -129,9 +147,10 @@ var (
 func OperatorWatches(platformsInstalled, privatePlatform string) []string {
 	var names []string
 	for platform, watched := range watchedByPlatform {
-		if platformsInstalled == "" || slices.ContainsFunc(strings.Split(platformsInstalled, ","), func(listed string) bool {
-			return strings.EqualFold(strings.TrimSpace(listed), platform)
-		}) {
+		if platformsInstalled == "" ||
+			slices.ContainsFunc(strings.Split(platformsInstalled, ","), func(listed string) bool {
+				return strings.EqualFold(strings.TrimSpace(listed), platform)
+			}) {
 			names = append(names, watched...)
 		}
 	}

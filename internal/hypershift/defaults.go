@@ -17,7 +17,13 @@ var defaults = map[string][]fieldDefault{
 	NodePool: {
 		{"spec.arch", "amd64"},
 		{"spec.management.autoRepair", false},
-		{"spec.management.replace", tree.Map{"strategy": "RollingUpdate", "rollingUpdate": tree.Map{"maxSurge": int64(1), "maxUnavailable": int64(0)}}},
+		{
+			"spec.management.replace",
+			tree.Map{
+				"strategy":      "RollingUpdate",
+				"rollingUpdate": tree.Map{"maxSurge": int64(1), "maxUnavailable": int64(0)},
+			},
+		},
 		{"spec.platform.azure.diagnostics.storageAccountType", "Disabled"},
 		{"spec.platform.azure.encryptionAtHost", "Enabled"},
 		{"spec.platform.gcp.provisioningModel", "Standard"},

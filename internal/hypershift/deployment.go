@@ -83,7 +83,8 @@ func option(container tree.Map, name string) string {
 
 func isRestarting(deployment tree.Map) bool {
 	pods := tree.Int(deployment, "status", "replicas")
-	changeUnseen := tree.Int(deployment, "status", "observedGeneration") < tree.Int(deployment, "metadata", "generation")
+	changeUnseen := tree.Int(deployment, "status",
+		"observedGeneration") < tree.Int(deployment, "metadata", "generation")
 	oldPodsRemain := tree.Int(deployment, "status", "updatedReplicas") < pods
 	return pods > 0 && (changeUnseen || oldPodsRemain)
 }

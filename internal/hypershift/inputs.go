@@ -128,7 +128,8 @@ func changedOrigins(before, after Input) []Origin {
 	var changed []Origin
 	for _, origin := range after.origins {
 		if slices.ContainsFunc(before.origins, func(old Origin) bool {
-			return old.Kind == origin.Kind && old.Name == origin.Name && old.Path == origin.Path && old.value != origin.value
+			return old.Kind == origin.Kind && old.Name == origin.Name && old.Path == origin.Path &&
+				old.value != origin.value
 		}) {
 			changed = append(changed, origin)
 		}
@@ -158,7 +159,8 @@ func (m *inputModel) add(reason string, class Class, key, value string, origins 
 // addField records a field that is hashed as it stands, less its empty values.
 func (m *inputModel) addField(reason string, class Class, object tree.Map, path string) *Input {
 	origin := field(object, path)
-	return m.add(reason, class, origin.Kind+"."+path, tree.JSON(tree.Compact(tree.Get(object, tree.ParsePath(path)...))), origin)
+	return m.add(reason, class, origin.Kind+"."+path,
+		tree.JSON(tree.Compact(tree.Get(object, tree.ParsePath(path)...))), origin)
 }
 
 // content returns a referenced value. Where it cannot be read it returns a stand-in and a doubt.
@@ -218,9 +220,11 @@ func (m *inputModel) addSection(reason, section, caPath, caReason string) {
 		case path.String() == caPath:
 			m.addField(caReason, Config, m.Cluster, caPath)
 		case path[len(path)-1] == "allowedRegistriesForImport":
-			m.addField(reason, Config, m.Cluster, path.String()).value = tree.JSON(editEach(value, func(registry tree.Map) tree.Map {
-				return dropIf(registry, "insecure", false)
-			}))
+			m.addField(reason, Config, m.Cluster, path.String()).value = tree.JSON(
+				editEach(value, func(registry tree.Map) tree.Map {
+					return dropIf(registry, "insecure", false)
+				}),
+			)
 		default:
 			m.addField(reason, Config, m.Cluster, path.String())
 		}

@@ -26,14 +26,19 @@ func readMirrors(entries []any) []Mirror {
 	return rules
 }
 
-// mirrorsDecode reports whether the mirror rules in a document's spec, if any, have the types that HyperShift decodes into.
+// mirrorsDecode reports whether the mirror rules in a document's spec, if any,
+// have the types that HyperShift decodes into.
 func mirrorsDecode(spec tree.Map) bool {
 	is := func(value any, want string) bool { return value == nil || jsonType(value) == want }
-	return !slices.ContainsFunc([]any{spec["imageDigestMirrors"], spec["repositoryDigestMirrors"]}, func(rules any) bool {
-		return !is(rules, "list") || slices.ContainsFunc(tree.List(rules), func(rule any) bool {
-			return !is(rule, "object") || !is(tree.Get(rule, "source"), "string") || !is(tree.Get(rule, "mirrors"), "list")
-		})
-	})
+	return !slices.ContainsFunc(
+		[]any{spec["imageDigestMirrors"], spec["repositoryDigestMirrors"]},
+		func(rules any) bool {
+			return !is(rules, "list") || slices.ContainsFunc(tree.List(rules), func(rule any) bool {
+				return !is(rule, "object") || !is(tree.Get(rule, "source"), "string") ||
+					!is(tree.Get(rule, "mirrors"), "list")
+			})
+		},
+	)
 }
 
 // ClusterMirrors returns a cluster's imageContentSources.
@@ -47,8 +52,14 @@ func SplitMirrors(configs ...string) (rules []Mirror, rest string) {
 	for _, config := range configs {
 		for _, document := range ParseConfig(config) {
 			spec := tree.Object(document.Content, "spec")
-			if document.Err == nil && len(spec) <= 1 && (document.Kind == "ImageDigestMirrorSet" || document.Kind == "ImageContentSourcePolicy") {
-				rules = append(rules, readMirrors(slices.Concat(tree.List(spec, "imageDigestMirrors"), tree.List(spec, "repositoryDigestMirrors")))...)
+			if document.Err == nil && len(spec) <= 1 &&
+				(document.Kind == "ImageDigestMirrorSet" || document.Kind == "ImageContentSourcePolicy") {
+				rules = append(
+					rules,
+					readMirrors(
+						slices.Concat(tree.List(spec, "imageDigestMirrors"),
+							tree.List(spec, "repositoryDigestMirrors")),
+					)...)
 			} else {
 				others = append(others, document.hashed)
 			}
@@ -70,7 +81,8 @@ func AddedMirrors(before, after []Mirror) (added []Mirror, ok bool) {
 			kept++
 		}
 		known := len(previous.Mirrors)
-		if rule.SourceBlocked != previous.SourceBlocked || len(rule.Mirrors) < known || !slices.Equal(rule.Mirrors[:known], previous.Mirrors) {
+		if rule.SourceBlocked != previous.SourceBlocked || len(rule.Mirrors) < known ||
+			!slices.Equal(rule.Mirrors[:known], previous.Mirrors) {
 			return nil, false
 		}
 		if len(rule.Mirrors) > known {
@@ -109,5 +121,8 @@ func (m Mirror) Covers(image string) (rest string, ok bool) {
 
 // BootImages lists what a node must pull before anything can run on it: a release and its components.
 func BootImages(release Release) []string {
-	return []string{release.Image, "quay.io/openshift-release-dev/ocp-v4.0-art-dev", "quay.io/openshift-release-dev/ocp-v5.0-art-dev"}
+	return []string{
+		release.Image, "quay.io/openshift-release-dev/ocp-v4.0-art-dev",
+		"quay.io/openshift-release-dev/ocp-v5.0-art-dev",
+	}
 }

@@ -36,7 +36,10 @@ var configKinds = map[string]map[string]string{
 		"kernelArguments": "list", "extensions": "list", "fips": "boolean", "kernelType": "string",
 	},
 	machineConfigAPI + " KubeletConfig": {
-		"autoSizingReserved": "boolean", "logLevel": "number", "kubeletConfig": "object", "tlsSecurityProfile": "object",
+		"autoSizingReserved": "boolean",
+		"logLevel":           "number",
+		"kubeletConfig":      "object",
+		"tlsSecurityProfile": "object",
 	},
 	machineConfigAPI + " ContainerRuntimeConfig":              {"containerRuntimeConfig": "object"},
 	"config.openshift.io/v1 ImageDigestMirrorSet":             nil,
@@ -46,8 +49,10 @@ var configKinds = map[string]map[string]string{
 }
 
 // metadataFields are those that survive decoding.
-var metadataFields = strings.Fields(`name generateName namespace selfLink uid resourceVersion generation creationTimestamp
-	deletionTimestamp deletionGracePeriodSeconds labels annotations ownerReferences finalizers managedFields`)
+var metadataFields = strings.Fields(
+	`name generateName namespace selfLink uid resourceVersion generation creationTimestamp
+	deletionTimestamp deletionGracePeriodSeconds labels annotations ownerReferences finalizers managedFields`,
+)
 
 // parsedConfigs spares a plan from parsing a shared ConfigMap once per pool and per edit.
 var parsedConfigs = lru.New(1024)
@@ -65,7 +70,13 @@ func ParseConfig(text string) []Document {
 			break
 		}
 		if err != nil {
-			documents = append(documents, Document{Err: errors.New("has text after a --- separator; put the separator on a line of its own"), hashed: text})
+			documents = append(
+				documents,
+				Document{
+					Err:    errors.New("has text after a --- separator; put the separator on a line of its own"),
+					hashed: text,
+				},
+			)
 			break
 		}
 		if strings.TrimSpace(string(raw)) != "" {
@@ -94,12 +105,18 @@ func parseConfigDocument(raw string) Document {
 	switch {
 	case document.Err != nil:
 	case !accepted:
-		document.Err = fmt.Errorf("is kind %q of %q, which HyperShift does not accept; use MachineConfig, KubeletConfig, "+
-			"ContainerRuntimeConfig, ImageDigestMirrorSet, ImageContentSourcePolicy or ClusterImagePolicy", document.Kind, apiVersion)
+		document.Err = fmt.Errorf(
+			"is kind %q of %q, which HyperShift does not accept; use MachineConfig, KubeletConfig, "+
+				"ContainerRuntimeConfig, ImageDigestMirrorSet, ImageContentSourcePolicy or ClusterImagePolicy",
+			document.Kind,
+			apiVersion,
+		)
 	case fields != nil:
 		document.hashed, document.Err = reencode(document, fields)
 	case !mirrorsDecode(tree.Object(document.Content, "spec")):
-		document.Err = errors.New("has mirror rules of the wrong shape; write a list of entries, each with a source and a list of mirrors")
+		document.Err = errors.New(
+			"has mirror rules of the wrong shape; write a list of entries, each with a source and a list of mirrors",
+		)
 	case document.Kind == "ClusterImagePolicy" && strings.HasSuffix(apiVersion, "v1alpha1"):
 		document.hashed = strings.Replace(raw, apiVersion, "config.openshift.io/v1", 1)
 	}
@@ -192,9 +209,12 @@ func (p Pool) documents(list, key, kind string) []Document {
 }
 
 func (p Pool) usesRunc() bool {
-	return slices.ContainsFunc(p.documents("config", ConfigKey, "ContainerRuntimeConfig"), func(document Document) bool {
-		return tree.String(document.Content, "spec", "containerRuntimeConfig", "defaultRuntime") == "runc"
-	})
+	return slices.ContainsFunc(
+		p.documents("config", ConfigKey, "ContainerRuntimeConfig"),
+		func(document Document) bool {
+			return tree.String(document.Content, "spec", "containerRuntimeConfig", "defaultRuntime") == "runc"
+		},
+	)
 }
 
 func (m *inputModel) addNodeConfig() {
@@ -221,7 +241,8 @@ func (m *inputModel) addNodeConfig() {
 	}
 }
 
-// addDocuments records the documents of a list of ConfigMaps. HyperShift sorts them, so names, order and grouping do not count.
+// addDocuments records the documents of a list of ConfigMaps.
+// HyperShift sorts them, so names, order and grouping do not count.
 func (m *inputModel) addDocuments(reason, list, key string, hash func(text string) []string) *Input {
 	origins := []Origin{field(m.NodePool, "spec."+list)}
 	var all []string
@@ -234,7 +255,8 @@ func (m *inputModel) addDocuments(reason, list, key string, hash func(text strin
 		}
 		slices.Sort(hashed)
 		all, doubts = append(all, hashed...), max(doubts, doubt)
-		origins = append(origins, Origin{ConfigMap, name, tree.Path{"data", key}.String(), strings.Join(hashed, "\x00")})
+		origins = append(origins,
+			Origin{ConfigMap, name, tree.Path{"data", key}.String(), strings.Join(hashed, "\x00")})
 	}
 	slices.Sort(all)
 	input := m.add(reason, Config, list, strings.Join(all, "\x00"), origins...)

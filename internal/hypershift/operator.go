@@ -73,7 +73,8 @@ func Accommodate(desired, live tree.Map, last Declared, owns func(tree.Path) boo
 		at := tree.Path{"spec", "platform", "azure", "image"}
 		image, filled := tree.Object(desired, at...), tree.Object(live, at...)
 		if image != nil && !azureImageComplete(image) && azureImageComplete(filled) &&
-			!owns(at.Child("imageID")) && (!owns(at.Child("azureMarketplace").Child("sku")) || tree.Get(image, "azureMarketplace", "sku") != nil) {
+			!owns(at.Child("imageID")) &&
+			(!owns(at.Child("azureMarketplace").Child("sku")) || tree.Get(image, "azureMarketplace", "sku") != nil) {
 			// The operator filled the image in, and would again.
 			return tree.With(desired, tree.Map{"type": filled["type"]}, at...)
 		}
@@ -82,7 +83,9 @@ func Accommodate(desired, live tree.Map, last Declared, owns func(tree.Path) boo
 }
 
 func accommodateCluster(desired, live tree.Map, last Declared, owns func(tree.Path) bool) tree.Map {
-	for _, path := range []tree.Path{{"spec", "infraID"}, {"spec", "clusterID"}, {"spec", "platform", "kubevirt", "generateID"}} {
+	for _, path := range []tree.Path{
+		{"spec", "infraID"}, {"spec", "clusterID"}, {"spec", "platform", "kubevirt", "generateID"},
+	} {
 		if tree.Get(desired, path...) == "" {
 			desired = tree.With(desired, nil, path...)
 		}
@@ -90,22 +93,27 @@ func accommodateCluster(desired, live tree.Map, last Declared, owns func(tree.Pa
 	if live == nil {
 		return desired
 	}
-	if at := (tree.Path{"spec", "dns", "baseDomain"}); tree.Get(desired, at...) == "" && tree.String(live, at...) != "" && !owns(at) {
+	if at := (tree.Path{"spec", "dns", "baseDomain"}); tree.Get(desired, at...) == "" &&
+		tree.String(live, at...) != "" &&
+		!owns(at) {
 		desired = tree.Without(desired, at...)
 	}
 	for _, path := range arnPaths {
 		value := tree.String(desired, path...)
 		previous, known := last[path.String()]
-		if strings.HasPrefix(value, arnFromSecret) && tree.Get(live, path...) != nil && !owns(path) && (!known || previous == value) {
+		if strings.HasPrefix(value, arnFromSecret) && tree.Get(live, path...) != nil && !owns(path) &&
+			(!known || previous == value) {
 			desired = tree.Without(desired, path...)
 		}
 	}
 	// The defaulting webhook completes this list, which is atomic and immutable.
 	services, completed := tree.List(desired, "spec", "services"), tree.List(live, "spec", "services")
-	if Platform(live) == "KubeVirt" && len(services) > 0 && len(completed) > len(services) && tree.Equal(services, completed[:len(services)]) {
+	if Platform(live) == "KubeVirt" && len(services) > 0 && len(completed) > len(services) &&
+		tree.Equal(services, completed[:len(services)]) {
 		desired = tree.With(desired, completed, "spec", "services")
 	}
-	if _, wasDeclared := last[tagsPath.String()]; wasDeclared || tree.Get(desired, tagsPath...) != nil || owns(tagsPath) {
+	if _, wasDeclared := last[tagsPath.String()]; wasDeclared || tree.Get(desired, tagsPath...) != nil ||
+		owns(tagsPath) {
 		desired = withOwnershipTag(desired, live)
 	}
 	return desired
@@ -145,7 +153,8 @@ func Displaced(desired tree.Map) []tree.Path {
 	return slices.DeleteFunc(paths, func(path tree.Path) bool { return tree.Get(desired, path...) != nil })
 }
 
-// DiesWithCluster reports whether the operator makes one cluster the owner of this Secret, to be garbage-collected with it.
+// DiesWithCluster reports whether the operator makes one cluster the owner of this Secret,
+// to be garbage-collected with it.
 func DiesWithCluster(secret tree.Map) bool {
 	return tree.String(secret, "metadata", "labels", prefix+"safe-to-delete-with-cluster") == "true"
 }
@@ -158,7 +167,9 @@ func FieldGroup(path tree.Path) tree.Path {
 	case path.Within(tree.Path{"spec", "platform"}), path.Within(tree.Path{"spec", "configuration", "apiServer"}),
 		path.Within(tree.Path{"spec", "networking", "apiServer"}):
 		depth = 4
-	case path[0] == "metadata", path.Within(tree.Path{"spec", "configuration"}), path.Within(tree.Path{"spec", "networking"}),
+	case path[0] == "metadata",
+		path.Within(tree.Path{"spec", "configuration"}),
+		path.Within(tree.Path{"spec", "networking"}),
 		path.Within(tree.Path{"spec", "management"}):
 		depth = 3
 	}

@@ -38,11 +38,14 @@ func Size(pool tree.Map) (least, most int) {
 
 // UnreadableSizes lists the fields that Size would take for zero, since they hold something other than a whole number.
 func UnreadableSizes(pool tree.Map) []string {
-	return slices.DeleteFunc([]string{"spec.replicas", "spec.autoScaling.min", "spec.autoScaling.max"}, func(path string) bool {
-		value := tree.Get(pool, tree.ParsePath(path)...)
-		_, whole := value.(int64)
-		return value == nil || whole
-	})
+	return slices.DeleteFunc(
+		[]string{"spec.replicas", "spec.autoScaling.min", "spec.autoScaling.max"},
+		func(path string) bool {
+			value := tree.Get(pool, tree.ParsePath(path)...)
+			_, whole := value.(int64)
+			return value == nil || whole
+		},
+	)
 }
 
 // RunningNodes returns the node count that the operator reports, if it reports one.
@@ -80,14 +83,17 @@ func (f *faults) addIf(found bool, path, message string) {
 	}
 }
 
-const badVMPatch = `HyperShift cannot decode this JSON patch; write a list such as [{"op": "add", "path": "/spec/...", "value": ...}]`
+const badVMPatch = `HyperShift cannot decode this JSON patch; ` +
+	`write a list such as [{"op": "add", "path": "/spec/...", "value": ...}]`
 
 // SpecFaults lists what would stall the pool, apart from its release and its ConfigMaps. cluster may be nil.
 func SpecFaults(pool, cluster tree.Map) []SpecFault {
 	var found faults
-	if replace := tree.Object(pool, "spec", "management", "replace"); replace != nil && !UpdatesInPlace(pool) && !WaitsForDeletion(pool) {
+	if replace := tree.Object(pool, "spec", "management", "replace"); replace != nil && !UpdatesInPlace(pool) &&
+		!WaitsForDeletion(pool) {
 		rolling := replace["strategy"] == "RollingUpdate"
-		found.addIf(!rolling, "spec.management.replace.strategy", "the strategy is missing; set RollingUpdate or OnDelete")
+		found.addIf(!rolling, "spec.management.replace.strategy",
+			"the strategy is missing; set RollingUpdate or OnDelete")
 		found.addIf(rolling && replace["rollingUpdate"] == nil, "spec.management.replace.rollingUpdate",
 			"RollingUpdate needs its parameters; set maxSurge and maxUnavailable")
 	}
@@ -97,19 +103,33 @@ func SpecFaults(pool, cluster tree.Map) []SpecFault {
 		kubevirt := tree.Object(pool, "spec", "platform", "kubevirt")
 		_, patchDecodes := vmPatch(pool)
 		found.addIf(!patchDecodes, vmPatchPath.String(), badVMPatch)
-		found.addIf(kubevirt == nil, "spec.platform.kubevirt", "a KubeVirt pool needs this section; write kubevirt: {} for the defaults")
+		found.addIf(kubevirt == nil, "spec.platform.kubevirt",
+			"a KubeVirt pool needs this section; write kubevirt: {} for the defaults")
 		found.addIf(kubevirt["attachDefaultNetwork"] == false && len(tree.List(kubevirt, "additionalNetworks")) == 0,
-			"spec.platform.kubevirt.attachDefaultNetwork", "the nodes would have no network; add one to additionalNetworks")
-		found.addIf(tree.String(kubevirt, "rootVolume", "type") == "Persistent" && tree.Get(kubevirt, "rootVolume", "persistent") == nil,
-			"spec.platform.kubevirt.rootVolume.persistent", "a Persistent root volume needs this field; set its size")
+			"spec.platform.kubevirt.attachDefaultNetwork",
+			"the nodes would have no network; add one to additionalNetworks")
+		found.addIf(
+			tree.String(kubevirt, "rootVolume", "type") == "Persistent" &&
+				tree.Get(kubevirt, "rootVolume", "persistent") == nil,
+			"spec.platform.kubevirt.rootVolume.persistent",
+			"a Persistent root volume needs this field; set its size",
+		)
 	case "Azure":
-		found.addIf(release.Version != nil && !release.AtLeast(20) && !azureImageComplete(tree.Object(pool, "spec", "platform", "azure", "image")),
-			"spec.platform.azure.image", "releases before 4.20 have no default image; set imageID, or all of azureMarketplace")
+		found.addIf(
+			release.Version != nil && !release.AtLeast(20) &&
+				!azureImageComplete(tree.Object(pool, "spec", "platform", "azure", "image")),
+			"spec.platform.azure.image",
+			"releases before 4.20 have no default image; set imageID, or all of azureMarketplace",
+		)
 	}
 	found.addIf(release.Version != nil && release.Version.Major < 5 && osStream(pool) == "rhel-10",
 		"spec.osImageStream.name", "rhel-10 needs release 5.0 or later; upgrade the pool first")
-	found.addIf(Platform(pool) != "" && Platform(cluster) != "" && Platform(pool) != Platform(cluster) && HasMachines(pool) && HasMachines(cluster),
-		"spec.platform.type", "the pool is "+Platform(pool)+" but its cluster is "+Platform(cluster)+"; correct the type or clusterName")
+	found.addIf(
+		Platform(pool) != "" && Platform(cluster) != "" && Platform(pool) != Platform(cluster) && HasMachines(pool) &&
+			HasMachines(cluster),
+		"spec.platform.type",
+		"the pool is "+Platform(pool)+" but its cluster is "+Platform(cluster)+"; correct the type or clusterName",
+	)
 	return found
 }
 
@@ -132,10 +152,12 @@ func (p Pool) ConfigFaults() []SpecFault {
 	return found
 }
 
-// HasRivalKubeletConfigs reports whether the KubeletConfig that is generated from a PerformanceProfile will meet one in spec.config.
+// HasRivalKubeletConfigs reports whether the KubeletConfig that is generated from a PerformanceProfile will
+// meet one in spec.config.
 func (p Pool) HasRivalKubeletConfigs() bool {
 	return RunsNodeTuning(p.Cluster) &&
-		len(p.documents("tuningConfig", TuningKey, "PerformanceProfile")) > 0 && len(p.documents("config", ConfigKey, "KubeletConfig")) > 0
+		len(p.documents("tuningConfig", TuningKey, "PerformanceProfile")) > 0 &&
+		len(p.documents("config", ConfigKey, "KubeletConfig")) > 0
 }
 
 // ClusterFaults lists what in a HostedCluster would stall all of its pools.
@@ -146,7 +168,8 @@ func ClusterFaults(cluster tree.Map) []SpecFault {
 	bundle := tree.Object(cluster, "spec", "additionalTrustBundle")
 	found.addIf(bundle != nil && tree.String(bundle, "name") == "", "spec.additionalTrustBundle",
 		"every pool would stall looking for a ConfigMap without a name; name one, or remove the field")
-	if proxy := tree.String(cluster, "spec", "configuration", "proxy", "httpsProxy"); proxy != "" && goesThroughInternet(cluster) {
+	if proxy := tree.String(cluster, "spec", "configuration", "proxy", "httpsProxy"); proxy != "" &&
+		goesThroughInternet(cluster) {
 		parsed, err := url.Parse(proxy)
 		found.addIf(err != nil || parsed.Scheme == "", "spec.configuration.proxy.httpsProxy",
 			"every pool would stall, since this is not a URL; write http://host:port, and percent-encode any password")
@@ -174,7 +197,10 @@ func hasCapability(cluster tree.Map, name string) bool {
 }
 
 // RegionPaths are the HostedCluster fields that place a cluster. Changing one strands its cloud resources.
-var RegionPaths = []string{"spec.platform.aws.region", "spec.platform.gcp.region", "spec.platform.powervs.region", "spec.platform.powervs.zone"}
+var RegionPaths = []string{
+	"spec.platform.aws.region", "spec.platform.gcp.region", "spec.platform.powervs.region",
+	"spec.platform.powervs.zone",
+}
 
 // NodeKeys names what a pool puts on its Nodes: "label:<key>" and "taint:<key>:<effect>", sorted.
 func NodeKeys(pool tree.Map) []string {

@@ -121,7 +121,9 @@ const (
 
 var (
 	apiServers    = []string{kubeAPIServer, openshiftAPIServer, oauthAPIServer}
-	proxySidecars = []string{oauthServer, oauthAPIServer, openshiftAPIServer, "ingress-operator", "cluster-network-operator", "olm"}
+	proxySidecars = []string{
+		oauthServer, oauthAPIServer, openshiftAPIServer, "ingress-operator", "cluster-network-operator", "olm",
+	}
 )
 
 type keys = map[string]Format
@@ -139,16 +141,36 @@ var clusterRoles = func() []*Role {
 	roles := []*Role{
 		copied("pullSecret", Secret, keys{PullSecretKey: DockerConfig}, "pull-secret", openshiftAPIServer),
 		copied("sshKey", Secret, keys{SSHKeyKey: SSHPublicKey}, "ssh-key"),
-		copied("additionalTrustBundle", ConfigMap, bundle, "user-ca-bundle",
-			slices.Concat([]string{"control-plane-operator", IgnitionServer, "ignition-server-proxy"}, proxySidecars)...),
-		{at: "serviceAccountSigningKey", Kind: Secret, Keys: keys{"key": RSAKeyPKCS1}, Restarts: []string{kubeAPIServer, "kube-controller-manager"}},
-		copied("auditWebhook", Secret, keys{"webhook-kubeconfig": Kubeconfig}, "", kubeAPIServer, openshiftAPIServer, oauthAPIServer, oauthServer),
+		copied(
+			"additionalTrustBundle",
+			ConfigMap,
+			bundle,
+			"user-ca-bundle",
+			slices.Concat([]string{"control-plane-operator", IgnitionServer, "ignition-server-proxy"},
+				proxySidecars)...),
+		{
+			at: "serviceAccountSigningKey", Kind: Secret, Keys: keys{"key": RSAKeyPKCS1},
+			Restarts: []string{kubeAPIServer, "kube-controller-manager"},
+		},
+		copied("auditWebhook", Secret, keys{"webhook-kubeconfig": Kubeconfig}, "", kubeAPIServer, openshiftAPIServer,
+			oauthAPIServer, oauthServer),
 		copied("secretEncryption.aescbc.activeKey", Secret, keys{"key": AESKey}, "", kubeAPIServer),
 		copied("secretEncryption.aescbc.backupKey", Secret, keys{"key": AESKey}, "", kubeAPIServer),
-		copied("secretEncryption.kms.ibmcloud.auth.unmanaged.credentials", Secret, keys{"iam_apikey": Opaque}, "", kubeAPIServer),
-		{at: "etcd.unmanaged.tls.clientSecret", Kind: Secret, Copy: CopiesData, Restarts: apiServers,
-			Keys: keys{"etcd-client.crt": Certificates, "etcd-client.key": PrivateKey, "etcd-client-ca.crt": Certificates}},
-		copied("platform.kubevirt.credentials.infraKubeConfigSecret", Secret, keys{"kubeconfig": Kubeconfig}, "kubevirt-infra-credentials"),
+		copied("secretEncryption.kms.ibmcloud.auth.unmanaged.credentials", Secret, keys{"iam_apikey": Opaque}, "",
+			kubeAPIServer),
+		{
+			at:       "etcd.unmanaged.tls.clientSecret",
+			Kind:     Secret,
+			Copy:     CopiesData,
+			Restarts: apiServers,
+			Keys: keys{
+				"etcd-client.crt":    Certificates,
+				"etcd-client.key":    PrivateKey,
+				"etcd-client-ca.crt": Certificates,
+			},
+		},
+		copied("platform.kubevirt.credentials.infraKubeConfigSecret", Secret, keys{"kubeconfig": Kubeconfig},
+			"kubevirt-infra-credentials"),
 		copied("platform.openstack.identityRef", Secret, keys{"clouds.yaml": Opaque}, ""),
 		copied("platform.powervs.nodePoolManagementCreds", Secret, keys{"ibm-credentials.env": Opaque}, ""),
 
@@ -158,26 +180,40 @@ var clusterRoles = func() []*Role {
 		configuration("authentication.oauthMetadata", ConfigMap, keys{"oauthMetadata": JSONDocument}, kubeAPIServer),
 		configuration("authentication.webhookTokenAuthenticator.kubeConfig", Secret, keys{"kubeConfig": Kubeconfig}),
 		configuration("authentication.webhookTokenAuthenticators.*.kubeConfig", Secret, keys{"kubeConfig": Kubeconfig}),
-		configuration("authentication.oidcProviders.*.issuer.issuerCertificateAuthority", ConfigMap, bundle, kubeAPIServer),
-		configuration("authentication.oidcProviders.*.oidcClients.*.clientSecret", Secret, keys{"clientSecret": Opaque}),
+		configuration("authentication.oidcProviders.*.issuer.issuerCertificateAuthority", ConfigMap, bundle,
+			kubeAPIServer),
+		configuration("authentication.oidcProviders.*.oidcClients.*.clientSecret", Secret,
+			keys{"clientSecret": Opaque}),
 		configuration("image.additionalTrustedCA", ConfigMap, keys{AnyKey: Certificates}, openshiftAPIServer),
 		configuration("proxy.trustedCA", ConfigMap, bundle, proxySidecars...),
-		{at: "configuration.scheduler.policy", Kind: ConfigMap, Keys: keys{"policy.cfg": Opaque}, KeysOptional: true, Copy: CopiesVerbatim},
+		{
+			at: "configuration.scheduler.policy", Kind: ConfigMap, Keys: keys{"policy.cfg": Opaque}, KeysOptional: true,
+			Copy: CopiesVerbatim,
+		},
 		{at: "configuration.ingress.componentRoutes.*.servingCertKeyPairSecret", Kind: Secret, KeysOptional: true,
 			Keys: keys{"tls.crt": Certificates, "tls.key": PrivateKey}},
 		configuration("oauth.templates.login", Secret, keys{"login.html": Opaque}, oauthServer),
 		configuration("oauth.templates.providerSelection", Secret, keys{"providers.html": Opaque}, oauthServer),
 		configuration("oauth.templates.error", Secret, keys{"errors.html": Opaque}, oauthServer),
 	}
-	for _, component := range []string{"kubeCloudControllerCreds", "ingressOperatorCloudCreds", "storageOperatorCloudCreds", "imageRegistryOperatorCloudCreds"} {
-		roles = append(roles, copied("platform.powervs."+component, Secret, keys{"ibmcloud_api_key": Opaque, "ibm-credentials.env": Opaque}, ""))
+	for _, component := range []string{
+		"kubeCloudControllerCreds", "ingressOperatorCloudCreds",
+		"storageOperatorCloudCreds", "imageRegistryOperatorCloudCreds",
+	} {
+		roles = append(
+			roles,
+			copied("platform.powervs."+component, Secret,
+				keys{"ibmcloud_api_key": Opaque, "ibm-credentials.env": Opaque}, ""),
+		)
 	}
 	identityProviders := func(providers, field, kind string, required keys) {
 		for provider := range strings.FieldsSeq(providers) {
-			roles = append(roles, configuration("oauth.identityProviders.*."+provider+"."+field, kind, required, oauthServer))
+			roles = append(roles,
+				configuration("oauth.identityProviders.*."+provider+"."+field, kind, required, oauthServer))
 		}
 	}
-	identityProviders("basicAuth github gitlab keystone ldap openID requestHeader", "ca", ConfigMap, keys{"ca.crt": Certificates})
+	identityProviders("basicAuth github gitlab keystone ldap openID requestHeader", "ca", ConfigMap,
+		keys{"ca.crt": Certificates})
 	identityProviders("github gitlab google openID", "clientSecret", Secret, keys{"clientSecret": Opaque})
 	identityProviders("basicAuth keystone", "tlsClientCert", Secret, keys{"tls.crt": Certificates})
 	identityProviders("basicAuth keystone", "tlsClientKey", Secret, keys{"tls.key": PrivateKey})
@@ -248,12 +284,15 @@ func (r Reference) CopyMatches(source, copied tree.Map) bool {
 
 // ownObjects are names that HyperShift uses in a control-plane namespace.
 var ownObjects = map[string][]string{
-	Secret:    {"pull-secret", "ssh-key", "root-ca", "sa-signing-key", "admin-kubeconfig", "etcd-signer", "kubeadmin-password"},
+	Secret: {
+		"pull-secret", "ssh-key", "root-ca", "sa-signing-key", "admin-kubeconfig", "etcd-signer", "kubeadmin-password",
+	},
 	ConfigMap: {"root-ca", "user-ca-bundle", "trusted-ca-bundle-managed", "machine-config-server"},
 }
 
 // OverwritesOwnObject reports whether the copy would land on an object that HyperShift keeps for the cluster.
-// It does no harm if that object is a copy of the same source, as when user-ca-bundle is both trust bundle and proxy CA.
+// It does no harm if that object is a copy of the same source,
+// as when user-ca-bundle is both trust bundle and proxy CA.
 func (r Reference) OverwritesOwnObject(cluster tree.Map) bool {
 	return r.Copy != NotCopied && r.copyName == "" && slices.Contains(ownObjects[r.Kind], r.Name) &&
 		!slices.ContainsFunc(References(cluster), func(other Reference) bool {

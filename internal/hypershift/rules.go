@@ -16,7 +16,9 @@ type Rules struct {
 
 // Newest returns the rules of the newest operator that gitsync knows.
 func Newest() Rules {
-	return Rules{Name: MeasuredOn, oldest: semver.Version{Major: 4, Minor: 14}, newest: semver.Version{Major: 5, Minor: 1}}
+	return Rules{
+		Name: MeasuredOn, oldest: semver.Version{Major: 4, Minor: 14}, newest: semver.Version{Major: 5, Minor: 1},
+	}
 }
 
 // Refuses reports whether the OpenShift release is known to lie outside SupportedReleases.

@@ -56,7 +56,9 @@ var updatingConditions = []string{"UpdatingVersion", "UpdatingConfig", "Updating
 
 // IsUpdating reports whether the pool's conditions show nodes that are out of date. Some rollouts show none.
 func IsUpdating(pool tree.Map) bool {
-	return slices.ContainsFunc(updatingConditions, func(name string) bool { return ConditionOf(pool, name).Status == "True" })
+	return slices.ContainsFunc(
+		updatingConditions, func(name string) bool { return ConditionOf(pool, name).Status == "True" },
+	)
 }
 
 // CompletedHashes returns the hashes that the operator advances when a rollout ends.
@@ -64,7 +66,8 @@ func CompletedHashes(pool tree.Map) (config, template string) {
 	return annotation(pool, "nodePoolCurrentConfigVersion"), annotation(pool, "nodePoolPlatformMachineTemplate")
 }
 
-// PayloadFails reports whether ignition-server cannot build the pool's boot payload. The status is then empty, not False.
+// PayloadFails reports whether ignition-server cannot build the pool's boot payload.
+// The status is then empty, not False.
 func PayloadFails(pool tree.Map) bool {
 	payload := ConditionOf(pool, "ValidGeneratedPayload")
 	return payload.Type != "" && payload.Status != "True" && payload.Status != "Unknown"
@@ -78,7 +81,10 @@ func PoolFailure(pool tree.Map, now time.Time, grace time.Duration) (Condition, 
 			return condition, true
 		}
 	}
-	for _, name := range []string{"ValidReleaseImage", "ValidMachineConfig", "ValidTuningConfig", "ValidPlatformImage", "UpdateManagementEnabled", "ValidGeneratedPayload"} {
+	for _, name := range []string{
+		"ValidReleaseImage", "ValidMachineConfig", "ValidTuningConfig",
+		"ValidPlatformImage", "UpdateManagementEnabled", "ValidGeneratedPayload",
+	} {
 		condition := ConditionOf(pool, name)
 		failed := condition.Status == "False" || name == "ValidGeneratedPayload" && PayloadFails(pool)
 		if failed && condition.Current && now.Sub(condition.Since) >= grace {
@@ -103,14 +109,16 @@ func PoolUnsettled(pool tree.Map) string {
 	least, most := Size(pool)
 	nodes, _ := RunningNodes(pool)
 	for _, name := range []string{"AllMachinesReady", "AllNodesHealthy", "Ready"} {
-		if condition := ConditionOf(pool, name); condition.Type != "" && condition.Status != "True" && max(least, nodes) > 0 {
+		if condition := ConditionOf(pool, name); condition.Type != "" && condition.Status != "True" &&
+			max(least, nodes) > 0 {
 			return condition.String()
 		}
 	}
 	if nodes < least || nodes > most {
 		return fmt.Sprintf("the pool has %d nodes and needs %d", nodes, min(max(nodes, least), most))
 	}
-	if want, have := ReleaseOf(pool).Version, tree.String(pool, "status", "version"); want != nil && have != "" && have != want.String() {
+	if want, have := ReleaseOf(pool).Version, tree.String(pool, "status", "version"); want != nil && have != "" &&
+		have != want.String() {
 		return "the pool still runs " + have
 	}
 	return ""
@@ -148,8 +156,11 @@ func ReadMachines(pool, machines tree.Map) Machines {
 	}
 	userData := tree.String(machines, "spec", "template", "spec", "bootstrap", "dataSecretName")
 	updated := max(tree.Int(machines, "status", "updatedReplicas"), tree.Int(machines, "status", "upToDateReplicas"))
-	state := Machines{TargetHash: userData[min(len(userData), len("user-data-"+nameOf(pool)+"-")):], Updated: int(updated)}
-	state.Converged = state.TargetHash == completed && updated == wanted && tree.Int(machines, "status", "replicas") == wanted &&
+	state := Machines{
+		TargetHash: userData[min(len(userData), len("user-data-"+nameOf(pool)+"-")):], Updated: int(updated),
+	}
+	state.Converged = state.TargetHash == completed && updated == wanted &&
+		tree.Int(machines, "status", "replicas") == wanted &&
 		tree.Int(machines, "status", "observedGeneration") >= tree.Int(machines, "metadata", "generation")
 	return state
 }
@@ -159,7 +170,8 @@ func ReadMachines(pool, machines tree.Map) Machines {
 func CompletedVersion(cluster tree.Map) (version *semver.Version, known bool) {
 	history := tree.List(cluster, "status", "version", "history")
 	for _, entry := range history {
-		if parsed, err := semver.Parse(tree.String(entry, "version")); err == nil && tree.String(entry, "state") == "Completed" {
+		if parsed, err := semver.Parse(tree.String(entry, "version")); err == nil &&
+			tree.String(entry, "state") == "Completed" {
 			return &parsed, true
 		}
 	}
@@ -173,7 +185,8 @@ func IsUpgrading(cluster tree.Map) bool {
 		return false
 	}
 	release := ReleaseOf(cluster)
-	reached := latest["image"] == release.Image || tree.String(cluster, "status", "version", "desired", "image") == release.Image
+	reached := latest["image"] == release.Image ||
+		tree.String(cluster, "status", "version", "desired", "image") == release.Image
 	if release.Version != nil {
 		reached = latest["version"] == release.Version.String()
 	} else if !reached {
@@ -190,7 +203,10 @@ func CopyObstacle(cluster tree.Map, now time.Time) string {
 	if IsPaused(cluster, now) {
 		return "the HostedCluster is paused; remove spec.pausedUntil"
 	}
-	for _, name := range []string{"ValidConfiguration", "ValidHostedClusterConfiguration", "SupportedHostedCluster", "ValidReleaseImage", "ReconciliationSucceeded"} {
+	for _, name := range []string{
+		"ValidConfiguration", "ValidHostedClusterConfiguration",
+		"SupportedHostedCluster", "ValidReleaseImage", "ReconciliationSucceeded",
+	} {
 		if condition := ConditionOf(cluster, name); condition.Status == "False" {
 			return "the HostedCluster's configuration is invalid: " + condition.String()
 		}

@@ -35,16 +35,24 @@ var templateRules = map[string]templateRule{
 			"rootVolume.encrypted rootVolume.encryptionKey rootVolume.iops rootVolume.size rootVolume.type",
 	},
 	"Azure": {
-		section: "azure", bootImage: "image", resolve: resolveAzure,
-		known: "availabilityZone diagnostics.storageAccountType diagnostics.userManaged encryptionAtHost subnetID vmSize " +
+		section:   "azure",
+		bootImage: "image",
+		resolve:   resolveAzure,
+		known: "availabilityZone diagnostics.storageAccountType diagnostics.userManaged encryptionAtHost " +
+			"subnetID vmSize " +
 			"image.type image.imageID image.azureMarketplace " +
 			"osDisk.diskStorageAccountType osDisk.encryptionSetID osDisk.persistence osDisk.sizeGiB",
 	},
 	"KubeVirt": {
-		section: "kubevirt", exempt: "rootVolume.type", bootImage: "rootVolume.diskImage.containerDiskImage", resolve: resolveKubeVirt,
+		section:   "kubevirt",
+		exempt:    "rootVolume.type",
+		bootImage: "rootVolume.diskImage.containerDiskImage",
+		resolve:   resolveKubeVirt,
 		known: "additionalNetworks attachDefaultNetwork compute.cores compute.memory compute.qosClass hostDevices " +
-			"networkInterfaceMultiqueue nodeSelector rootVolume.cacheStrategy.type rootVolume.diskImage.containerDiskImage " +
-			"rootVolume.persistent.accessModes rootVolume.persistent.size rootVolume.persistent.storageClass rootVolume.persistent.volumeMode",
+			"networkInterfaceMultiqueue nodeSelector rootVolume.cacheStrategy.type " +
+			"rootVolume.diskImage.containerDiskImage " +
+			"rootVolume.persistent.accessModes rootVolume.persistent.size rootVolume.persistent.storageClass " +
+			"rootVolume.persistent.volumeMode",
 	},
 	"Agent": {section: "agent", known: "agentLabelSelector", resolve: resolveAgent},
 	"OpenStack": {
@@ -90,7 +98,9 @@ func (m *inputModel) addMachineTemplate() {
 		}
 	}
 	for _, key := range tree.Keys(fields) {
-		tree.Leaves(fields[key], tree.Path{key}, func(path tree.Path, value any) { m.addTemplateField(rule, at, path, value) })
+		tree.Leaves(
+			fields[key], tree.Path{key}, func(path tree.Path, value any) { m.addTemplateField(rule, at, path, value) },
+		)
 	}
 }
 
@@ -98,7 +108,9 @@ var platformSections = []string{"aws", "azure", "kubevirt", "agent", "openstack"
 
 func (m *inputModel) addTemplateField(rule templateRule, section, path tree.Path, value any) {
 	within := func(fields string) bool {
-		return slices.ContainsFunc(strings.Fields(fields), func(name string) bool { return path.Within(strings.Split(name, ".")) })
+		return slices.ContainsFunc(
+			strings.Fields(fields), func(name string) bool { return path.Within(strings.Split(name, ".")) },
+		)
 	}
 	full := slices.Concat(section, path).String()
 	origin := Origin{NodePool, nameOf(m.NodePool), full, tree.JSON(value)}
@@ -115,7 +127,9 @@ func (m *inputModel) addTemplateField(rule templateRule, section, path tree.Path
 
 // dropIf removes the value at a dotted path if it is one that means "unset".
 func dropIf(section tree.Map, path string, unset ...any) tree.Map {
-	if at := strings.Split(path, "."); slices.ContainsFunc(unset, func(value any) bool { return tree.Equal(value, tree.Get(section, at...)) }) {
+	if at := strings.Split(path, "."); slices.ContainsFunc(
+		unset, func(value any) bool { return tree.Equal(value, tree.Get(section, at...)) },
+	) {
 		return tree.With(section, nil, at...)
 	}
 	return section
@@ -123,7 +137,8 @@ func dropIf(section tree.Map, path string, unset ...any) tree.Map {
 
 // orDefault sets the value at a dotted path if it is empty.
 func orDefault(section tree.Map, path string, value any) tree.Map {
-	if at := strings.Split(path, "."); tree.Compact(tree.Get(section, at...)) == nil || tree.Get(section, at...) == int64(0) {
+	if at := strings.Split(path, "."); tree.Compact(tree.Get(section, at...)) == nil ||
+		tree.Get(section, at...) == int64(0) {
 		return tree.With(section, value, at...)
 	}
 	return section
@@ -166,7 +181,8 @@ func resolveAWS(m *inputModel, aws tree.Map) tree.Map {
 	if market == "" && tree.Get(placement, "capacityReservation", "id") != nil && placement["tenancy"] != "host" {
 		market = "CapacityBlocks"
 	}
-	aws = tree.With(tree.With(aws, nil, "placement", "capacityReservation", "marketType"), market, "placement", "marketType")
+	aws = tree.With(tree.With(aws, nil, "placement", "capacityReservation", "marketType"), market, "placement",
+		"marketType")
 	if market != "Spot" {
 		aws = tree.With(aws, nil, "placement", "spot")
 	}
@@ -180,18 +196,21 @@ func azureImageComplete(image tree.Map) bool {
 }
 
 func resolveAzure(m *inputModel, azure tree.Map) tree.Map {
-	m.addField(code.MachineTemplateChanged, Template, m.Cluster, "spec.platform.azure.containerRegistry.credentials.managedIdentity.resourceID")
+	m.addField(code.MachineTemplateChanged, Template, m.Cluster,
+		"spec.platform.azure.containerRegistry.credentials.managedIdentity.resourceID")
 	image := tree.Object(azure, "image")
 	switch {
 	case !azureImageComplete(image):
 		generation := cmp.Or(tree.String(image, "azureMarketplace", "imageGeneration"), "Gen2")
-		m.add(code.BootImageChanged, Template, "azure.image", generation, field(m.NodePool, "spec.platform.azure.image")).Doubt =
+		m.add(code.BootImageChanged, Template, "azure.image", generation,
+			field(m.NodePool, "spec.platform.azure.image")).Doubt =
 			"the operator picks the release's default image, which may be the one in use"
 		azure = tree.With(azure, nil, "image")
 	case image["type"] == "ImageID":
 		azure = tree.With(azure, nil, "image", "azureMarketplace")
 	default:
-		azure = tree.With(tree.With(azure, nil, "image", "imageID"), nil, "image", "azureMarketplace", "imageGeneration")
+		azure = tree.With(tree.With(azure, nil, "image", "imageID"), nil, "image", "azureMarketplace",
+			"imageGeneration")
 	}
 	if tree.String(azure, "diagnostics", "storageAccountType") != "UserManaged" {
 		azure = tree.With(azure, nil, "diagnostics", "userManaged")
@@ -206,7 +225,9 @@ func vmPatch(object tree.Map) (operations []any, ok bool) {
 		return []any{text}, false
 	}
 	return operations, !slices.ContainsFunc(operations, func(operation any) bool {
-		return !slices.Contains([]string{"add", "remove", "replace", "move", "copy", "test"}, tree.String(operation, "op")) || tree.Get(operation, "path") == nil
+		return !slices.Contains([]string{"add", "remove", "replace", "move", "copy", "test"},
+			tree.String(operation, "op")) ||
+			tree.Get(operation, "path") == nil
 	})
 }
 
@@ -249,9 +270,13 @@ func asWritten(section tree.Map, key string, emptyCounts bool) tree.Map {
 }
 
 func resolveAgent(_ *inputModel, agent tree.Map) tree.Map {
-	agent = dropIf(dropIf(agent, "agentLabelSelector.matchLabels", tree.Map{}), "agentLabelSelector.matchExpressions", []any{})
+	agent = dropIf(dropIf(agent, "agentLabelSelector.matchLabels", tree.Map{}), "agentLabelSelector.matchExpressions",
+		[]any{})
 	if at := []string{"agentLabelSelector", "matchExpressions"}; tree.Get(agent, at...) != nil {
-		agent = tree.With(agent, editEach(tree.Get(agent, at...), func(term tree.Map) tree.Map { return dropIf(term, "values", []any{}) }), at...)
+		agent = tree.With(
+			agent,
+			editEach(tree.Get(agent, at...), func(term tree.Map) tree.Map { return dropIf(term, "values", []any{}) }),
+			at...)
 	}
 	return asWritten(agent, "agentLabelSelector", true)
 }
@@ -272,10 +297,12 @@ func resolveOpenStack(m *inputModel, openstack tree.Map) tree.Map {
 
 func resolveGCP(m *inputModel, gcp tree.Map) tree.Map {
 	gcp = orDefault(orDefault(gcp, "bootDisk.diskSizeGB", int64(64)), "bootDisk.diskType", "pd-balanced")
-	gcp = orDefault(gcp, "subnet", tree.String(m.Cluster, "spec", "platform", "gcp", "networkConfig", "privateServiceConnectSubnet", "name"))
+	gcp = orDefault(gcp, "subnet",
+		tree.String(m.Cluster, "spec", "platform", "gcp", "networkConfig", "privateServiceConnectSubnet", "name"))
 	if gcp["serviceAccount"] != nil {
 		var scopes []any
-		for scope := range strings.FieldsSeq("devstorage.read_only logging.write monitoring.write servicecontrol service.management.readonly trace.append") {
+		for scope := range strings.FieldsSeq("devstorage.read_only logging.write monitoring.write servicecontrol " +
+			"service.management.readonly trace.append") {
 			scopes = append(scopes, "https://www.googleapis.com/auth/"+scope)
 		}
 		gcp = orDefault(gcp, "serviceAccount.scopes", scopes)

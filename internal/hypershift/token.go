@@ -28,9 +28,13 @@ const (
 )
 
 // BundleCopies are the ConfigMaps, with their keys, from which ignition-server takes the CAs of a new node.
-var BundleCopies = map[string]string{"trusted-ca-bundle-managed": BundleKey, "machine-config-server": "user-ca-bundle-config.yaml"}
+var BundleCopies = map[string]string{
+	"trusted-ca-bundle-managed": BundleKey,
+	"machine-config-server":     "user-ca-bundle-config.yaml",
+}
 
-// PullSecretHash returns the value that a token Secret holds for a pull secret. HyperShift hashes the bytes' decimal listing.
+// PullSecretHash returns the value that a token Secret holds for a pull secret.
+// HyperShift hashes the bytes' decimal listing.
 func PullSecretHash(pullSecret string) string {
 	return simpleHash([]byte(pullSecret))
 }
@@ -52,5 +56,6 @@ var hashFormat = regexp.MustCompile(`^[0-9a-f]{8}$`)
 // Operators before 4.18 write no trust bundle hash.
 func KnownTokenLayout(data map[string][]byte) bool {
 	bundle, hasBundle := data[TrustBundleHashKey]
-	return len(data["token"]) > 0 && hashFormat.Match(data[PullSecretHashKey]) && (!hasBundle || hashFormat.Match(bundle))
+	return len(data["token"]) > 0 && hashFormat.Match(data[PullSecretHashKey]) &&
+		(!hasBundle || hashFormat.Match(bundle))
 }

@@ -14,8 +14,10 @@ import (
 // tuningKinds gives each accepted kind its spec fields. HyperShift decodes them strictly.
 var tuningKinds = map[string]string{
 	"tuned.openshift.io/v1 Tuned": "managementState profile recommend",
-	"performance.openshift.io/v2 PerformanceProfile": "additionalKernelArgs cpu globallyDisableIrqLoadBalancing hardwareTuning hugepages " +
-		"kernelPageSize machineConfigLabel machineConfigPoolSelector net nodeSelector numa realTimeKernel workloadHints",
+	"performance.openshift.io/v2 PerformanceProfile": "additionalKernelArgs cpu globallyDisableIrqLoadBalancing " +
+		"hardwareTuning hugepages " +
+		"kernelPageSize machineConfigLabel machineConfigPoolSelector net nodeSelector numa realTimeKernel " +
+		"workloadHints",
 }
 
 // ParseTuning reads the tuning key of a ConfigMap, which holds one Tuned or PerformanceProfile.
@@ -28,12 +30,16 @@ func ParseTuning(text string) Document {
 		document.Err = errors.New("is empty; write a Tuned or a PerformanceProfile")
 	case document.Err != nil:
 	case !accepted:
-		document.Err = fmt.Errorf("is kind %q of %q; use Tuned of tuned.openshift.io/v1 or PerformanceProfile of performance.openshift.io/v2", document.Kind, apiVersion)
-	case document.Kind == "PerformanceProfile" && (tree.Get(spec, "cpu", "isolated") == nil || tree.Get(spec, "cpu", "reserved") == nil):
+		document.Err = fmt.Errorf(
+			"is kind %q of %q; use Tuned of tuned.openshift.io/v1 or PerformanceProfile of performance.openshift.io/v2",
+			document.Kind, apiVersion,
+		)
+	case document.Kind == "PerformanceProfile" &&
+		(tree.Get(spec, "cpu", "isolated") == nil || tree.Get(spec, "cpu", "reserved") == nil):
 		document.Err = errors.New("does not divide the CPUs; set spec.cpu.isolated and spec.cpu.reserved")
 	default:
-		document.Err = cmp.Or(unknownField("apiVersion kind metadata spec status", document.Content), unknownField(fields, spec),
-			unknownField("name data", tree.List(spec, "profile")...),
+		document.Err = cmp.Or(unknownField("apiVersion kind metadata spec status", document.Content),
+			unknownField(fields, spec), unknownField("name data", tree.List(spec, "profile")...),
 			unknownField("profile priority match machineConfigLabels operand", tree.List(spec, "recommend")...))
 	}
 	return document
@@ -63,7 +69,8 @@ func tuningMachineConfigs(text string) []string {
 	// A profile of the same document is examined in its own turn.
 	mayAddArguments := func(included string) bool {
 		included = strings.TrimSpace(included)
-		return !slices.Contains(plainProfiles, included) && !slices.ContainsFunc(profiles, func(profile any) bool { return tree.String(profile, "name") == included })
+		return !slices.Contains(plainProfiles, included) &&
+			!slices.ContainsFunc(profiles, func(profile any) bool { return tree.String(profile, "name") == included })
 	}
 	var settings, variables []string
 	for _, profile := range profiles {
@@ -76,7 +83,9 @@ func tuningMachineConfigs(text string) []string {
 			case !isSetting && strings.HasPrefix(key, "["):
 				section = key
 			case !isSetting:
-			case section == "[bootloader]", section == "[main]" && key == "include" && slices.ContainsFunc(strings.Split(value, ","), mayAddArguments):
+			case section == "[bootloader]",
+				section == "[main]" && key == "include" &&
+					slices.ContainsFunc(strings.Split(value, ","), mayAddArguments):
 				settings = append(settings, key+"="+value)
 			case section == "[variables]":
 				variables = append(variables, key+"="+value)

@@ -40,7 +40,9 @@ func (s *singleApply) Get(_ context.Context, key client.ObjectKey, into client.O
 }
 
 // Patch implements client.Writer, for the server-side applies that ssa makes.
-func (s *singleApply) Patch(ctx context.Context, object client.Object, _ client.Patch, options ...client.PatchOption) (err error) {
+func (s *singleApply) Patch(
+	ctx context.Context, object client.Object, _ client.Patch, options ...client.PatchOption,
+) (err error) {
 	config := object.(*unstructured.Unstructured)
 	dryRun := (&client.PatchOptions{}).ApplyOptions(options).DryRun
 	if len(dryRun) == 0 {

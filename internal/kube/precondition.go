@@ -18,7 +18,8 @@ func versionOf(object *fleet.Object) string {
 	return tree.String(object.Content, "metadata", "resourceVersion")
 }
 
-// conditionalOn returns a body that the server accepts only while it has exactly the given object, or none if that is nil.
+// conditionalOn returns a body that the server accepts only while it has exactly the given object,
+// or none if that is nil.
 func conditionalOn(object *fleet.Object, body tree.Map) tree.Map {
 	if object == nil {
 		return tree.With(body, versionOfNothing, "metadata", "resourceVersion")
@@ -28,9 +29,11 @@ func conditionalOn(object *fleet.Object, body tree.Map) tree.Map {
 	return tree.With(body, versionOf(object), "metadata", "resourceVersion")
 }
 
-// mayHaveLostRace reports whether an error is one that a failed precondition gives. Another UID counts as an invalid edit.
+// mayHaveLostRace reports whether an error is one that a failed precondition gives.
+// Another UID counts as an invalid edit.
 func mayHaveLostRace(err error) bool {
-	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) || apierrors.IsInvalid(err)
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) ||
+		apierrors.IsInvalid(err)
 }
 
 // sameButForStatus reports whether two objects exist and differ in nothing that a write could undo.

@@ -131,7 +131,9 @@ func (w *Writer) Try(ctx context.Context, request Request) error {
 
 // claim makes gitsync the only manager of some fields, without changing them. The apply that follows can then
 // remove them along with its other changes, where two separate writes might start two rollouts.
-func (w *Writer) claim(ctx context.Context, resource dynamic.ResourceInterface, request Request) (*fleet.Object, error) {
+func (w *Writer) claim(
+	ctx context.Context, resource dynamic.ResourceInterface, request Request,
+) (*fleet.Object, error) {
 	var claimed *fleet.Object
 	err := w.whileUnchanged(ctx, resource, request.ID, request.Live, func(current *fleet.Object) error {
 		// The cache leaves out who manages the status, which has to be sent back too.
@@ -183,7 +185,9 @@ func (w *Writer) Delete(ctx context.Context, object *fleet.Object) error {
 	}
 	err = w.whileUnchanged(ctx, resource, object.ID, object, func(current *fleet.Object) error {
 		err := resource.Delete(ctx, object.ID.Name, metav1.DeleteOptions{
-			Preconditions:     &metav1.Preconditions{UID: new(types.UID(uidOf(current))), ResourceVersion: new(versionOf(current))},
+			Preconditions: &metav1.Preconditions{
+				UID: new(types.UID(uidOf(current))), ResourceVersion: new(versionOf(current)),
+			},
 			PropagationPolicy: new(metav1.DeletePropagationBackground),
 		})
 		return client.IgnoreNotFound(err)
@@ -206,7 +210,8 @@ func (w *Writer) WaitEstablished(ctx context.Context, crds []tree.Map) error {
 	}
 	manager := ssa.NewResourceManager(base, polling.NewStatusPoller(base, w.cluster.Mapper, polling.Options{}), owner)
 	options := ssa.WaitOptions{Interval: 200 * time.Millisecond, Timeout: 2 * time.Minute}
-	if err := manager.WaitForSetWithContext(ctx, cliobject.UnstructuredSetToObjMetadataSet(objects), options); err != nil {
+	awaited := cliobject.UnstructuredSetToObjMetadataSet(objects)
+	if err := manager.WaitForSetWithContext(ctx, awaited, options); err != nil {
 		return fmt.Errorf("the CRDs were not established: %w; see kubectl describe crd", err)
 	}
 	return nil

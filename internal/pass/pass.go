@@ -106,7 +106,8 @@ func (r *Runner) Begin(git *fleet.Snapshot, scope observed.Scope) *Pass {
 		r.settled, r.settledProfile = map[fleet.ID]*fleet.Object{}, profile
 	}
 	return &Pass{
-		Runner: r, Git: git, Scope: scope, Now: r.Clock().UTC().Truncate(time.Second), failures: map[fleet.ID][]failure{},
+		Runner: r, Git: git, Scope: scope, Now: r.Clock().UTC().Truncate(time.Second),
+		failures: map[fleet.ID][]failure{},
 	}
 }
 
@@ -135,7 +136,8 @@ func (p *Pass) Observe(key state.Key) *observed.Observed {
 	return p.seen
 }
 
-// Execute does the work that was planned from the last observation. It returns an error only if the records cannot be kept.
+// Execute does the work that was planned from the last observation.
+// It returns an error only if the records cannot be kept.
 func (p *Pass) Execute(ctx context.Context, planned *work.Work) error {
 	p.work, p.entries, p.unsettled = planned, maps.Clone(planned.Entries), slices.Clone(planned.Unsettled)
 	for _, id := range planned.Forget {
@@ -155,7 +157,8 @@ func (p *Pass) Execute(ctx context.Context, planned *work.Work) error {
 		p.settleRollouts(ctx, starting)
 		Each(p.Workers, planned.Deletes, func(deletion work.Delete) { p.delete(ctx, deletion) })
 	}
-	errs = multierror.Append(errs, p.Records.UpdateInventory(ctx, p.entries), p.recordFailures(ctx), p.recordInstance(ctx))
+	errs = multierror.Append(errs, p.Records.UpdateInventory(ctx, p.entries), p.recordFailures(ctx),
+		p.recordInstance(ctx))
 	if errs.ErrorOrNil() != nil {
 		clear(p.settled)
 		return errs
@@ -188,7 +191,9 @@ func (p *Pass) locked(change func()) {
 
 func (p *Pass) noteWhatIsLeft() {
 	// Once a cluster or pool is deleted, its sources may go too.
-	freedSources := slices.ContainsFunc(p.work.Deletes, func(deletion work.Delete) bool { return !deletion.ID.IsSource() })
+	freedSources := slices.ContainsFunc(
+		p.work.Deletes, func(deletion work.Delete) bool { return !deletion.ID.IsSource() },
+	)
 	if p.result.Raced || p.result.Writes > 0 && (p.work.DeletionWaits || freedSources) {
 		p.result.Unfinished = true
 	}

@@ -102,14 +102,17 @@ func takeOutcome(record *state.Cluster, outcome *work.Outcome) {
 }
 
 // announceNews sends an event for each wait and problem that the cluster's old record did not have.
-func (p *Pass) announceNews(ctx context.Context, id fleet.ID, old *state.Cluster, waits []state.Waiting, problems fleet.Problems) {
+func (p *Pass) announceNews(
+	ctx context.Context, id fleet.ID, old *state.Cluster, waits []state.Waiting, problems fleet.Problems,
+) {
 	about := event.About{Object: id}
 	for _, waiting := range waits {
 		isKnown := slices.ContainsFunc(old.Waiting, func(known state.Waiting) bool {
 			return known.ID == waiting.ID && known.For == waiting.For
 		})
 		if !isKnown {
-			p.Events(ctx, event.RolloutWaiting{About: about, Rollout: waiting.ID, Pools: waiting.Pools, Why: waiting.Message})
+			p.Events(ctx,
+				event.RolloutWaiting{About: about, Rollout: waiting.ID, Pools: waiting.Pools, Why: waiting.Message})
 		}
 	}
 	for _, problem := range problems {
@@ -147,9 +150,12 @@ func (p *Pass) recordInstance(ctx context.Context) error {
 			ofClusters[problem] = true
 		}
 	}
-	problems := slices.DeleteFunc(slices.Concat(p.work.Problems, p.result.Problems).Sorted(), func(problem fleet.Problem) bool {
-		return problem.Severity != fleet.Error || ofClusters[problem] || problem.Code == code.RolloutStuck
-	})
+	problems := slices.DeleteFunc(
+		slices.Concat(p.work.Problems, p.result.Problems).Sorted(),
+		func(problem fleet.Problem) bool {
+			return problem.Severity != fleet.Error || ofClusters[problem] || problem.Code == code.RolloutStuck
+		},
+	)
 	return p.Records.UpdateInstance(ctx, func(record *state.Instance) {
 		if record.Commit != p.Git.Revision || record.SyncedAt.IsZero() || p.result.Writes > 0 {
 			record.Commit, record.SyncedAt = p.Git.Revision, p.Now

@@ -26,7 +26,8 @@ func runningIn(records map[fleet.ID]*state.Cluster) []running {
 	for cluster, record := range records {
 		for name, pool := range record.Pools {
 			if pool.Rollout != nil {
-				all = append(all, running{cluster, fleet.NewID(hypershift.NodePool, cluster.Namespace, name), *pool.Rollout})
+				all = append(all,
+					running{cluster, fleet.NewID(hypershift.NodePool, cluster.Namespace, name), *pool.Rollout})
 			}
 		}
 	}
@@ -103,8 +104,11 @@ func (p *Pass) settleRollouts(ctx context.Context, starting []work.Rollout) {
 	Each(p.Workers, runningIn(p.Records.Clusters()), func(r running) {
 		p.locked(func() { p.result.Waiting = true })
 		if r.Stuck {
-			p.Note(0, fleet.Problem{Severity: fleet.Error, Code: code.RolloutStuck, Object: r.pool.String(),
-				Message: "the rollout is stuck, and no other starts meanwhile: " + r.Message + "; commit a fix or a revert"})
+			p.Note(0, fleet.Problem{
+				Severity: fleet.Error, Code: code.RolloutStuck, Object: r.pool.String(),
+				Message: "the rollout is stuck, and no other starts meanwhile: " + r.Message +
+					"; commit a fix or a revert",
+			})
 		}
 		wasJudged := p.work.Clusters[r.cluster] != nil && p.Scope != observed.DriftOnly && !p.hasFailed(r.cluster)
 		switch {
@@ -149,7 +153,8 @@ func (p *Pass) observeRollout(ctx context.Context, r running, standing rollout.S
 	case r.Phase == state.Writing:
 		seen.Inputs = p.work.Clusters[r.cluster].Inputs[r.pool.Name]
 	case r.Phase == state.Settling && len(r.CoreConfigs) > 0:
-		seen.CoreConfigs, _ = p.Server.CoreConfigs(ctx, r.cluster) // If that fails, the pause lasts until the next look.
+		// If that fails, the pause lasts until the next look.
+		seen.CoreConfigs, _ = p.Server.CoreConfigs(ctx, r.cluster)
 	case r.Phase == state.Rolling && pool != nil:
 		seen.Machines, seen.MachinesErr = p.Server.Machines(ctx, pool)
 	}
@@ -170,7 +175,8 @@ func (p *Pass) unpause(ctx context.Context, id fleet.ID) error {
 	return err
 }
 
-// editRollout edits the record of a pool that has a rollout. A failure is reported, and the next pass does the step again.
+// editRollout edits the record of a pool that has a rollout.
+// A failure is reported, and the next pass does the step again.
 func (p *Pass) editRollout(ctx context.Context, cluster, pool fleet.ID, edit func(*state.Pool)) {
 	err := p.Records.UpdateCluster(ctx, cluster, func(record *state.Cluster) {
 		if entry := record.Pools[pool.Name]; entry != nil && entry.Rollout != nil {

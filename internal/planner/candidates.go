@@ -25,7 +25,8 @@ type Rollout struct {
 	Nodes int
 }
 
-// Disrupts reports whether anyone would notice the rollout. One that does not is only a way to write several edits at once.
+// Disrupts reports whether anyone would notice the rollout.
+// One that does not is only a way to write several edits at once.
 func (r *Rollout) Disrupts() bool { return r.Kind == rollout.Recreation || len(r.Pools) > 0 }
 
 // Starts reports whether the gates have admitted it.
@@ -68,9 +69,13 @@ func admit(d *draft.Draft, checks check.Result, halves split.Result) (rollouts [
 	return rollouts, byPool
 }
 
-func candidateFor(d *draft.Draft, checks check.Result, unit split.Unit, targets map[fleet.ID]draft.PoolState) rollout.Candidate {
+func candidateFor(
+	d *draft.Draft, checks check.Result, unit split.Unit, targets map[fleet.ID]draft.PoolState,
+) rollout.Candidate {
 	hasHistory := !d.Observed.Unknown.History
-	candidate := rollout.Candidate{Kind: rollout.Pools, Policy: d.Git.Profile.Rollouts, Obstacle: obstacleTo(d, checks, unit)}
+	candidate := rollout.Candidate{
+		Kind: rollout.Pools, Policy: d.Git.Profile.Rollouts, Obstacle: obstacleTo(d, checks, unit),
+	}
 	for _, pool := range unit.Gated {
 		target := targets[pool.ID]
 		entry := rollout.Pool{
@@ -107,7 +112,9 @@ func causeOf(d *draft.Draft, unit split.Unit, targets map[fleet.ID]draft.PoolSta
 	anyObject := func(is func(*draft.Object) bool) bool {
 		return slices.ContainsFunc(unit.Edits, func(edit split.Edit) bool { return is(d.Object(edit.Object)) })
 	}
-	adoptsObject := anyObject(func(object *draft.Object) bool { return object.Before != nil && object.Entry.Applied == "" })
+	adoptsObject := anyObject(
+		func(object *draft.Object) bool { return object.Before != nil && object.Entry.Applied == "" },
+	)
 	adoptsPool := slices.ContainsFunc(unit.Gated, func(pool *draft.Pool) bool {
 		return d.Object(pool.ID).Git != nil && pool.Record.Applied == ""
 	})
@@ -129,7 +136,8 @@ func causeOf(d *draft.Draft, unit split.Unit, targets map[fleet.ID]draft.PoolSta
 	return rollout.Commit
 }
 
-// asksForWhatWasKept reports whether an annotation, or turning the agent off, ends a cluster's aliases or withheld fields.
+// asksForWhatWasKept reports whether an annotation, or turning the agent off,
+// ends a cluster's aliases or withheld fields.
 // That is a commit's wish, though it does not change the objects concerned.
 func asksForWhatWasKept(d *draft.Draft, cluster fleet.ID) bool {
 	lostItsAgent := len(d.ClusterOf(cluster).Record.Withheld) > 0 && !d.AgentOn(cluster)

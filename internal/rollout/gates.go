@@ -134,7 +134,9 @@ func resumes(candidate Candidate, all Fleet) bool {
 
 // repairs: it changes a pool whose rollout is stuck, which is the way out of a halt.
 func repairs(candidate Candidate, _ Fleet) bool {
-	return slices.ContainsFunc(candidate.Pools, func(pool Pool) bool { return pool.Running != nil && pool.Running.Stuck })
+	return slices.ContainsFunc(
+		candidate.Pools, func(pool Pool) bool { return pool.Running != nil && pool.Running.Stuck },
+	)
 }
 
 // repairsAndStartsNothing: it repairs, and every one of its pools is rolling already.

@@ -51,11 +51,17 @@ func WithoutOwnPause(pool tree.Map) tree.Map {
 
 // PausePatch returns the merge patch that pauses a pool, or renews gitsync's pause of it.
 func PausePatch(pool tree.Map, now time.Time) tree.Map {
-	pause := ownPause{Until: now.Add(pauseFor).Truncate(time.Second), Previous: tree.Get(WithoutOwnPause(pool), pausedUntil...)}
-	return tree.With(tree.With(nil, tree.JSON(pause), pauseAnnotation...), pause.Until.Format(time.RFC3339), pausedUntil...)
+	pause := ownPause{
+		Until: now.Add(pauseFor).Truncate(time.Second), Previous: tree.Get(WithoutOwnPause(pool), pausedUntil...),
+	}
+	return tree.With(
+		tree.With(nil, tree.JSON(pause), pauseAnnotation...),
+		pause.Until.Format(time.RFC3339),
+		pausedUntil...)
 }
 
-// UnpausePatch returns the merge patch that ends gitsync's pause and leaves anyone else's alone, or nil if there is none.
+// UnpausePatch returns the merge patch that ends gitsync's pause and leaves anyone else's alone,
+// or nil if there is none.
 func UnpausePatch(pool tree.Map) tree.Map {
 	if tree.Get(pool, pauseAnnotation...) == nil {
 		return nil

@@ -41,6 +41,10 @@ func carryOver(first, later *plan.Plan) {
 	}
 
 	// Only the newest word on a stuck rollout counts: it may have moved on.
-	first.Problems = slices.DeleteFunc(first.Problems, func(p fleet.Problem) bool { return p.Code == code.RolloutStuck })
-	first.Add(nil, slices.DeleteFunc(later.Problems, func(p fleet.Problem) bool { return p.Severity != fleet.Error })...)
+	first.Problems = slices.DeleteFunc(
+		first.Problems, func(p fleet.Problem) bool { return p.Code == code.RolloutStuck },
+	)
+	first.Add(
+		nil,
+		slices.DeleteFunc(later.Problems, func(p fleet.Problem) bool { return p.Severity != fleet.Error })...)
 }

@@ -32,7 +32,8 @@ import (
 
 // Options says which gitsync this is.
 type Options struct {
-	// Instance tells apart several that share a cluster. Namespace holds its records. They default to "default" and "gitsync".
+	// Instance tells apart several that share a cluster. Namespace holds its records.
+	// They default to "default" and "gitsync".
 	Instance, Namespace string
 	// CRDs, if set, are the schemas to check against, in place of the snapshot's or the cluster's.
 	CRDs []*fleet.CRD
@@ -76,7 +77,8 @@ type Cluster struct {
 
 // Connect reaches a cluster. It writes nothing, and fails if the cluster holds records of a newer format.
 func Connect(ctx context.Context, config *rest.Config, options Options) (*Cluster, error) {
-	connection, err := live.Connect(ctx, config, cmp.Or(options.Instance, "default"), cmp.Or(options.Namespace, "gitsync"))
+	connection, err := live.Connect(ctx, config, cmp.Or(options.Instance, "default"),
+		cmp.Or(options.Namespace, "gitsync"))
 	if err != nil {
 		return nil, err
 	}
@@ -141,13 +143,15 @@ type Result struct {
 }
 
 // Pass does all that may be done now, without waiting for anything. It leaves copies, boot payloads and Nodes to Sync.
-// It returns an error only if it could not plan or keep its records; what single objects suffer is in the plan's problems.
+// It returns an error only if it could not plan or keep its records;
+// what single objects suffer is in the plan's problems.
 func (c *Cluster) Pass(ctx context.Context, snapshot *fleet.Snapshot, scope Scope) (Result, error) {
 	result, _, err := c.makePass(ctx, snapshot, scope)
 	return result, err
 }
 
-// maxJudgements is how often a pass plans again because someone changed an object under it, before it leaves that to the next.
+// maxJudgements is how often a pass plans again because someone changed an object under it,
+// before it leaves that to the next.
 const maxJudgements = 3
 
 // makePass is Pass. It also returns the work that it planned last.

@@ -37,7 +37,8 @@ func (r *run) load(ctx context.Context) error {
 		case settled[id] == object:
 			continue
 		case object.Encrypted && r.writing:
-			r.refuse(object, code.DecryptionFailed, "", "no key at hand opens this object, and ciphertext is never applied; give its SOPS key")
+			r.refuse(object, code.DecryptionFailed, "",
+				"no key at hand opens this object, and ciphertext is never applied; give its SOPS key")
 		case id.IsCluster() || id.IsPool():
 			if !willBeServed {
 				r.refuse(object, code.UnservedVersion, "kind",
@@ -72,7 +73,9 @@ func (r *run) refuse(object *fleet.Object, problemCode, path, message string) {
 // watchKind has the cache keep the kind of an object, and vetoes the object if the cluster cannot take it.
 // tried remembers the outcome for each kind. It reports whether the object has a namespace though its kind has none,
 // since kustomize gives one to every kind that it does not know.
-func (r *run) watchKind(ctx context.Context, object *fleet.Object, tried map[string]error) (hasStrayNamespace bool, err error) {
+func (r *run) watchKind(
+	ctx context.Context, object *fleet.Object, tried map[string]error,
+) (hasStrayNamespace bool, err error) {
 	id, apiVersion := object.ID, tree.String(object.Content, "apiVersion")
 	err, known := tried[apiVersion+id.Kind]
 	if !known {

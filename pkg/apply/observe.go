@@ -65,7 +65,9 @@ func (r *run) syncCRDs(ctx context.Context) error {
 	})
 	r.pass.Note(result.Writes, result.Problems...)
 	for _, crd := range result.Changes {
-		change := plan.Change{Object: crd.ID.String(), Action: plan.Action(crd.Action), File: crd.File, Drift: crd.Drift}
+		change := plan.Change{
+			Object: crd.ID.String(), Action: plan.Action(crd.Action), File: crd.File, Drift: crd.Drift,
+		}
 		if crd.Held {
 			change.Held = string(draft.HeldByError)
 		}

@@ -15,7 +15,8 @@ import (
 
 const (
 	pollEvery = 500 * time.Millisecond
-	// bootPayloadGrace is how long even a sync that does not wait stays with a rotation, since new nodes may fail to boot until it is through.
+	// bootPayloadGrace is how long even a sync that does not wait stays with a rotation,
+	// since new nodes may fail to boot until it is through.
 	bootPayloadGrace = 15 * time.Second
 )
 
@@ -27,7 +28,8 @@ type SyncOptions struct {
 	Wait bool
 }
 
-// Sync makes passes until nothing is left half-done, and then carries the changes on to copies, boot payloads and Nodes.
+// Sync makes passes until nothing is left half-done, and then carries the changes on to copies,
+// boot payloads and Nodes.
 // It returns the plan of the first pass, with the deletions and problems of the later ones.
 func (c *Cluster) Sync(ctx context.Context, snapshot *fleet.Snapshot, options SyncOptions) (*plan.Plan, error) {
 	result, planned, err := c.makePass(ctx, snapshot, options.Scope)
@@ -50,7 +52,8 @@ func (c *Cluster) Sync(ctx context.Context, snapshot *fleet.Snapshot, options Sy
 			if !wasAskedToWait && !mustWait {
 				if urgent {
 					c.options.Logger.WarnContext(ctx,
-						"a rotation has not reached the boot payload yet; run gitsync sync --wait, or leave it to gitsync run")
+						"a rotation has not reached the boot payload yet; "+
+							"run gitsync sync --wait, or leave it to gitsync run")
 				}
 				first.Add(nil, problems...)
 				return first, nil
@@ -86,8 +89,11 @@ func (c *Cluster) awaitsCluster(planned *work.Work) bool {
 	return !stuck && (running || planned.NeedsOnlyTime())
 }
 
-// deliver takes one step of propagation for every cluster. urgent is set while an operator is at work on a boot payload.
-func (c *Cluster) deliver(ctx context.Context, profile fleet.Profile, thorough bool) (problems fleet.Problems, outstanding, urgent bool) {
+// deliver takes one step of propagation for every cluster.
+// urgent is set while an operator is at work on a boot payload.
+func (c *Cluster) deliver(
+	ctx context.Context, profile fleet.Profile, thorough bool,
+) (problems fleet.Problems, outstanding, urgent bool) {
 	for _, outcome := range c.propagator.ReconcileAll(ctx, profile, thorough) {
 		problems = append(problems, outcome.Problems...)
 		outstanding, urgent = outstanding || outcome.Busy, urgent || outcome.Urgent
@@ -101,13 +107,17 @@ func (c *Cluster) deliver(ctx context.Context, profile fleet.Profile, thorough b
 func (c *Cluster) showDelivery(record *state.Cluster) {
 	for _, rotation := range record.Delivery.Rotations {
 		stages := rotation.Stages()
-		if i := slices.IndexFunc(stages, func(stage state.NamedStage) bool { return stage.State == state.Pending }); i >= 0 {
-			c.options.Progress(fmt.Sprintf("%s in %s: %s", rotation.Object, record.Name, stages[i].Name), i, len(stages))
+		if i := slices.IndexFunc(
+			stages, func(stage state.NamedStage) bool { return stage.State == state.Pending },
+		); i >= 0 {
+			c.options.Progress(fmt.Sprintf("%s in %s: %s", rotation.Object, record.Name, stages[i].Name), i,
+				len(stages))
 		}
 	}
 	for _, pool := range record.Delivery.Agent {
 		if pool.Pending > 0 {
-			c.options.Progress("agent on "+record.Namespace+"/"+pool.Pool, pool.Done, pool.Done+pool.Pending+pool.Failed)
+			c.options.Progress("agent on "+record.Namespace+"/"+pool.Pool, pool.Done,
+				pool.Done+pool.Pending+pool.Failed)
 		}
 	}
 }

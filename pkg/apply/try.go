@@ -27,7 +27,8 @@ func (r *run) tryPullSecrets(ctx context.Context, planned *work.Work) {
 				"the new pull secret is not written, and the old one stays: "+detail+"; correct the credential")
 		case preflight.Inconclusive:
 			r.pass.Note(0, request.Secret.Problem(fleet.Warning, code.RegistryUnreachable, "",
-				"the new pull secret is written untested: "+detail+"; check it by hand, or set inPlace.preflight to false"))
+				"the new pull secret is written untested: "+detail+
+					"; check it by hand, or set inPlace.preflight to false"))
 		}
 	})
 }

@@ -21,7 +21,8 @@ func describe(decision *planner.Decision) *Plan {
 	}
 	for _, deletion := range decision.Prune.Deletions {
 		plan.Changes = append(plan.Changes, Change{
-			Object: deletion.ID.String(), Action: Delete, File: d.Object(deletion.ID).Entry.File, Held: string(deletion.Hold),
+			Object: deletion.ID.String(), Action: Delete, File: d.Object(deletion.ID).Entry.File,
+			Held: string(deletion.Hold),
 		})
 	}
 	for _, cluster := range d.Clusters {
@@ -40,7 +41,9 @@ func describe(decision *planner.Decision) *Plan {
 }
 
 func describeRollout(rollout planner.Rollout) Rollout {
-	described := Rollout{ID: rollout.ID, Pools: []string{}, Nodes: rollout.Nodes, When: When(rollout.When), Message: rollout.Message}
+	described := Rollout{
+		ID: rollout.ID, Pools: []string{}, Nodes: rollout.Nodes, When: When(rollout.When), Message: rollout.Message,
+	}
 	for _, cluster := range rollout.Clusters {
 		described.Clusters = append(described.Clusters, cluster.Namespace+"/"+cluster.Name)
 	}
@@ -60,7 +63,8 @@ func profileChanges(d *draft.Draft) []Field {
 	}
 	var fields []Field
 	for _, delta := range tree.Diff(decode(*d.Observed.Profile), decode(d.Git.Profile), tree.Everywhere) {
-		fields = append(fields, Field{Path: delta.Path.String(), Before: scrub(delta.Before), After: scrub(delta.After)})
+		fields = append(fields,
+			Field{Path: delta.Path.String(), Before: scrub(delta.Before), After: scrub(delta.After)})
 	}
 	return fields
 }

@@ -24,7 +24,9 @@ func isWorthListing(object *draft.Object) bool {
 }
 
 func describeChange(decision *planner.Decision, object *draft.Object) Change {
-	change := Change{Object: object.ID.String(), Action: Update, Drift: object.Drifted, Held: string(holdOf(decision, object))}
+	change := Change{
+		Object: object.ID.String(), Action: Update, Drift: object.Drifted, Held: string(holdOf(decision, object)),
+	}
 	if object.Git != nil {
 		change.File, change.Uncertain = object.Git.File, object.Git.Encrypted
 	}
@@ -69,7 +71,9 @@ func describeFields(decision *planner.Decision, object *draft.Object) []Field {
 	}
 	if object.Git != nil && !holdsAliasedContent(d, object.ID) {
 		for _, delta := range tree.Diff(object.Before, object.Plain, expand) {
-			if !slices.ContainsFunc(written, func(other tree.Delta) bool { return slices.Equal(other.Path, delta.Path) }) {
+			if !slices.ContainsFunc(
+				written, func(other tree.Delta) bool { return slices.Equal(other.Path, delta.Path) },
+			) {
 				add(delta, effectOfNotWriting(d, object, delta.Path))
 			}
 		}
@@ -102,6 +106,8 @@ func effectOfNotWriting(d *draft.Draft, object *draft.Object, path tree.Path) Ef
 
 func holdsAliasedContent(d *draft.Draft, source fleet.ID) bool {
 	return slices.ContainsFunc(d.ClustersUsing(source), func(cluster *draft.Cluster) bool {
-		return slices.ContainsFunc(cluster.Aliases, func(alias state.Alias) bool { return alias.LiveSource(cluster.ID) == source })
+		return slices.ContainsFunc(
+			cluster.Aliases, func(alias state.Alias) bool { return alias.LiveSource(cluster.ID) == source },
+		)
 	})
 }

@@ -27,7 +27,8 @@ func describeClusters(decision *planner.Decision) []Cluster {
 			entry.Aliases = append(entry.Aliases, Alias(alias))
 		}
 		for _, field := range withheld {
-			entry.Partial = append(entry.Partial, Partial{Object: field.Object, Path: field.Path, Lacking: field.Lacking})
+			entry.Partial = append(entry.Partial,
+				Partial{Object: field.Object, Path: field.Path, Lacking: field.Lacking})
 		}
 		entry.Partial = slices.Compact(entry.Partial)
 		described = append(described, entry)
@@ -43,7 +44,9 @@ func describeClusters(decision *planner.Decision) []Cluster {
 			add(id, nil, record.Aliases, record.Withheld)
 		}
 	}
-	slices.SortFunc(described, func(a, b Cluster) int { return strings.Compare(a.Namespace+"/"+a.Name, b.Namespace+"/"+b.Name) })
+	slices.SortFunc(
+		described, func(a, b Cluster) int { return strings.Compare(a.Namespace+"/"+a.Name, b.Namespace+"/"+b.Name) },
+	)
 	return described
 }
 
@@ -63,15 +66,20 @@ func partialDeliveries(decision *planner.Decision) draft.Findings {
 		for _, field := range withheldInTheEnd(decision, cluster) {
 			kept, _ := d.KeptFieldAt(field.Object, tree.ParsePath(field.Path))
 			findings.Add(d.Object(kept.Object).Problem(fleet.Warning, code.PartlyDelivered, field.Path,
-				"the node agent delivers this, but it does not reach %s; it goes live with the next rollout of all its pools, "+
-					"or annotate the cluster with %s: rollout", field.Lacking, state.DeliveryAnnotation))
+				"the node agent delivers this, but it does not reach %s; "+
+					"it goes live with the next rollout of all its pools, "+
+					"or annotate the cluster with %s: rollout", field.Lacking, state.DeliveryAnnotation),
+			)
 		}
 	}
 	earlier := d.Observed.Profile
 	turnsAgentOff := earlier != nil && earlier.InPlace.Agent.Image != "" && d.Git.Profile.InPlace.Agent.Image == ""
 	if turnsAgentOff && d.Observed.Records == nil {
-		findings.Add(fleet.Problem{Severity: fleet.Warning, Code: code.PartlyDelivered, Path: "inPlace.agent.image",
-			Message: "without the agent, every field that is withheld goes live and rolls its pools; gitsync plan --live shows which"})
+		findings.Add(fleet.Problem{
+			Severity: fleet.Warning, Code: code.PartlyDelivered, Path: "inPlace.agent.image",
+			Message: "without the agent, every field that is withheld goes live and rolls its pools; " +
+				"gitsync plan --live shows which",
+		})
 	}
 	return findings.Waived(d.Git.Profile.Waivers)
 }
@@ -93,7 +101,8 @@ func restarts(d *draft.Draft, cluster *draft.Object) []string {
 			continue
 		}
 		components = append(components, reference.Restarts...)
-		if d.Git.Profile.InPlace.RefreshBootPayload && hypershift.InBootPayload(reference.Path) && oldName == reference.Name {
+		if d.Git.Profile.InPlace.RefreshBootPayload && hypershift.InBootPayload(reference.Path) &&
+			oldName == reference.Name {
 			components = append(components, hypershift.IgnitionServer)
 		}
 	}

@@ -59,7 +59,9 @@ func (p *Pool) addInputChanges(d *draft.Draft, pool *draft.Pool, plain, target d
 	}
 	for _, difference := range ifPlain {
 		reason := reasonFor(d, pool, difference)
-		if !slices.ContainsFunc(actual, func(other hypershift.Difference) bool { return other.Code == difference.Code }) {
+		if !slices.ContainsFunc(
+			actual, func(other hypershift.Difference) bool { return other.Code == difference.Code },
+		) {
 			how, delivers := howAvoided(d, pool, reason)
 			reason.Message, reason.Hint = reason.Message+"; "+how, ""
 			if delivers {

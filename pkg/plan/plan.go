@@ -109,7 +109,8 @@ type Pool struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	Cluster   string `json:"cluster"`
-	// Nodes is the number of existing nodes. For an autoscaled pool of unknown size it is the maximum, and MinNodes is set.
+	// Nodes is the number of existing nodes.
+	// For an autoscaled pool of unknown size it is the maximum, and MinNodes is set.
 	Nodes    int    `json:"nodes"`
 	MinNodes *int   `json:"minNodes,omitempty"`
 	Action   Action `json:"action"`
@@ -120,7 +121,8 @@ type Pool struct {
 	Held    string   `json:"held,omitempty"`
 	Certain bool     `json:"certain"`
 	Reasons []Reason `json:"reasons"`
-	// A rollout works on AtATime nodes at once, and so takes Waves turns. Rollout is its ID, and When says when it starts.
+	// A rollout works on AtATime nodes at once, and so takes Waves turns.
+	// Rollout is its ID, and When says when it starts.
 	AtATime int    `json:"atATime,omitempty"`
 	Waves   int    `json:"waves,omitempty"`
 	Rollout string `json:"rollout,omitempty"`

@@ -16,21 +16,30 @@ import (
 
 // reasonTexts says why each input matters, and what spares the nodes where that needs no more context.
 var reasonTexts = map[string]struct{ message, hint string }{
-	code.ReleaseChanged:         {message: "the pool's release changes"},
-	code.NodeConfigChanged:      {message: "the documents in the pool's spec.config change"},
-	code.TuningChanged:          {"the tuning changes kernel arguments or a performance profile", "sysctls alone need no rollout"},
-	code.PullSecretRenamed:      {message: "the pull secret's name changes, and HyperShift hashes the name"},
-	code.TrustBundleRenamed:     {message: "the trust bundle is added, removed or renamed, and HyperShift hashes its name"},
-	code.ProxyCARenamed:         {message: "the proxy CA is added, removed or renamed, and HyperShift hashes its name"},
-	code.RegistryCARenamed:      {message: "the registry CA is added, removed or renamed, and HyperShift hashes its name"},
-	code.SSHKeyChanged:          {message: "the SSH key changes, and HyperShift hashes its exact bytes"},
-	code.ProxyChanged:           {message: "the nodes' proxy settings change; even the order of noProxy counts"},
-	code.ImageConfigChanged:     {message: "the cluster's image settings change, and all of them are hashed"},
-	code.MirrorsChanged:         {message: "imageContentSources changes; even its order counts"},
-	code.TLSProfileChanged:      {message: "the TLS profile changes, which pools of 4.23 and later hash"},
-	code.FIPSModeChanged:        {message: "FIPS mode changes"},
-	code.NodeAPIProxyChanged:    {message: "the proxy through which each node reaches the API server changes"},
-	code.ProxyModeImageChanged:  {"behind an HTTPS proxy, nodes run the control-plane-operator image, and that changes", "pin it with the annotation hypershift.openshift.io/control-plane-operator-image"},
+	code.ReleaseChanged:    {message: "the pool's release changes"},
+	code.NodeConfigChanged: {message: "the documents in the pool's spec.config change"},
+	code.TuningChanged: {
+		"the tuning changes kernel arguments or a performance profile", "sysctls alone need no rollout",
+	},
+	code.PullSecretRenamed: {message: "the pull secret's name changes, and HyperShift hashes the name"},
+	code.TrustBundleRenamed: {
+		message: "the trust bundle is added, removed or renamed, and HyperShift hashes its name",
+	},
+	code.ProxyCARenamed: {message: "the proxy CA is added, removed or renamed, and HyperShift hashes its name"},
+	code.RegistryCARenamed: {
+		message: "the registry CA is added, removed or renamed, and HyperShift hashes its name",
+	},
+	code.SSHKeyChanged:       {message: "the SSH key changes, and HyperShift hashes its exact bytes"},
+	code.ProxyChanged:        {message: "the nodes' proxy settings change; even the order of noProxy counts"},
+	code.ImageConfigChanged:  {message: "the cluster's image settings change, and all of them are hashed"},
+	code.MirrorsChanged:      {message: "imageContentSources changes; even its order counts"},
+	code.TLSProfileChanged:   {message: "the TLS profile changes, which pools of 4.23 and later hash"},
+	code.FIPSModeChanged:     {message: "FIPS mode changes"},
+	code.NodeAPIProxyChanged: {message: "the proxy through which each node reaches the API server changes"},
+	code.ProxyModeImageChanged: {
+		"behind an HTTPS proxy, nodes run the control-plane-operator image, and that changes",
+		"pin it with the annotation hypershift.openshift.io/control-plane-operator-image",
+	},
 	code.OSStreamChanged:        {message: "the pool's OS stream changes"},
 	code.MachineTemplateChanged: {message: "the machine template changes"},
 	code.BootImageChanged:       {message: "the machines' boot image changes"},
@@ -93,13 +102,15 @@ func shorten(value, other any) string {
 	}
 	tag := func(image string) string { return image[strings.LastIndex(image, ":")+1:] }
 	text := fmt.Sprint(value)
-	if hypershift.ParseRelease(text).Version != nil && !strings.Contains(text, "@") && tag(text) != tag(fmt.Sprint(other)) {
+	if hypershift.ParseRelease(text).Version != nil && !strings.Contains(text, "@") &&
+		tag(text) != tag(fmt.Sprint(other)) {
 		return tag(text)
 	}
 	return hypershift.WithoutPasswords(text)
 }
 
-// howAvoided says how gitsync spares the pool a rollout that a plain apply would cause, and whether anything reaches the nodes.
+// howAvoided says how gitsync spares the pool a rollout that a plain apply would cause,
+// and whether anything reaches the nodes.
 func howAvoided(d *draft.Draft, pool *draft.Pool, reason Reason) (how string, delivers bool) {
 	cluster := d.ClusterOf(pool.Cluster)
 	for _, alias := range cluster.Aliases {
@@ -131,7 +142,9 @@ func releasedReason(d *draft.Draft, pool *draft.Pool) Reason {
 	case draft.OnDelete:
 		reason.Path = "spec.management.replace.strategy"
 	}
-	reason.Message = "this releases the changes made while the pool was " + string(cmp.Or(pool.Current.Standstill, draft.Stalled))
+	reason.Message = "this releases the changes made while the pool was " + string(
+		cmp.Or(pool.Current.Standstill, draft.Stalled),
+	)
 	if len(pool.Record.Pending) > 0 {
 		reason.Message += ": " + strings.Join(pool.Record.Pending, ", ")
 	}
@@ -154,12 +167,15 @@ func settingReasons(pool *draft.Pool, target draft.PoolState) []Reason {
 			// Where one of the two takes the other's place, only the new one is named.
 			dropsBoth := key == "replicas" && is["autoScaling"] == nil
 			if is[key] != nil || dropsBoth {
-				add(code.PoolScaled, key, "the pool goes from "+sizeText(pool.Current.NodePool)+" to "+sizeText(target.NodePool)+" nodes")
+				add(code.PoolScaled, key,
+					"the pool goes from "+sizeText(pool.Current.NodePool)+" to "+sizeText(target.NodePool)+" nodes")
 			}
 		case "nodeLabels", "taints":
-			add(code.NodeLabelsChanged, key, "HyperShift sets these only on new Nodes, so gitsync patches the existing ones")
+			add(code.NodeLabelsChanged, key,
+				"HyperShift sets these only on new Nodes, so gitsync patches the existing ones")
 		case "platform":
-			changesTemplate := len(hypershift.Compare(pool.Current.AllInputs, target.AllInputs)) > len(pool.Differences(target))
+			changesTemplate := len(
+				hypershift.Compare(pool.Current.AllInputs, target.AllInputs)) > len(pool.Differences(target))
 			if hypershift.UpdatesInPlace(target.NodePool) && changesTemplate {
 				add(code.NewMachinesOnly, key, "an InPlace pool keeps its machines, so only new ones get this")
 			}
@@ -184,7 +200,10 @@ func rotationReason(rotation reach.Rotation, isEncrypted bool) Reason {
 	if isEncrypted {
 		verb = " may have changed"
 	}
-	return Reason{Code: reason, Object: rotation.Source.String(), Path: "data", Message: what + verb + "; " + extentTexts[rotation.Extent]}
+	return Reason{
+		Code: reason, Object: rotation.Source.String(), Path: "data",
+		Message: what + verb + "; " + extentTexts[rotation.Extent],
+	}
 }
 
 func sizeText(pool tree.Map) string {

@@ -31,7 +31,8 @@ func Claim(object tree.Map, paths []tree.Path) ([]metav1.ManagedFieldsEntry, err
 			continue
 		}
 		kept := fields.RecursiveDifference(roots)
-		// Items of a keyed list are named in a way that only the schema knows, so they are taken as the server wrote them.
+		// Items of a keyed list are named in a way that only the schema knows,
+		// so they are taken as the server wrote them.
 		claimed = claimed.Union(fields.Difference(kept))
 		if kept.Empty() {
 			continue

@@ -22,7 +22,9 @@ func aliasRenames(d *draft.Draft, cluster *draft.Cluster) {
 	}
 	keepPlaceholder(d, cluster)
 	for _, path := range hypershift.HashedByName {
-		alias := state.Alias{Path: path, Git: hypershift.NameAt(object.Git.Content, path), Live: hypershift.NameAt(object.Before, path)}
+		alias := state.Alias{
+			Path: path, Git: hypershift.NameAt(object.Git.Content, path), Live: hypershift.NameAt(object.Before, path),
+		}
 		if alias.Git == "" || alias.Live == "" || alias.Git == alias.Live {
 			continue
 		}
@@ -45,7 +47,9 @@ func aliasObstacle(d *draft.Draft, cluster *draft.Cluster, alias state.Alias) re
 	case d.WantsRollout(cluster.ID):
 		return because("remove the annotation %s, which asks for this rollout", state.DeliveryAnnotation)
 	case updated == nil || !mayRewriteOld:
-		return because("keep the name and change the content; gitsync can do that for you only if both objects come from Git")
+		return because(
+			"keep the name and change the content; gitsync can do that for you only if both objects come from Git",
+		)
 	case old.Before["immutable"] == true && !sameContent:
 		return because("%s is immutable, so its content cannot be swapped; leave out immutable", alias.Live)
 	case established && sameContent:
@@ -57,7 +61,8 @@ func aliasObstacle(d *draft.Draft, cluster *draft.Cluster, alias state.Alias) re
 		}
 	}
 	if user, found := userOfOtherContent(d, old.ID, updated.Content); found {
-		return because("%s uses %s too and needs other content in it; give each cluster its own %s", user, alias.Live, old.ID.Kind)
+		return because("%s uses %s too and needs other content in it; give each cluster its own %s", user, alias.Live,
+			old.ID.Kind)
 	}
 	return reach.Obstacle{}
 }
@@ -108,7 +113,8 @@ func addAlias(d *draft.Draft, cluster *draft.Cluster, alias state.Alias, updated
 	if old.Git != nil && !tree.Equal(old.Git.Content["data"], updated["data"]) {
 		for _, id := range d.Users(old.ID) {
 			if user := d.Git.Objects[id]; user != nil && slices.Contains(user.References(), old.ID) {
-				d.AliasConflicts = append(d.AliasConflicts, draft.AliasConflict{Cluster: cluster.ID, Alias: alias, User: id})
+				d.AliasConflicts = append(d.AliasConflicts,
+					draft.AliasConflict{Cluster: cluster.ID, Alias: alias, User: id})
 			}
 		}
 	}

@@ -51,7 +51,8 @@ func keep(d *draft.Draft, id fleet.ID, path tree.Path, how outcome, pools []*dra
 		return
 	}
 	object := d.Object(id)
-	d.KeptFields = append(d.KeptFields, draft.KeptField{Object: id, Path: path, ByAgent: how == agentDelivers, Pools: pools})
+	d.KeptFields = append(d.KeptFields,
+		draft.KeptField{Object: id, Path: path, ByAgent: how == agentDelivers, Pools: pools})
 	d.Declare(id, tree.SetOrDrop(object.Declared, tree.Get(object.Before, path...), path...))
 }
 
@@ -89,7 +90,8 @@ func keepClusterFields(d *draft.Draft, cluster *draft.Cluster) {
 	keepMirrors(d, cluster)
 }
 
-// postponePoolUpgrades breaks a deadlock in proxy mode, where upgrading the control plane rolls the very pools that wait for it.
+// postponePoolUpgrades breaks a deadlock in proxy mode,
+// where upgrading the control plane rolls the very pools that wait for it.
 func postponePoolUpgrades(d *draft.Draft, cluster *draft.Cluster) {
 	path, object := tree.Path{"spec", "release", "image"}, d.Object(cluster.ID)
 	_, reportsVersion := hypershift.CompletedVersion(object.Before)
@@ -116,7 +118,8 @@ func releaseWhereFree(d *draft.Draft) {
 	}
 	for _, kept := range d.KeptFields {
 		if object := d.Object(kept.Object); kept.Released {
-			d.Declare(kept.Object, tree.SetOrDrop(object.Declared, tree.Get(object.Git.Content, kept.Path...), kept.Path...))
+			d.Declare(kept.Object,
+				tree.SetOrDrop(object.Declared, tree.Get(object.Git.Content, kept.Path...), kept.Path...))
 		}
 	}
 }

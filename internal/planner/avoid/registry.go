@@ -15,7 +15,8 @@ func keepMirrors(d *draft.Draft, cluster *draft.Cluster) {
 	was, is := hypershift.ClusterMirrors(d.Before(cluster.ID)), hypershift.ClusterMirrors(d.Target(cluster.ID))
 	added, keepsExisting := hypershift.AddedMirrors(was, is)
 	if !keepsExisting {
-		cluster.Hint(hypershift.MirrorsPath, "only added mirrors can be delivered in place; keep the existing ones, in their order")
+		cluster.Hint(hypershift.MirrorsPath,
+			"only added mirrors can be delivered in place; keep the existing ones, in their order")
 		return
 	}
 	if len(added) == 0 {
@@ -36,7 +37,8 @@ func whyNotMirrors(d *draft.Draft, cluster *draft.Cluster, added []hypershift.Mi
 	for _, image := range bootImages(d, cluster, d.Plain) {
 		for _, rule := range added {
 			if _, covers := rule.Covers(image); covers {
-				return "a node needs this mirror to pull " + image + " before the agent can run, so only a rollout delivers it"
+				return "a node needs this mirror to pull " + image +
+					" before the agent can run, so only a rollout delivers it"
 			}
 		}
 	}
@@ -52,7 +54,8 @@ func keepFirstCA(d *draft.Draft, cluster *draft.Cluster, path string) {
 	case !d.AgentOn(cluster.ID):
 		cluster.Hint(path, reach.EnableAgent)
 	case len(hosts) > 0:
-		cluster.Hint(path, "a node may need this CA to pull from "+hosts[0]+" before the agent can run, so only a rollout delivers it")
+		cluster.Hint(path,
+			"a node may need this CA to pull from "+hosts[0]+" before the agent can run, so only a rollout delivers it")
 	default:
 		keep(d, cluster.ID, tree.ParsePath(path), agentDelivers, cluster.Pools)
 	}

@@ -45,18 +45,22 @@ func withheldClusterField(d *draft.Draft, kept draft.KeptField) state.Withheld {
 		Source: tree.String(object.Plain, kept.Path...), Kept: tree.Get(object.Before, kept.Path...),
 	}
 	if path == hypershift.MirrorsPath {
-		entry.Mirrors, _ = hypershift.AddedMirrors(hypershift.ClusterMirrors(object.Before), hypershift.ClusterMirrors(object.Plain))
+		entry.Mirrors, _ = hypershift.AddedMirrors(hypershift.ClusterMirrors(object.Before),
+			hypershift.ClusterMirrors(object.Plain))
 	}
 	return entry
 }
 
 func listWithheldSSHKey(d *draft.Draft, kept draft.KeptField) {
 	entry := state.Withheld{
-		Object: kept.Object.String(), Path: kept.Path.String(), Source: kept.Object.Name, Lacking: lacking[hypershift.SSHKeyPath],
+		Object: kept.Object.String(), Path: kept.Path.String(), Source: kept.Object.Name,
+		Lacking: lacking[hypershift.SSHKeyPath],
 	}
 	for _, pool := range kept.Pools {
 		cluster := d.ClusterOf(pool.Cluster)
-		if !slices.ContainsFunc(cluster.Withheld, func(listed state.Withheld) bool { return listed.Object == entry.Object }) {
+		if !slices.ContainsFunc(
+			cluster.Withheld, func(listed state.Withheld) bool { return listed.Object == entry.Object },
+		) {
 			cluster.Withheld = append(cluster.Withheld, entry)
 		}
 	}

@@ -12,7 +12,9 @@ import (
 
 // The checks, by what each looks at.
 var (
-	fleetChecks  = []func(*draft.Draft) draft.Findings{readingProblems, lostObjects, aliasConflicts, namespaceCollisions}
+	fleetChecks = []func(*draft.Draft) draft.Findings{
+		readingProblems, lostObjects, aliasConflicts, namespaceCollisions,
+	}
 	objectChecks = []func(*draft.Draft, *draft.Object) draft.Findings{acceptedByServer, notVetoed, notAnotherInstances}
 	// Member checks look at each HostedCluster and NodePool of a cluster that is not idle.
 	memberChecks  = []func(*draft.Draft, *draft.Object) draft.Findings{references}

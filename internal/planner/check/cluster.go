@@ -27,14 +27,18 @@ func platformDeclared(d *draft.Draft, cluster *draft.Object) draft.Findings {
 }
 
 func clusterSpec(d *draft.Draft, cluster *draft.Object) draft.Findings {
-	return specFaults(d, cluster, code.InvalidPoolSpec, hypershift.ClusterFaults(cluster.Before), hypershift.ClusterFaults(cluster.Plain))
+	return specFaults(d, cluster, code.InvalidPoolSpec, hypershift.ClusterFaults(cluster.Before),
+		hypershift.ClusterFaults(cluster.Plain))
 }
 
 // specFaults reports the faults of a HostedCluster or NodePool, as errors unless it had them before.
-func specFaults(d *draft.Draft, member *draft.Object, problemCode string, known, faults []hypershift.SpecFault) draft.Findings {
+func specFaults(
+	d *draft.Draft, member *draft.Object, problemCode string, known, faults []hypershift.SpecFault,
+) draft.Findings {
 	var problems fleet.Problems
 	for _, fault := range faults {
-		problems = append(problems, member.Problem(errorIf(!slices.Contains(known, fault)), problemCode, fault.Path, "%s", fault.Message))
+		problems = append(problems,
+			member.Problem(errorIf(!slices.Contains(known, fault)), problemCode, fault.Path, "%s", fault.Message))
 	}
 	return ofCluster(d, member.ID, problems...)
 }
@@ -51,7 +55,8 @@ func supportedRelease(d *draft.Draft, member *draft.Object) draft.Findings {
 		return nil
 	}
 	return ofCluster(d, member.ID, member.Problem(fleet.Warning, code.VersionSkew, releasePath,
-		"HyperShift %s accepts releases %s; make sure that your operator accepts %s", rules.Name, rules.SupportedReleases(), release.Version))
+		"HyperShift %s accepts releases %s; make sure that your operator accepts %s", rules.Name,
+		rules.SupportedReleases(), release.Version))
 }
 
 // noDowngrade compares the new release with the running one, or where that is not known with the one in the spec.
@@ -65,7 +70,8 @@ func noDowngrade(d *draft.Draft, member *draft.Object) draft.Findings {
 		return nil
 	}
 	return ofCluster(d, member.ID, member.Problem(fleet.Error, code.MinorDowngrade, releasePath,
-		"HyperShift refuses to go from %s back to %s, and stops reconciling; stay on %d.%d", from, is.Version, from.Major, from.Minor))
+		"HyperShift refuses to go from %s back to %s, and stops reconciling; stay on %d.%d", from, is.Version,
+		from.Major, from.Minor))
 }
 
 func namespaceFits(d *draft.Draft, cluster *draft.Object) draft.Findings {
@@ -83,7 +89,9 @@ func sameRegion(d *draft.Draft, cluster *draft.Object) draft.Findings {
 		was, is := hypershift.NameAt(cluster.Before, path), hypershift.NameAt(cluster.Plain, path)
 		if was != is && was != "" && is != "" {
 			problems = append(problems, cluster.Problem(fleet.Error, code.RegionChanged, path,
-				"the cluster's cloud resources stay in %s, so it cannot move to %s; undo the edit, and create a new cluster there", was, is))
+				"the cluster's cloud resources stay in %s, so it cannot move to %s; "+
+					"undo the edit, and create a new cluster there",
+				was, is))
 		}
 	}
 	return ofCluster(d, cluster.ID, problems...)

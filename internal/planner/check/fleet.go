@@ -16,7 +16,11 @@ import (
 func readingProblems(d *draft.Draft) (found draft.Findings) {
 	for _, kind := range d.KindsUsingSchemas() {
 		if err := d.Observed.Schemas[kind].Err; err != nil {
-			found.Add(fleet.Problem{Severity: fleet.Error, Code: code.CRDSourceInvalid, Message: err.Error() + "; replace it"})
+			found.Add(
+				fleet.Problem{
+					Severity: fleet.Error, Code: code.CRDSourceInvalid, Message: err.Error() + "; replace it",
+				},
+			)
 		}
 	}
 	if len(d.Git.Problems) == 0 {
@@ -49,7 +53,8 @@ func lostObjects(d *draft.Draft) (found draft.Findings) {
 		if i >= 0 {
 			problem := object.Problem(fleet.Error, code.UnreadableFile, "",
 				"it was last seen in %s, which cannot be read; correct that", d.Git.Unreadable[i])
-			found = append(found, draft.Finding{Problem: problem, Clusters: draft.IDs(d.ClustersUsing(id)), StatusOnly: true})
+			found = append(found,
+				draft.Finding{Problem: problem, Clusters: draft.IDs(d.ClustersUsing(id)), StatusOnly: true})
 		}
 	}
 	return found
@@ -58,7 +63,8 @@ func lostObjects(d *draft.Draft) (found draft.Findings) {
 func aliasConflicts(d *draft.Draft) (found draft.Findings) {
 	for _, conflict := range d.AliasConflicts {
 		problem := d.Object(conflict.User).Problem(fleet.Error, code.AliasConflict, "",
-			"the live %s holds the content of %s for %s, not its own; use another name, or annotate that cluster with %s: rollout",
+			"the live %s holds the content of %s for %s, not its own; "+
+				"use another name, or annotate that cluster with %s: rollout",
 			conflict.Alias.LiveSource(conflict.Cluster), conflict.Alias.Git, conflict.Cluster, state.DeliveryAnnotation)
 		found = append(found, ofCluster(d, conflict.User, problem)...)
 	}
@@ -85,7 +91,8 @@ func namespaceCollisions(d *draft.Draft) (found draft.Findings) {
 		for _, cluster := range created[namespace] {
 			if cluster.ID != other.ID {
 				found.Add(cluster.Problem(fleet.Error, code.NamespaceCollision, "metadata.name",
-					"the control plane would share the namespace %s with that of %s; choose another name", namespace, other.ID), cluster.ID)
+					"the control plane would share the namespace %s with that of %s; choose another name", namespace,
+					other.ID), cluster.ID)
 			}
 		}
 	}

@@ -11,7 +11,8 @@ import (
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
-// Recreation is a cluster that Git has and someone else deleted. Making it again gives an empty one, so it needs approval.
+// Recreation is a cluster that Git has and someone else deleted.
+// Making it again gives an empty one, so it needs approval.
 type Recreation struct {
 	Cluster fleet.ID
 	// ID is what an approval names.
@@ -47,7 +48,8 @@ func (r *Result) holdSuspendedOrDeleted(d *draft.Draft, cluster *draft.Cluster) 
 	case d.Observed.Unknown.History || object.Git == nil:
 	case hypershift.IsBeingDeleted(object.Before):
 		hold(draft.HeldByDeletion, code.ClusterDeleted, "",
-			"the cluster is being deleted, though Git has it; remove it from Git, or approve making it again once it is gone")
+			"the cluster is being deleted, though Git has it; "+
+				"remove it from Git, or approve making it again once it is gone")
 	case object.Before == nil && cluster.Record.UID != "":
 		id := d.Observed.Key.Digest("recreate", cluster.Record.UID, object.GitDigest)[:12]
 		approved := d.Observed.Approved(cluster.ID, id) && !object.OutOfScope

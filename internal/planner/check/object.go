@@ -19,7 +19,8 @@ func acceptedByServer(d *draft.Draft, object *draft.Object) draft.Findings {
 		return nil
 	case object.Git.Encrypted:
 		return ofObject(d, object.ID, object.Problem(fleet.Warning, code.SecretEncrypted, "",
-			"no key at hand opens this object, so it may have changed, and the plan assumes that it has; give a SOPS key to be sure"))
+			"no key at hand opens this object, so it may have changed, and the plan assumes that it has; "+
+				"give a SOPS key to be sure"))
 	case object.ID.IsSource():
 		return append(plaintextSecret(object), ofObject(d, object.ID, immutableEdits(object)...)...)
 	case (object.ID.IsCluster() || object.ID.IsPool()) && object.Differs():
@@ -32,15 +33,23 @@ func schemaFaults(d *draft.Draft, object *draft.Object) (found draft.Findings) {
 	var problems fleet.Problems
 	if loaded := d.Observed.Schemas[object.ID.Kind].Schema; loaded != nil {
 		for _, fault := range loaded.Validate(object.Plain, object.Before) {
-			problems = append(problems, object.Problem(fleet.Error, fault.Code, fault.Path, "%s", hypershift.WithoutPasswords(fault.Message)))
+			problems = append(problems,
+				object.Problem(fleet.Error, fault.Code, fault.Path, "%s", hypershift.WithoutPasswords(fault.Message)))
 		}
 		return ofObject(d, object.ID, problems...)
 	}
-	found.Add(fleet.Problem{Severity: fleet.Warning, Code: code.ValidationSkipped,
-		Message: "HostedClusters and NodePools were not checked against their CRDs; set crds.source in the profile, or --crds"})
+	found.Add(fleet.Problem{
+		Severity: fleet.Warning, Code: code.ValidationSkipped,
+		Message: "HostedClusters and NodePools were not checked against their CRDs; " +
+			"set crds.source in the profile, or --crds",
+	})
 	// Unnoticed, these would make the pool look empty, and so hide its rollout.
 	for _, path := range hypershift.UnreadableSizes(object.Plain) {
-		problems = append(problems, object.Problem(fleet.Error, code.InvalidField, path, "the value is not a whole number; write one, without quotes"))
+		problems = append(
+			problems,
+			object.Problem(fleet.Error, code.InvalidField, path,
+				"the value is not a whole number; write one, without quotes"),
+		)
 	}
 	return append(found, ofObject(d, object.ID, problems...)...)
 }
@@ -51,7 +60,8 @@ func plaintextSecret(source *draft.Object) (found draft.Findings) {
 		slices.ContainsFunc(keys, func(key string) bool { return key != hypershift.SSHKeyKey })
 	if isPrivate && !source.Git.Decrypted && !source.Drifted {
 		found.Add(source.Problem(fleet.Warning, code.PlaintextSecret, "",
-			"anyone who can read the repository can read this Secret; encrypt it with SOPS, or use an ExternalSecret or SealedSecret"))
+			"anyone who can read the repository can read this Secret; "+
+				"encrypt it with SOPS, or use an ExternalSecret or SealedSecret"))
 	}
 	return found
 }
@@ -67,7 +77,8 @@ func immutableEdits(source *draft.Object) (problems fleet.Problems) {
 	for _, field := range frozen {
 		if !tree.Equal(source.Before[field], source.Plain[field]) {
 			problems = append(problems, source.Problem(fleet.Error, code.ImmutableField, field,
-				"the %s of this %s cannot be changed; undo the edit, or create one under another name", field, source.ID.Kind))
+				"the %s of this %s cannot be changed; undo the edit, or create one under another name", field,
+				source.ID.Kind))
 		}
 	}
 	return problems
@@ -86,6 +97,7 @@ func notAnotherInstances(d *draft.Draft, object *draft.Object) draft.Findings {
 		return nil
 	}
 	return ofObject(d, object.ID, object.Problem(errorIf(!object.SharedNamespace), code.OwnedByOtherInstance, "",
-		"the gitsync instance %q manages this object; remove it from one instance's roots, or hand it over by removing its label %s",
+		"the gitsync instance %q manages this object; "+
+			"remove it from one instance's roots, or hand it over by removing its label %s",
 		owner, state.InstanceLabel))
 }

@@ -32,13 +32,19 @@ func clusterExists(d *draft.Draft, pool *draft.Pool) draft.Findings {
 func poolSpec(d *draft.Draft, pool *draft.Pool) draft.Findings {
 	object, was, is := d.Object(pool.ID), draft.ModelOf(pool, d.Before), draft.ModelOf(pool, d.Plain)
 	found := slices.Concat(
-		specFaults(d, object, code.InvalidPoolSpec, hypershift.SpecFaults(was.NodePool, was.Cluster), hypershift.SpecFaults(is.NodePool, is.Cluster)),
+		specFaults(d, object, code.InvalidPoolSpec, hypershift.SpecFaults(was.NodePool, was.Cluster),
+			hypershift.SpecFaults(is.NodePool, is.Cluster)),
 		specFaults(d, object, code.InvalidNodeConfig, was.ConfigFaults(), is.ConfigFaults()),
 	)
 	if is.HasRivalKubeletConfigs() {
-		found.Add(object.Problem(fleet.Warning, code.InvalidNodeConfig, "spec.tuningConfig",
-			"a PerformanceProfile yields a KubeletConfig, and the pool stalls on having that and the one in spec.config; "+
-				"move those settings to the profile's annotation kubeletconfig.experimental"), pool.Cluster)
+		found.Add(object.Problem(
+			fleet.Warning,
+			code.InvalidNodeConfig,
+			"spec.tuningConfig",
+			"a PerformanceProfile yields a KubeletConfig, "+
+				"and the pool stalls on having that and the one in spec.config; "+
+				"move those settings to the profile's annotation kubeletconfig.experimental",
+		), pool.Cluster)
 	}
 	return found
 }

@@ -94,12 +94,17 @@ func (u use) keyProblems(key string, format hypershift.Format) fleet.Problems {
 	path := tree.Path{"data", key}.String()
 	switch {
 	case !has:
-		return fleet.Problems{u.source.Problem(errorIf(introduced && !u.KeysOptional), code.MissingKey, "data",
-			"%s of %s needs the key %q, and this %s has %q; rename or add it", u.Path, u.user.ID, key, u.Kind, u.presentKeys())}
+		return fleet.Problems{
+			u.source.Problem(errorIf(introduced && !u.KeysOptional), code.MissingKey, "data",
+				"%s of %s needs the key %q, and this %s has %q; rename or add it", u.Path, u.user.ID, key, u.Kind,
+				u.presentKeys()),
+		}
 	case format == hypershift.AESKey && overwritesKeyInUse:
-		return fleet.Problems{u.source.Problem(errorIf(!hypershift.IsCiphertext(value+old)), code.EncryptionKeyChanged, path,
-			"overwriting this key leaves the etcd data of %s unreadable; "+
-				"put the new key in a new Secret, name that as activeKey, and keep this one", u.user.ID)}
+		return fleet.Problems{
+			u.source.Problem(errorIf(!hypershift.IsCiphertext(value+old)), code.EncryptionKeyChanged, path,
+				"overwriting this key leaves the etcd data of %s unreadable; "+
+					"put the new key in a new Secret, name that as activeKey, and keep this one", u.user.ID),
+		}
 	case hypershift.IsCiphertext(value):
 		return nil
 	case u.user.ID.IsPool():
@@ -109,7 +114,9 @@ func (u use) keyProblems(key string, format hypershift.Format) fleet.Problems {
 	if problemCode == "" {
 		return nil
 	}
-	return fleet.Problems{u.source.Problem(errorIf(introduced && problemCode == code.InvalidContent), problemCode, path, "%s", message)}
+	return fleet.Problems{
+		u.source.Problem(errorIf(introduced && problemCode == code.InvalidContent), problemCode, path, "%s", message),
+	}
 }
 
 // documentProblems checks the node configuration or tuning in a pool's ConfigMap.
@@ -138,13 +145,16 @@ func (u use) copyHazards() draft.Findings {
 	case !u.isNew && !u.source.Differs():
 	case u.OverwritesOwnObject(u.draft.Plain(u.cluster)):
 		return u.ofUser(u.user.Problem(errorIf(u.isNew), code.CopyHazard, u.Path,
-			"the copy of %s would overwrite HyperShift's own object of that name in the control-plane namespace; rename it", u.source.ID))
+			"the copy of %s would overwrite HyperShift's own object of that name in the control-plane "+
+				"namespace; rename it",
+			u.source.ID))
 	case u.Copy == hypershift.CopiesVerbatim && u.source.Plain["immutable"] == true:
 		return u.ofUser(u.source.Problem(fleet.Warning, code.CopyHazard, "immutable",
 			"its copy in the control plane of %s can never be updated; leave out immutable", u.cluster))
 	case hypershift.DiesWithCluster(u.source.Plain) && len(u.draft.ClustersUsing(u.source.ID)) > 1:
 		return u.ofUser(u.source.Problem(fleet.Warning, code.CopyHazard, "metadata.labels",
-			"HyperShift deletes this shared Secret with the first of its clusters; remove the label %s/safe-to-delete-with-cluster",
+			"HyperShift deletes this shared Secret with the first of its clusters; "+
+				"remove the label %s/safe-to-delete-with-cluster",
 			hypershift.Group))
 	}
 	return nil

@@ -22,7 +22,8 @@ type Cluster struct {
 	Withheld []state.Withheld
 	// Hints says what would have avoided a rollout, by reference path or by ConfigHint.
 	Hints map[string]string
-	// SyncerUnknown is set if the pull secret is renamed, and only the hosted cluster could say whether that needs a rollout.
+	// SyncerUnknown is set if the pull secret is renamed,
+	// and only the hosted cluster could say whether that needs a rollout.
 	SyncerUnknown bool
 	// Idle is set if it turns out that nothing changes for the cluster.
 	Idle bool
@@ -68,7 +69,8 @@ func IDs(clusters []*Cluster) []fleet.ID {
 	return ids
 }
 
-// Source returns the Secret or ConfigMap that a cluster's reference names on one side. Its name is empty if there is none.
+// Source returns the Secret or ConfigMap that a cluster's reference names on one side.
+// Its name is empty if there is none.
 func Source(cluster fleet.ID, path string, side Side) fleet.ID {
 	return fleet.NewID(hypershift.KindAt(path), cluster.Namespace, hypershift.NameAt(side(cluster), path))
 }

@@ -1,4 +1,5 @@
-// Package draft holds the value that the planner's stages hand on: the objects, clusters and pools that a change touches.
+// Package draft holds the value that the planner's stages hand on:
+// the objects, clusters and pools that a change touches.
 //
 // No query changes a Draft. A stage that has something to add works on a Clone, and returns that.
 // Objects and pools are never edited, only replaced, so a clone shares them safely.

@@ -38,13 +38,15 @@ func (f *Findings) Add(problem fleet.Problem, clusters ...fleet.ID) {
 	*f = append(*f, Finding{Problem: problem, Clusters: clusters})
 }
 
-// Waived returns the findings as a profile's waivers leave them: a waived error is a warning, and a waived warning is gone.
+// Waived returns the findings as a profile's waivers leave them: a waived error is a warning,
+// and a waived warning is gone.
 func (f Findings) Waived(waivers []fleet.Waiver) Findings {
 	var left Findings
 	for _, finding := range f {
-		isWaived := slices.Contains(code.Waivable, finding.Code) && slices.ContainsFunc(waivers, func(waiver fleet.Waiver) bool {
-			return waiver.Code == finding.Code && waiver.Object.Matches(finding.Object)
-		})
+		isWaived := slices.Contains(code.Waivable, finding.Code) &&
+			slices.ContainsFunc(waivers, func(waiver fleet.Waiver) bool {
+				return waiver.Code == finding.Code && waiver.Object.Matches(finding.Object)
+			})
 		switch {
 		case !isWaived:
 			left = append(left, finding)

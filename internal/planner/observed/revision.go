@@ -50,7 +50,11 @@ func asDelivered(objects map[fleet.ID]*fleet.Object, records map[fleet.ID]*state
 		}
 		cluster := objects[id].Content
 		for _, alias := range record.Aliases {
-			source := tree.Map{"apiVersion": "v1", "kind": hypershift.ConfigMap, "metadata": tree.Map{"namespace": id.Namespace}}
+			source := tree.Map{
+				"apiVersion": "v1",
+				"kind":       hypershift.ConfigMap,
+				"metadata":   tree.Map{"namespace": id.Namespace},
+			}
 			if inGit := objects[alias.GitSource(id)]; inGit != nil {
 				source = inGit.Content
 			}

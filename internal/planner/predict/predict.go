@@ -78,7 +78,8 @@ func (a Apply) replacesWhole(path tree.Path, existing, wanted tree.Map) bool {
 	return couldMatter && len(wanted) > 0 && !tree.Equal(existing, wanted) && a.Owners().Atomic(path)
 }
 
-// remainder returns what is left of a field that gitsync gives up: the parts that it never shared in, and the operator's.
+// remainder returns what is left of a field that gitsync gives up: the parts that it never shared in,
+// and the operator's.
 // A part that it shares with another manager goes, since Git dropped it.
 func remainder(owners *ownership.Owners, path tree.Path, value any) any {
 	members, isMap := value.(tree.Map)

@@ -30,11 +30,16 @@ func (r *Result) limit(d *draft.Draft) {
 	for _, i := range unlisted {
 		r.Deletions[i].Hold = draft.HeldByError
 	}
-	r.Findings.Add(fleet.Problem{Severity: fleet.Error, Code: code.TooManyDeletions, Path: "prune.limit", Message: fmt.Sprintf(
-		"%d objects would be deleted, so none is; restore them, or raise prune.limit above %d", len(unlisted), policy.Limit)})
+	r.Findings.Add(
+		fleet.Problem{Severity: fleet.Error, Code: code.TooManyDeletions, Path: "prune.limit", Message: fmt.Sprintf(
+			"%d objects would be deleted, so none is; restore them, or raise prune.limit above %d", len(unlisted),
+			policy.Limit,
+		)},
+	)
 }
 
-// allowance returns how many unlisted objects may go: the limit, one for each new object, and some for each retired cluster.
+// allowance returns how many unlisted objects may go: the limit, one for each new object,
+// and some for each retired cluster.
 func allowance(d *draft.Draft) int {
 	allowed := d.Git.Profile.Prune.Limit
 	for _, object := range d.Objects {

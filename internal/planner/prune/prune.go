@@ -73,7 +73,9 @@ func Find(d *draft.Draft, heldClusters map[fleet.ID]draft.Hold) Result {
 		result.Deletions = append(result.Deletions, Deletion{member.ID, hold})
 		result.Findings = append(result.Findings, findings...)
 	}
-	memberRefused := slices.ContainsFunc(result.Deletions, func(deletion Deletion) bool { return deletion.Hold == draft.HeldByError })
+	memberRefused := slices.ContainsFunc(
+		result.Deletions, func(deletion Deletion) bool { return deletion.Hold == draft.HeldByError },
+	)
 	needs := needsOf(d, others, result)
 	for _, object := range others {
 		result.add(d, object, needs[neededAs(object)], memberRefused)
@@ -96,14 +98,18 @@ func doubtsRevision(git *fleet.Snapshot) (fleet.Problem, bool) {
 	return fleet.Problem{}, false
 }
 
-func problemOf(object *draft.Object, severity fleet.Severity, problemCode, format string, arguments ...any) fleet.Problem {
+func problemOf(
+	object *draft.Object, severity fleet.Severity, problemCode, format string, arguments ...any,
+) fleet.Problem {
 	problem := object.Problem(severity, problemCode, "", format, arguments...)
 	problem.File = object.Entry.File
 	return problem
 }
 
 // judgeMember decides on a HostedCluster or NodePool.
-func judgeMember(d *draft.Draft, member *draft.Object, heldClusters map[fleet.ID]draft.Hold) (draft.Hold, draft.Findings) {
+func judgeMember(
+	d *draft.Draft, member *draft.Object, heldClusters map[fleet.ID]draft.Hold,
+) (draft.Hold, draft.Findings) {
 	cluster, policy := d.ClusterOf(member.ID), d.Git.Profile.Prune
 	// Consent to delete a cluster covers its pools, which HyperShift would delete with it.
 	goesWithCluster := d.Git.Objects[cluster.ID] == nil && policy.Allows(cluster.ID)
@@ -113,7 +119,8 @@ func judgeMember(d *draft.Draft, member *draft.Object, heldClusters map[fleet.ID
 		return draft.HeldByUse, nil
 	case !policy.Allows(member.ID) && !goesWithCluster:
 		findings.Add(problemOf(member, fleet.Error, code.DeletionNotAllowed,
-			"it is gone from Git but stays, with all that it references; restore it, or list %s in prune.allow", member.ID), cluster.ID)
+			"it is gone from Git but stays, with all that it references; restore it, or list %s in prune.allow",
+			member.ID), cluster.ID)
 		return draft.HeldByError, findings
 	case heldClusters[cluster.ID] != "" || member.ID.IsPool():
 		return heldClusters[cluster.ID], nil
@@ -122,7 +129,9 @@ func judgeMember(d *draft.Draft, member *draft.Object, heldClusters map[fleet.ID
 }
 
 // judgeCluster decides on a HostedCluster that may be deleted, by what becomes of its pools.
-func judgeCluster(d *draft.Draft, cluster *draft.Object, pools []*draft.Pool) (hold draft.Hold, findings draft.Findings) {
+func judgeCluster(
+	d *draft.Draft, cluster *draft.Object, pools []*draft.Pool,
+) (hold draft.Hold, findings draft.Findings) {
 	for _, pool := range pools {
 		if d.Git.Objects[pool.ID] != nil {
 			findings.Add(problemOf(cluster, fleet.Error, code.DeletionNotAllowed,
@@ -133,7 +142,8 @@ func judgeCluster(d *draft.Draft, cluster *draft.Object, pools []*draft.Pool) (h
 	for _, pool := range pools {
 		if !d.Object(pool.ID).Managed() {
 			findings.Add(problemOf(cluster, fleet.Warning, code.DeletionCascades,
-				"HyperShift deletes %s with it, which gitsync does not manage; move its workloads first", pool.ID), cluster.ID)
+				"HyperShift deletes %s with it, which gitsync does not manage; move its workloads first",
+				pool.ID), cluster.ID)
 		} else if !d.Observed.Unknown.StartTime {
 			hold = draft.HeldByUse // Its pools go first.
 		}
@@ -147,7 +157,9 @@ func (r *Result) add(d *draft.Draft, object *draft.Object, need need, memberRefu
 	switch {
 	case draft.IsNamespace(id) && !d.Git.Profile.Prune.Allows(id):
 		r.Findings.Add(problemOf(object, fleet.Warning, code.DeletionDeferred,
-			"a Namespace is never deleted implicitly, so it stays; list %s in prune.allow to delete it with all that it holds", id))
+			"a Namespace is never deleted implicitly, so it stays; "+
+				"list %s in prune.allow to delete it with all that it holds",
+			id))
 		return
 	case id.IsSource() && d.IsProvided(id):
 		r.Forget = append(r.Forget, id) // An ExternalSecret or SealedSecret takes it over.

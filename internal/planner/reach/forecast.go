@@ -68,7 +68,8 @@ func (f *Forecast) addRotation(d *draft.Draft, pool *draft.Pool, rolls bool, pat
 		if obstacle.Why != "" {
 			rotation.Extent = NewNodesOnly
 			f.Findings.Add(source.Problem(fleet.Warning, code.NotDeliveredToNodes, "data",
-				"running nodes of %s keep the old content, so do not revoke it yet: %s", pool.Cluster, obstacle.Why), pool.Cluster)
+				"running nodes of %s keep the old content, so do not revoke it yet: %s", pool.Cluster,
+				obstacle.Why), pool.Cluster)
 		}
 		if obstacle.SyncerUnknown {
 			f.SyncerUnknown = append(f.SyncerUnknown, pool.Cluster)
@@ -80,7 +81,9 @@ func (f *Forecast) addRotation(d *draft.Draft, pool *draft.Pool, rolls bool, pat
 func evictingTaints(d *draft.Draft, pool *draft.Pool) (findings draft.Findings) {
 	object := d.Object(pool.ID)
 	known := noExecuteTaints(object.Before)
-	addsOne := slices.ContainsFunc(noExecuteTaints(object.Target), func(taint string) bool { return !slices.Contains(known, taint) })
+	addsOne := slices.ContainsFunc(
+		noExecuteTaints(object.Target), func(taint string) bool { return !slices.Contains(known, taint) },
+	)
 	if addsOne && pool.HasNodes && !d.Git.Profile.InPlace.NoExecuteTaints {
 		findings.Add(object.Problem(fleet.Warning, code.NoExecuteTaint, "spec.taints",
 			"a NoExecute taint evicts pods, so only new Nodes get it; "+

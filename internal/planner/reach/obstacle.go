@@ -44,7 +44,10 @@ func ObstacleFor(d *draft.Draft, pool *draft.Pool, path string, old, updated tre
 }
 
 func onlyByUpdate(pool *draft.Pool, what string) Obstacle {
-	return Obstacle{Why: "InPlace pool " + pool.ID.Name + " " + what + " only through HyperShift's own update, which a rename starts"}
+	return Obstacle{
+		Why: "InPlace pool " + pool.ID.Name + " " + what + " only through HyperShift's own update, " +
+			"which a rename starts",
+	}
 }
 
 func syncerObstacle(d *draft.Draft, cluster fleet.ID) Obstacle {

@@ -38,7 +38,8 @@ func classify(d *draft.Draft, object *draft.Object) {
 	object.Drifted = !object.Committed() && object.DeclaredDigest == object.Entry.Applied
 	inScope := isInScope(d, object)
 	// Instances may well put their clusters in one namespace.
-	object.SharedNamespace = inScope && draft.IsNamespace(object.ID) && object.Pending() && d.OtherInstance(object) != ""
+	object.SharedNamespace = inScope && draft.IsNamespace(object.ID) && object.Pending() &&
+		d.OtherInstance(object) != ""
 	if !inScope || object.SharedNamespace {
 		object.Config, object.Plain, object.Target, object.OutOfScope = nil, object.Before, object.Before, true
 	}
@@ -58,7 +59,8 @@ func isInScope(d *draft.Draft, object *draft.Object) bool {
 	return true
 }
 
-// awaitsCorrection reports whether correcting the object has been begun or asked for. That stays in scope until it is done.
+// awaitsCorrection reports whether correcting the object has been begun or asked for.
+// That stays in scope until it is done.
 func awaitsCorrection(cluster *draft.Cluster, object fleet.ID) bool {
 	for _, waiting := range cluster.Record.Waiting {
 		recreatesCluster := len(waiting.Pools) == 0

@@ -38,7 +38,9 @@ func (r Result) Immediate(d *draft.Draft) draft.Side {
 
 // Halves splits the draft's change.
 func Halves(d *draft.Draft) Result {
-	result := Result{Targets: map[fleet.ID]draft.PoolState{}, Rolling: map[fleet.ID][]Edit{}, immediate: map[fleet.ID]tree.Map{}}
+	result := Result{
+		Targets: map[fleet.ID]draft.PoolState{}, Rolling: map[fleet.ID][]Edit{}, immediate: map[fleet.ID]tree.Map{},
+	}
 	for _, cluster := range d.Clusters {
 		for _, pool := range cluster.Pools {
 			if !cluster.Idle {
@@ -117,6 +119,7 @@ func pauseCanLapse(d *draft.Draft, pool *draft.Pool, target draft.PoolState) boo
 		return false
 	}
 	gitPausesPool := hypershift.IsPausedForGood(d.Object(pool.ID).Declared)
-	gitPausesCluster := hypershift.IsPausedForGood(d.Object(pool.Cluster).Declared) && !hypershift.UpdatesInPlace(target.NodePool)
+	gitPausesCluster := hypershift.IsPausedForGood(d.Object(pool.Cluster).Declared) &&
+		!hypershift.UpdatesInPlace(target.NodePool)
 	return !gitPausesPool && !gitPausesCluster
 }

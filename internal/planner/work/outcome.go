@@ -31,7 +31,9 @@ type Outcome struct {
 	Inputs map[string]string
 }
 
-func outcomeFor(decision *planner.Decision, cluster *draft.Cluster, problems fleet.Problems, waiting []state.Waiting) *Outcome {
+func outcomeFor(
+	decision *planner.Decision, cluster *draft.Cluster, problems fleet.Problems, waiting []state.Waiting,
+) *Outcome {
 	d, hold := decision.Draft, decision.Checks.HeldClusters[cluster.ID]
 	object := d.Object(cluster.ID)
 	outcome := &Outcome{
@@ -100,7 +102,8 @@ func waitingByCluster(decision *planner.Decision) map[fleet.ID][]state.Waiting {
 			continue
 		}
 		shared := state.Waiting{
-			ID: next.ID, Nodes: next.Nodes, For: string(next.When), Message: next.Message, Drift: next.Cause != rollout.Commit,
+			ID: next.ID, Nodes: next.Nodes, For: string(next.When), Message: next.Message,
+			Drift: next.Cause != rollout.Commit,
 		}
 		for _, edit := range next.Unit.Edits {
 			if decision.Draft.Object(edit.Object).Drifted {

@@ -25,7 +25,8 @@ type Preflight struct {
 func preflightsFor(decision *planner.Decision, cluster *draft.Cluster) []Preflight {
 	d := decision.Draft
 	pullSecretOn := func(side draft.Side) string {
-		value, _ := hypershift.Value(side(draft.Source(cluster.ID, hypershift.PullSecretPath, side)), hypershift.PullSecretKey)
+		value, _ := hypershift.Value(side(draft.Source(cluster.ID, hypershift.PullSecretPath, side)),
+			hypershift.PullSecretKey)
 		return value
 	}
 	if !d.Git.Profile.InPlace.Preflight {

@@ -13,7 +13,8 @@ func wholeEntry(object *draft.Object) state.Entry {
 		return partialEntry(object)
 	}
 	entry := state.Entry{
-		APIVersion: tree.String(object.Declared, "apiVersion"), Declared: object.GitDigest, Applied: object.DeclaredDigest,
+		APIVersion: tree.String(object.Declared, "apiVersion"), Declared: object.GitDigest,
+		Applied: object.DeclaredDigest,
 	}
 	if object.Git != nil {
 		entry.File = object.Git.File
@@ -31,7 +32,8 @@ func partialEntry(object *draft.Object) state.Entry {
 	return entry
 }
 
-// needsWrite reports whether the object changes, or declares a field that gitsync must own to be able to remove it later.
+// needsWrite reports whether the object changes,
+// or declares a field that gitsync must own to be able to remove it later.
 func needsWrite(object *draft.Object) bool {
 	if object.Changes() {
 		return true
@@ -68,7 +70,8 @@ func writeOf(d *draft.Draft, object *draft.Object, config, result tree.Map, entr
 	}
 }
 
-// claimsFor returns the fields that an apply alone would not bring to their state in result, because of who manages them.
+// claimsFor returns the fields that an apply alone would not bring to their state in result,
+// because of who manages them.
 func claimsFor(object *draft.Object, result tree.Map) []tree.Path {
 	if object.Before == nil {
 		return nil
