@@ -15,6 +15,8 @@ type Snapshot struct {
 	Unreadable []string
 	// Rejected lists the objects that the revision names but that are too broken to be in Objects.
 	Rejected []ID
+	// Skipped lists the objects that the revision has but whose kind the profile does not manage.
+	Skipped []ID
 }
 
 // CRD is one CustomResourceDefinition in a source. Most are never needed, so it is decoded on demand.

@@ -317,6 +317,7 @@ func assemble(snapshot *fleet.Snapshot, units []*unit) {
 					"add %s to extraKinds to manage it, or exclude the file", object.ID.Kind)
 				problem := object.Problem(fleet.Warning, code.KindNotManaged, "kind", message)
 				snapshot.Problems = append(snapshot.Problems, problem)
+				snapshot.Skipped = append(snapshot.Skipped, object.ID)
 			case first == nil:
 				snapshot.Objects[object.ID] = object
 			case first.File == object.File && unit.built && sameContent(first, object):
