@@ -57,7 +57,7 @@ func describe(record *state.Cluster) Cluster {
 	for _, waiting := range record.Waiting {
 		cluster.Waiting = append(cluster.Waiting, WaitingRollout{
 			ID: waiting.ID, Pools: waiting.Pools, Nodes: waiting.Nodes, Reasons: waiting.Reasons,
-			For: string(waiting.For), Message: waiting.Message, Drift: waiting.Drift, Drifted: waiting.Drifted,
+			For: waiting.For, Message: waiting.Message, Drift: waiting.Drift, Drifted: waiting.Drifted,
 		})
 	}
 	for _, alias := range record.Aliases {

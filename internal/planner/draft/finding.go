@@ -51,7 +51,7 @@ func (f Findings) Waived(waivers []fleet.Waiver) Findings {
 		case !isWaived:
 			left = append(left, finding)
 		case finding.Severity == fleet.Error:
-			finding.Severity, finding.Problem.Waived = fleet.Warning, true
+			finding.Severity, finding.Waived = fleet.Warning, true
 			left = append(left, finding)
 		}
 	}
