@@ -174,7 +174,8 @@ func TestWriter(t *testing.T) {
 	}
 	run("an edit between the dry run and the apply stops the write", func(s subject) {
 		inspect := func(_, _ tree.Map) error { s.editByHand(); return nil }
-		if _, err := s.apply(kube.Request{Live: s.createByHand(), Inspect: inspect}, "blue"); !errors.Is(err, kube.ErrChanged) {
+		_, err := s.apply(kube.Request{Live: s.createByHand(), Inspect: inspect}, "blue")
+		if !errors.Is(err, kube.ErrChanged) {
 			s.Errorf("got %v, want ErrChanged", err)
 		}
 		s.wantColor("red")

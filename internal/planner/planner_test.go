@@ -68,7 +68,8 @@ func TestAnApprovalCoversOneChange(t *testing.T) {
 	if same := decide(id, plannertest.ResizeWeb, plannertest.ScaleWeb); !same.Starts() {
 		t.Errorf("scaling the pool voided the approval: %s", same.Message)
 	}
-	if other := decide(id, fixtures.Set("NodePool/prod-web", "spec.platform.aws.instanceType", "m6i.metal")); other.Starts() {
+	other := decide(id, fixtures.Set("NodePool/prod-web", "spec.platform.aws.instanceType", "m6i.metal"))
+	if other.Starts() {
 		t.Error("the approval admitted another instance type")
 	}
 }
@@ -143,6 +144,6 @@ func TestNoStageEditsItsInput(t *testing.T) {
 
 	avoids := len(d.KeptFields) > 0 && len(d.Clusters[1].Aliases) > 0
 	if !avoids || len(decision.Rollouts) == 0 || len(decision.Prune.Deletions) == 0 {
-		t.Error("the scenario must have a kept field, an alias, a rollout and a deletion, or some stage has nothing to do")
+		t.Error("the scenario must have a kept field, an alias, a rollout and a deletion")
 	}
 }

@@ -58,7 +58,8 @@ func TestOf(t *testing.T) {
 		{"so does a keyed list", "spec.ports", "others"},
 	} {
 		t.Run(row.name, func(t *testing.T) {
-			if got, cached := describe(object, row.field), describe(asCached, row.field); got != row.want || cached != got {
+			got, cached := describe(object, row.field), describe(asCached, row.field)
+			if got != row.want || cached != got {
 				t.Errorf("got %q, and from the cache's form %q; want %q", got, cached, row.want)
 			}
 		})

@@ -22,7 +22,8 @@ func TestRollouts(t *testing.T) {
 		for _, cluster := range d.Clusters {
 			for _, alias := range cluster.Aliases {
 				facts = append(facts, alias.Git+" lives in "+alias.Live)
-				if !tree.Equal(d.Target(alias.LiveSource(cluster.ID))["data"], d.Plain(alias.GitSource(cluster.ID))["data"]) {
+				live, inGit := d.Target(alias.LiveSource(cluster.ID)), d.Plain(alias.GitSource(cluster.ID))
+				if !tree.Equal(live["data"], inGit["data"]) {
 					facts = append(facts, "with stale content")
 				}
 			}

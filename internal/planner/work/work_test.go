@@ -63,7 +63,7 @@ func TestFor(t *testing.T) {
 			Want: "writes chrony"},
 		{Name: "a foreign key of a source is claimed", ByHand: plannertest.Edits{fixtures.Set("ConfigMap/prod-trust",
 			"data.extra", "x")},
-			Want: "writes prod-trust; claims data.extra"},
+			Want: "writes prod-trust; claims data[extra]"},
 		{Name: "a field of gitsync's own needs no claim", Want: "writes prod-web m6i.large",
 			Applied: plannertest.Edits{fixtures.Set("NodePool/prod-web", "metadata.labels.team", "web")},
 			Commit:  plannertest.Edits{fixtures.Set("NodePool/prod-web", "metadata.labels", "null")}},
