@@ -70,6 +70,9 @@ const (
 // Problems in applying and deleting.
 const (
 	ApplyFailed          = "ApplyFailed"
+	GuardRefused         = "GuardRefused"
+	RecordUnusable       = "RecordUnusable"
+	SourceHeld           = "SourceHeld"
 	OwnedByOtherInstance = "OwnedByOtherInstance"
 	ClusterSuspended     = "ClusterSuspended"
 	ClusterDeleted       = "ClusterDeleted"

@@ -118,6 +118,15 @@ type ProblemFound struct {
 func (e ProblemFound) Reason() string { return e.Problem.Code }
 func (e ProblemFound) String() string { return e.Problem.Error() }
 
+// WriteRefused says that the guard has stopped a write or a deletion.
+type WriteRefused struct {
+	About
+	Problem fleet.Problem
+}
+
+func (WriteRefused) Reason() string   { return code.GuardRefused }
+func (e WriteRefused) String() string { return e.Problem.Error() }
+
 // BootPayloadRefreshed says that a cluster's new nodes get its current sources.
 type BootPayloadRefreshed struct{ About }
 
@@ -129,7 +138,7 @@ func (BootPayloadRefreshed) String() string {
 // IsWarning reports whether an event is bad news.
 func IsWarning(event Event) bool {
 	switch event.(type) {
-	case RolloutStuck, ProblemFound:
+	case RolloutStuck, ProblemFound, WriteRefused:
 		return true
 	}
 	return false

@@ -269,6 +269,21 @@ func (r *Role) collect(found []Reference, node any, pattern string, at tree.Path
 	return found
 }
 
+// SecretsInStatus lists the Secrets that a HostedCluster's status says it still uses, whatever its spec names.
+// etcd stays encrypted with the old AES key until all its data has been rewritten.
+func SecretsInStatus(cluster tree.Map) []string {
+	var names []string
+	for _, key := range []string{"activeKey", "targetKey"} {
+		if name := tree.String(cluster, "status", "secretEncryption", key, "aescbc", "secret", "name"); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// ActiveKeyPath is the reference to the AES key that etcd is to be encrypted with.
+const ActiveKeyPath = "spec.secretEncryption.aescbc.activeKey.name"
+
 // CopyMatches reports whether the operator's copy holds what the source does.
 func (r Reference) CopyMatches(source, copied tree.Map) bool {
 	if r.Copy != CopiesKeys {

@@ -30,7 +30,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
-// ErrChanged says that someone edited, created or deleted the object after it was judged. Nothing was written.
+// ErrChanged says that someone edited, created or deleted the object after it was judged. No value was written.
 var ErrChanged = errors.New("the object changed after it was read")
 
 // statusRaces is how many changes of status in a row one write sits out.
@@ -125,8 +125,14 @@ func (w *Writer) Try(ctx context.Context, request Request) error {
 		return err
 	}
 	options := metav1.ApplyOptions{FieldManager: state.FieldManager, Force: true, DryRun: []string{metav1.DryRunAll}}
-	_, err = resource.Apply(ctx, request.ID.Name, &unstructured.Unstructured{Object: request.Config}, options)
-	return err
+	result, err := resource.Apply(ctx, request.ID.Name, &unstructured.Unstructured{Object: request.Config}, options)
+	if err != nil || request.Inspect == nil || request.Live == nil {
+		return err
+	}
+	if result.GetResourceVersion() != versionOf(request.Live) {
+		return nil // The object has moved on, which the real write deals with.
+	}
+	return request.Inspect(request.Live.Content, result.Object)
 }
 
 // claim makes gitsync the only manager of some fields, without changing them. The apply that follows can then

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gitsync-hcp/gitsync/internal/event"
+	"github.com/gitsync-hcp/gitsync/internal/guard"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/kube"
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
@@ -56,9 +57,11 @@ type Runner struct {
 	// Workers is how many requests may be under way at once. With one, a pass is deterministic.
 	Workers int
 
-	// settled holds the objects that a pass found applied under settledProfile, which lets the next skip them.
-	settled        map[fleet.ID]*fleet.Object
-	settledProfile string
+	// settled holds the objects that a pass found applied, which lets the next skip them.
+	// That holds only while the profile and the inventory are as that pass left them.
+	settled          map[fleet.ID]*fleet.Object
+	settledProfile   string
+	settledInventory map[fleet.ID]state.Entry
 }
 
 // Result is how a pass went.
@@ -85,6 +88,9 @@ type Pass struct {
 	// seen is the last observation, and work what the planner made of it.
 	seen *observed.Observed
 	work *work.Work
+	// strays are the managed objects that the inventory had lost, and index tells the guard who depends on what.
+	strays map[fleet.ID]state.Entry
+	index  func() *guard.Index
 
 	// mutex guards what follows, which parallel writes add to.
 	mutex  sync.Mutex
@@ -93,6 +99,8 @@ type Pass struct {
 	judged map[fleet.ID]*fleet.Object
 	// failures holds, by cluster, the writes that did not land.
 	failures map[fleet.ID][]failure
+	// unrecorded holds the clusters whose record could not be written.
+	unrecorded map[fleet.ID]bool
 	// entries are the inventory's new entries, and unsettled the objects from Git that are not applied whole.
 	entries   map[fleet.ID]state.Entry
 	unsettled []fleet.ID
@@ -101,13 +109,12 @@ type Pass struct {
 // Begin starts a pass.
 func (r *Runner) Begin(git *fleet.Snapshot, scope observed.Scope) *Pass {
 	profile := tree.JSON(git.Profile)
-	inventoryShrank := len(r.Records.Inventory()) < len(r.settled)
-	if profile != r.settledProfile || inventoryShrank {
+	if profile != r.settledProfile || !maps.Equal(r.Records.Inventory(), r.settledInventory) {
 		r.settled, r.settledProfile = map[fleet.ID]*fleet.Object{}, profile
 	}
 	return &Pass{
 		Runner: r, Git: git, Scope: scope, Now: r.Clock().UTC().Truncate(time.Second),
-		failures: map[fleet.ID][]failure{},
+		failures: map[fleet.ID][]failure{}, unrecorded: map[fleet.ID]bool{},
 	}
 }
 
@@ -126,11 +133,19 @@ func (p *Pass) Observe(key state.Key) *observed.Observed {
 		Objects: p.Server.All(), Inventory: p.Records.Inventory(), Settled: p.Settled(),
 		Records: p.Records.Clusters(), Approvals: p.Records.Approvals(),
 	}
+	p.index = sync.OnceValue(func() *guard.Index { return guard.NewIndex(p.seen.Objects) })
+	if len(p.seen.Settled) == 0 {
+		p.strays = p.straysIn(p.seen.Objects, p.seen.Inventory)
+	}
+	if len(p.strays) > 0 {
+		p.seen.Inventory = maps.Clone(p.seen.Inventory)
+		maps.Copy(p.seen.Inventory, p.strays)
+	}
 	// The planner sees each pool as if gitsync had not paused it.
 	p.judged = map[fleet.ID]*fleet.Object{}
-	for _, running := range runningIn(p.seen.Records) {
-		if pool := p.seen.Objects[running.pool]; pool != nil && rollout.HasOwnPause(pool.Content) {
-			p.judged[pool.ID], p.seen.Objects[pool.ID] = pool, fleet.NewObject(rollout.WithoutOwnPause(pool.Content))
+	for id, pool := range p.seen.Objects {
+		if id.IsPool() && rollout.HasOwnPause(pool.Content) {
+			p.judged[id], p.seen.Objects[id] = pool, fleet.NewObject(rollout.WithoutOwnPause(pool.Content))
 		}
 	}
 	return p.seen
@@ -139,7 +154,9 @@ func (p *Pass) Observe(key state.Key) *observed.Observed {
 // Execute does the work that was planned from the last observation.
 // It returns an error only if the records cannot be kept.
 func (p *Pass) Execute(ctx context.Context, planned *work.Work) error {
-	p.work, p.entries, p.unsettled = planned, maps.Clone(planned.Entries), slices.Clone(planned.Unsettled)
+	p.work, p.entries, p.unsettled = planned, map[fleet.ID]state.Entry{}, slices.Clone(planned.Unsettled)
+	maps.Copy(p.entries, p.strays)
+	maps.Copy(p.entries, planned.Entries)
 	for _, id := range planned.Forget {
 		p.entries[id] = state.Entry{}
 	}
@@ -148,17 +165,16 @@ func (p *Pass) Execute(ctx context.Context, planned *work.Work) error {
 	}
 	p.applyWrites(ctx)
 
-	starting := slices.DeleteFunc(slices.Clone(planned.Rollouts), func(next work.Rollout) bool {
-		return slices.ContainsFunc(next.Pools, func(pool work.RollingPool) bool { return p.hasFailed(pool.Cluster) })
-	})
-	errs := multierror.Append(nil, p.recordClusters(ctx, starting))
-	if errs.ErrorOrNil() == nil {
-		Each(p.Workers, starting, func(next work.Rollout) { p.startRollout(ctx, next) })
-		p.settleRollouts(ctx, starting)
-		Each(p.Workers, planned.Deletes, func(deletion work.Delete) { p.delete(ctx, deletion) })
-	}
-	errs = multierror.Append(errs, p.Records.UpdateInventory(ctx, p.entries), p.recordFailures(ctx),
-		p.recordInstance(ctx))
+	// A rollout starts only once the records of all its clusters hold its slots.
+	p.recordClusters(ctx, p.startable())
+	starting := p.startable()
+	Each(p.Workers, starting, func(next work.Rollout) { p.startRollout(ctx, next) })
+	p.settleRollouts(ctx, starting)
+	p.deleteAll(ctx)
+	p.unpauseDeleted(ctx)
+
+	p.recordFailures(ctx)
+	errs := multierror.Append(p.Records.UpdateInventory(ctx, p.entries), p.recordInstance(ctx))
 	if errs.ErrorOrNil() != nil {
 		clear(p.settled)
 		return errs
@@ -166,6 +182,13 @@ func (p *Pass) Execute(ctx context.Context, planned *work.Work) error {
 	p.markSettled()
 	p.noteWhatIsLeft()
 	return nil
+}
+
+// startable returns the admitted rollouts, less those with a cluster for which something has failed.
+func (p *Pass) startable() []work.Rollout {
+	return slices.DeleteFunc(slices.Clone(p.work.Rollouts), func(next work.Rollout) bool {
+		return slices.ContainsFunc(next.Pools, func(pool work.RollingPool) bool { return p.hasFailed(pool.Cluster) })
+	})
 }
 
 // Result returns how the pass has gone so far.
@@ -191,23 +214,28 @@ func (p *Pass) locked(change func()) {
 
 func (p *Pass) noteWhatIsLeft() {
 	// Once a cluster or pool is deleted, its sources may go too.
-	freedSources := slices.ContainsFunc(
-		p.work.Deletes, func(deletion work.Delete) bool { return !deletion.ID.IsSource() },
-	)
+	freedSources := slices.ContainsFunc(p.work.Deletes, func(deletion work.Delete) bool {
+		return !deletion.ID.IsSource()
+	})
 	if p.result.Raced || p.result.Writes > 0 && (p.work.DeletionWaits || freedSources) {
 		p.result.Unfinished = true
 	}
 	p.result.Waiting = p.result.Waiting || p.work.DeletionWaits || p.work.RolloutWaits()
 	for _, outcome := range p.work.Clusters {
-		p.result.Waiting = p.result.Waiting || outcome.Held
+		p.result.Waiting = p.result.Waiting || outcome.Held || len(outcome.Problems) > 0
 	}
 }
 
 // markSettled notes which objects the next pass for commits may skip.
 func (p *Pass) markSettled() {
+	if len(p.unrecorded) > 0 {
+		clear(p.settled) // What the records lack has to be found again.
+		return
+	}
 	if p.Scope == observed.DriftOnly {
 		return
 	}
+	p.settledInventory = p.Records.Inventory()
 	for id, object := range p.Git.Objects {
 		if p.settled[id] != object {
 			p.settled[id] = object

@@ -3,10 +3,9 @@ package pass
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
-
-	"github.com/hashicorp/go-multierror"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/event"
@@ -18,20 +17,33 @@ import (
 )
 
 // recordClusters writes each touched cluster's outcome, and takes the slots of the rollouts that are about to start.
-func (p *Pass) recordClusters(ctx context.Context, starting []work.Rollout) error {
+func (p *Pass) recordClusters(ctx context.Context, starting []work.Rollout) {
 	poolsOf := map[fleet.ID][]work.RollingPool{}
 	for _, next := range starting {
 		for _, pool := range next.Pools {
 			poolsOf[pool.Cluster] = append(poolsOf[pool.Cluster], pool)
 		}
 	}
-	var errs *multierror.Error
 	Each(p.Workers, slices.SortedFunc(maps.Keys(p.work.Clusters), fleet.ID.Compare), func(id fleet.ID) {
+		if !p.Records.CanRecord(id) {
+			return
+		}
 		if err := p.recordCluster(ctx, id, poolsOf[id]); err != nil {
-			p.locked(func() { errs = multierror.Append(errs, err) })
+			p.failToRecord(id, err)
 		}
 	})
-	return errs.ErrorOrNil()
+}
+
+// failToRecord fails the one cluster whose record could not be written. The instance's record then has the problem.
+func (p *Pass) failToRecord(cluster fleet.ID, err error) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	problem := fleet.Problem{
+		Severity: fleet.Error, Code: code.RecordUnusable, Object: cluster.String(),
+		Message: fmt.Sprintf("its record cannot be written, so nothing rolls or is deleted there: %v; the next pass tries again", err),
+	}
+	p.unrecorded[cluster], p.result.Problems = true, append(p.result.Problems, problem)
+	p.failures[cluster] = append(p.failures[cluster], failure{object: cluster, problem: &problem})
 }
 
 func (p *Pass) recordCluster(ctx context.Context, id fleet.ID, starting []work.RollingPool) error {
@@ -51,17 +63,21 @@ func (p *Pass) recordCluster(ctx context.Context, id fleet.ID, starting []work.R
 	}
 
 	old := cmp.Or(p.seen.Records[id], &state.Cluster{})
-	problems, failed := slices.Concat(outcome.Problems, p.problemsOf(id)).Sorted(), p.hasFailed(id)
+	problems, failed := state.Bounded(slices.Concat(outcome.Problems, p.problemsOf(id)).Sorted()), p.hasFailed(id)
 	err := p.Records.UpdateCluster(ctx, id, func(record *state.Cluster) {
 		record.Managed, record.Suspended = outcome.Managed, outcome.Suspended
 		record.Waiting, record.Problems = outcome.Waiting, problems
 		if uid := tree.String(p.content(id), "metadata", "uid"); uid != "" && uid != record.UID {
 			record.UID, record.Delivery = uid, state.Delivery{}
 		}
+		for name, unplanned := range outcome.Unplanned {
+			record.Pool(name).Rollout = cmp.Or(record.Pool(name).Rollout, unplanned)
+		}
 		if failed {
 			keepWaiting(record, old.Waiting)
 			return
 		}
+		record.KeyID = p.seen.Key.ID()
 		takeOutcome(record, outcome)
 		for _, pool := range starting {
 			record.Pool(pool.ID.Name).Rollout = &pool.Follow
@@ -123,43 +139,49 @@ func (p *Pass) announceNews(
 }
 
 // recordFailures adds to the records what failed after recordClusters.
-func (p *Pass) recordFailures(ctx context.Context) error {
-	var errs *multierror.Error
+func (p *Pass) recordFailures(ctx context.Context) {
 	for _, id := range slices.SortedFunc(maps.Keys(p.failures), fleet.ID.Compare) {
-		if p.Records.Cluster(id) == nil {
+		outcome := p.work.Clusters[id]
+		if outcome == nil || p.Records.Cluster(id) == nil || !p.Records.CanRecord(id) || p.unrecorded[id] {
 			continue
 		}
-		errs = multierror.Append(errs, p.Records.UpdateCluster(ctx, id, func(record *state.Cluster) {
-			record.Problems = slices.Concat(record.Problems, p.problemsOf(id)).Sorted()
-		}))
+		problems := slices.Concat(outcome.Problems, p.problemsOf(id))
+		if len(problems) == 0 {
+			// Its write lost a race, so the cluster is not in sync until the next pass has judged it again.
+			problems = append(problems, fleet.Problem{
+				Severity: fleet.Warning, Code: code.ApplyFailed, Object: id.String(),
+				Message: "someone changed one of its objects during the pass; the next pass tries again",
+			})
+		}
+		if err := p.Records.UpdateCluster(ctx, id, func(record *state.Cluster) { record.Problems = problems.Sorted() }); err != nil {
+			p.failToRecord(id, err)
+		}
 	}
-	return errs.ErrorOrNil()
 }
 
-// maxRecordedProblems keeps a revision with thousands of errors from outgrowing the record.
-const maxRecordedProblems = 100
-
-// recordInstance records the commit, and the errors that belong to no cluster.
+// recordInstance records the commit, and the errors that no cluster's record has.
 func (p *Pass) recordInstance(ctx context.Context) error {
 	if p.Scope == observed.DriftOnly {
 		return nil
 	}
 	ofClusters := map[fleet.Problem]bool{}
 	for id, outcome := range p.work.Clusters {
+		hasRecord := p.Records.Cluster(id) != nil
+		if p.unrecorded[id] || !hasRecord {
+			continue
+		}
 		for _, problem := range slices.Concat(outcome.Problems, p.problemsOf(id)) {
 			ofClusters[problem] = true
 		}
 	}
-	problems := slices.DeleteFunc(
-		slices.Concat(p.work.Problems, p.result.Problems).Sorted(),
-		func(problem fleet.Problem) bool {
-			return problem.Severity != fleet.Error || ofClusters[problem] || problem.Code == code.RolloutStuck
-		},
-	)
+	problems := slices.Concat(p.work.Problems, p.result.Problems).Sorted()
+	problems = slices.DeleteFunc(problems, func(problem fleet.Problem) bool {
+		return problem.Severity != fleet.Error || ofClusters[problem] || problem.Code == code.RolloutStuck
+	})
 	return p.Records.UpdateInstance(ctx, func(record *state.Instance) {
 		if record.Commit != p.Git.Revision || record.SyncedAt.IsZero() || p.result.Writes > 0 {
 			record.Commit, record.SyncedAt = p.Git.Revision, p.Now
 		}
-		record.Problems = problems[:min(len(problems), maxRecordedProblems)]
+		record.Problems = state.Bounded(problems)
 	})
 }

@@ -26,8 +26,8 @@ func runningIn(records map[fleet.ID]*state.Cluster) []running {
 	for cluster, record := range records {
 		for name, pool := range record.Pools {
 			if pool.Rollout != nil {
-				all = append(all,
-					running{cluster, fleet.NewID(hypershift.NodePool, cluster.Namespace, name), *pool.Rollout})
+				id := fleet.NewID(hypershift.NodePool, cluster.Namespace, name)
+				all = append(all, running{cluster, id, *pool.Rollout})
 			}
 		}
 	}
@@ -59,8 +59,10 @@ func (p *Pass) startRollout(ctx context.Context, next work.Rollout) {
 		p.locked(func() { p.result.Unfinished = true })
 		return
 	}
+	permit := permitFor(next, next.Writes)
 	for _, write := range next.Writes {
-		if !p.write(ctx, write) {
+		delete(permit.Outstanding, write.ID)
+		if !p.write(ctx, write, permit) {
 			return
 		}
 	}
@@ -184,13 +186,8 @@ func (p *Pass) editRollout(ctx context.Context, cluster, pool fleet.ID, edit fun
 		}
 	})
 	if err != nil {
-		p.fail(pool, nil, err)
+		p.failToRecord(cluster, err)
 	}
 }
 
-func (p *Pass) content(id fleet.ID) tree.Map {
-	if object := p.Server.Get(id); object != nil {
-		return object.Content
-	}
-	return nil
-}
+func (p *Pass) content(id fleet.ID) tree.Map { return contentOf(p.Server.Get(id)) }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gitsync-hcp/gitsync/internal/event"
+	"github.com/gitsync-hcp/gitsync/internal/guard"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/kube"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
@@ -34,7 +35,7 @@ func (p *Pass) fail(id fleet.ID, origin *fleet.Object, err error, clusters ...fl
 	if errors.Is(err, kube.ErrChanged) {
 		p.result.Raced = true
 	} else {
-		failed.problem = new(kube.Failure(id, origin, err))
+		failed.problem = new(problemOf(id, origin, err))
 		p.result.Problems = append(p.result.Problems, *failed.problem)
 	}
 	for _, cluster := range clusters {
@@ -95,7 +96,7 @@ func (p *Pass) announceCreations(ctx context.Context) error {
 func (p *Pass) applyWrites(ctx context.Context) {
 	var done atomic.Int64
 	apply := func(write work.Write) {
-		p.write(ctx, write)
+		p.write(ctx, write, guard.Permit{})
 		if p.Progress != nil {
 			p.Progress(int(done.Add(1)), len(p.work.Writes))
 		}
@@ -142,10 +143,13 @@ func inDependencyOrder(workers int, writes []work.Write, apply func(work.Write))
 }
 
 // write applies one object and notes the outcome. It returns whether the object was written.
-func (p *Pass) write(ctx context.Context, write work.Write) bool {
+func (p *Pass) write(ctx context.Context, write work.Write, permit guard.Permit) bool {
 	landed := false
 	if !p.lacksPrerequisite(write) {
-		err := p.send(ctx, write)
+		err := p.send(ctx, write, permit)
+		if _, refused := errors.AsType[*guard.Refusal](err); refused {
+			p.Events(ctx, event.WriteRefused{About: event.About{Object: write.ID}, Problem: problemOf(write.ID, write.Origin, err)})
+		}
 		if err != nil {
 			p.fail(write.ID, write.Origin, err, write.Clusters...)
 		}
@@ -169,21 +173,24 @@ func (p *Pass) write(ctx context.Context, write work.Write) bool {
 	return true
 }
 
-func (p *Pass) send(ctx context.Context, write work.Write) error {
+func (p *Pass) send(ctx context.Context, write work.Write, permit guard.Permit) error {
 	isEncrypted := write.Origin != nil && write.Origin.Encrypted
 	if isEncrypted || write.ID.IsSource() && hypershift.HoldsCiphertext(write.Config) {
 		return errors.New("it is still encrypted")
 	}
-	result, err := p.Server.Apply(ctx, p.Request(write))
+	result, err := p.Server.Apply(ctx, p.request(write, p.inspect(write.ID, permit)))
 	if err == nil {
+		p.index().Add(result.Object)
 		p.locked(func() { p.judged[write.ID] = result.Object })
 	}
 	return err
 }
 
-// Request returns what to send for a write.
-func (p *Pass) Request(write work.Write) kube.Request {
-	request := kube.Request{ID: write.ID, Config: write.Config, Live: p.asJudged(write.ID), Claims: write.Claims}
+// request returns what to send for a write.
+func (p *Pass) request(write work.Write, inspect func(live, result tree.Map) error) kube.Request {
+	request := kube.Request{
+		ID: write.ID, Config: write.Config, Live: p.asJudged(write.ID), Claims: write.Claims, Inspect: inspect,
+	}
 	// A pausedUntil from Git that pauses nothing must not end gitsync's own pause.
 	if request.Live != nil && rollout.HasOwnPause(request.Live.Content) && !hypershift.IsPaused(write.Config, p.Now) {
 		request.Config = tree.With(write.Config, nil, "spec", "pausedUntil")
@@ -198,27 +205,4 @@ func (p *Pass) patch(ctx context.Context, id fleet.ID, patch tree.Map) error {
 		p.locked(func() { p.judged[id] = patched })
 	}
 	return err
-}
-
-func (p *Pass) delete(ctx context.Context, deletion work.Delete) {
-	id := deletion.ID
-	for _, paused := range deletion.Unpause {
-		if err := p.patch(ctx, paused, tree.Map{"spec": tree.Map{"pausedUntil": nil}}); err != nil {
-			p.fail(id, nil, err)
-			return
-		}
-	}
-	if err := p.Server.Delete(ctx, p.asJudged(id)); err != nil {
-		p.fail(id, nil, err)
-		return
-	}
-	p.Events(ctx, event.Deleted{About: event.About{Object: id}})
-	// A cluster or pool stays in the inventory for one more pass, which then tidies up its record.
-	isGone := p.Server.Get(id) == nil && !id.IsCluster() && !id.IsPool()
-	p.locked(func() {
-		p.result.Writes++
-		if isGone {
-			p.entries[id] = state.Entry{}
-		}
-	})
 }

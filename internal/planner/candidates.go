@@ -1,15 +1,12 @@
 package planner
 
 import (
-	"fmt"
 	"slices"
 
-	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner/check"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/planner/split"
 	"github.com/gitsync-hcp/gitsync/internal/rollout"
-	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -62,6 +59,7 @@ func admit(d *draft.Draft, checks check.Result, halves split.Result) (rollouts [
 	all := rollout.Fleet{StartUnknown: true}
 	if !d.Observed.Unknown.StartTime {
 		all = rollout.Survey(d.Observed.Records, d.Observed.Now)
+		all.SlotsTaken += countUnplanned(d)
 	}
 	for i, verdict := range rollout.Admit(candidates, all) {
 		rollouts[i].Verdict = verdict
@@ -69,18 +67,31 @@ func admit(d *draft.Draft, checks check.Result, halves split.Result) (rollouts [
 	return rollouts, byPool
 }
 
+// countUnplanned counts the pools that are rolling though no record says so.
+func countUnplanned(d *draft.Draft) int {
+	count := 0
+	for _, cluster := range d.Clusters {
+		for _, pool := range cluster.Pools {
+			if pool.Unplanned {
+				count++
+			}
+		}
+	}
+	return count
+}
+
 func candidateFor(
 	d *draft.Draft, checks check.Result, unit split.Unit, targets map[fleet.ID]draft.PoolState,
 ) rollout.Candidate {
 	hasHistory := !d.Observed.Unknown.History
 	candidate := rollout.Candidate{
-		Kind: rollout.Pools, Policy: d.Git.Profile.Rollouts, Obstacle: obstacleTo(d, checks, unit),
+		Kind: rollout.Pools, Policy: d.Git.Profile.Rollouts, Obstacle: obstacleTo(d, checks, unit, targets),
 	}
 	for _, pool := range unit.Gated {
 		target := targets[pool.ID]
 		entry := rollout.Pool{
 			ID: pool.ID, Cluster: pool.Cluster, From: pool.Current.Digest, Target: target.Digest,
-			RollsNow: pool.Rolls(target), AwaitsControlPlane: d.AwaitsControlPlane(pool),
+			PausedUntil: target.RestsUntil, AwaitsControlPlane: d.AwaitsControlPlane(pool),
 		}
 		if hasHistory {
 			entry.Running = pool.Record.Rollout
@@ -133,7 +144,17 @@ func causeOf(d *draft.Draft, unit split.Unit, targets map[fleet.ID]draft.PoolSta
 	if restores || !committed && !requested {
 		return rollout.Drift
 	}
+	if slices.ContainsFunc(unit.Edits, func(edit split.Edit) bool { return overwritesHandEdit(d.Object(edit.Object), edit) }) {
+		return rollout.CommitOverDrift
+	}
 	return rollout.Commit
+}
+
+// overwritesHandEdit asks the object's managed fields, which know of a hand edit even if the records are lost or old.
+func overwritesHandEdit(object *draft.Object, edit split.Edit) bool {
+	return slices.ContainsFunc(edit.Deltas, func(delta tree.Delta) bool {
+		return delta.Before != nil && object.Owners().SetByHand(delta.Path)
+	})
 }
 
 // asksForWhatWasKept reports whether an annotation, or turning the agent off,
@@ -142,49 +163,4 @@ func causeOf(d *draft.Draft, unit split.Unit, targets map[fleet.ID]draft.PoolSta
 func asksForWhatWasKept(d *draft.Draft, cluster fleet.ID) bool {
 	lostItsAgent := len(d.ClusterOf(cluster).Record.Withheld) > 0 && !d.AgentOn(cluster)
 	return d.WantsRollout(cluster) || lostItsAgent
-}
-
-// obstacleTo says what keeps a unit's writes from being made at all, or returns "".
-func obstacleTo(d *draft.Draft, checks check.Result, unit split.Unit) string {
-	for _, cluster := range unit.Clusters() {
-		if hold := checks.HeldClusters[cluster]; hold != "" {
-			return fmt.Sprintf("%s is held back (%s)", cluster, hold)
-		}
-		if d.ClusterOf(cluster).SyncerUnknown && renamesPullSecret(unit, cluster) {
-			return fmt.Sprintf("%s cannot be reached to see whether its renamed pull secret needs a rollout; "+
-				"annotate it with %s: rollout to go ahead", cluster, state.DeliveryAnnotation)
-		}
-	}
-	for _, edit := range unit.Edits {
-		if hold := checks.HeldObjects[edit.Object]; hold != "" {
-			return fmt.Sprintf("%s is held back (%s)", edit.Object, hold)
-		}
-	}
-	for _, edit := range unit.Edits {
-		if source, awaited := awaitedSource(d, d.Object(edit.Object)); awaited {
-			return "waits for " + source.String() + " to exist"
-		}
-	}
-	return ""
-}
-
-func renamesPullSecret(unit split.Unit, cluster fleet.ID) bool {
-	return slices.ContainsFunc(unit.Edits, func(edit split.Edit) bool {
-		return edit.Object == cluster && tree.ParsePath(hypershift.PullSecretPath).Within(edit.Path)
-	})
-}
-
-// awaitedSource finds a source that an object would start to name, and that an ExternalSecret has yet to create.
-func awaitedSource(d *draft.Draft, object *draft.Object) (fleet.ID, bool) {
-	if d.Observed.Unknown.OtherObjects || object.ID.IsSource() {
-		return fleet.ID{}, false
-	}
-	for _, reference := range hypershift.References(object.Target) {
-		source := fleet.NewID(reference.Kind, object.ID.Namespace, reference.Name)
-		isNew := hypershift.NameAt(object.Before, reference.Path) != reference.Name
-		if isNew && d.Target(source) == nil && d.IsProvided(source) {
-			return source, true
-		}
-	}
-	return fleet.ID{}, false
 }

@@ -38,6 +38,8 @@ type Decision struct {
 	Forecast reach.Forecast
 	// Rollouts has those that make a cluster again first, and then one for each unit.
 	Rollouts []Rollout
+	// HeldSources tell the clusters whose shared sources wait for a neighbour.
+	HeldSources draft.Findings
 
 	// rolloutOf gives the index in Rollouts for each pool of a unit.
 	rolloutOf map[fleet.ID]int
@@ -62,17 +64,18 @@ func Decide(git *fleet.Snapshot, seen *observed.Observed) *Decision {
 	d = scope.Narrow(avoid.Rollouts(d))
 
 	decision := &Decision{Draft: d, Checks: check.Run(d)}
-	decision.Prune = prune.Find(d, decision.Checks.HeldClusters)
-	decision.Split = split.Halves(d)
+	decision.Prune = prune.Find(d, decision.Checks.HeldClusters, decision.Checks.HeldObjects)
+	decision.Split = split.Halves(d, decision.Checks.HeldObjects)
 	decision.Rollouts, decision.rolloutOf = admit(d, decision.Checks, decision.Split)
 	decision.Forecast = reach.ForPools(d, survivingPools(d, decision.Prune), decision.Split.Targets)
+	decision.HeldSources = heldSources(decision)
 	decision.Needs = Needs{Sources: absentSources(d), Syncers: unaskedSyncers(d, decision.Forecast)}
 	return decision
 }
 
 // Findings returns what all the stages found.
 func (d *Decision) Findings() draft.Findings {
-	return slices.Concat(d.Checks.Findings, d.Prune.Findings, d.Forecast.Findings)
+	return slices.Concat(d.Checks.Findings, d.Prune.Findings, d.Forecast.Findings, d.HeldSources)
 }
 
 // RolloutOfPool returns the rollout that a pool is part of, or nil.

@@ -134,9 +134,9 @@ func TestNoStageEditsItsInput(t *testing.T) {
 	run("avoid", func() { d = avoid.Rollouts(d) })
 	run("scope", func() { d = scope.Narrow(d) })
 	run("check", func() { check.Run(d) })
-	run("prune", func() { prune.Find(d, nil) })
-	run("split", func() { split.Halves(d) })
-	run("reach", func() { reach.ForPools(d, d.Clusters[0].Pools, split.Halves(d).Targets) })
+	run("prune", func() { prune.Find(d, nil, nil) })
+	run("split", func() { split.Halves(d, nil) })
+	run("reach", func() { reach.ForPools(d, d.Clusters[0].Pools, split.Halves(d, nil).Targets) })
 	var decision *planner.Decision
 	run("Decide", func() { decision = planner.Decide(git, seen) })
 	d = decision.Draft

@@ -31,6 +31,8 @@ const (
 	Commit Cause = iota
 	Drift
 	Adoption
+	// CommitOverDrift is a commit whose rollout would also undo an edit made outside Git.
+	CommitOverDrift
 )
 
 // When says what a candidate waits for. The values appear in plans, records and metrics.
@@ -41,6 +43,7 @@ const (
 	Now          When = "now"
 	Blocked      When = "blocked"
 	Approval     When = "approval"
+	Paused       When = "paused"
 	ControlPlane When = "control-plane"
 	Halted       When = "halted"
 	Window       When = "window"
@@ -67,8 +70,8 @@ type Pool struct {
 	ID, Cluster fleet.ID
 	// From and Target are digests of its rollout inputs, now and afterwards.
 	From, Target string
-	// RollsNow is false for a pool that rolls only once its pause lapses.
-	RollsNow bool
+	// PausedUntil is set if it has a pause that can end without a commit. For one set by hand it is hypershift.Forever.
+	PausedUntil time.Time
 	// AwaitsControlPlane is set if its new release is one that its control plane has yet to finish installing.
 	AwaitsControlPlane bool
 	// Running is the rollout that the pool is in already, or nil.
@@ -146,11 +149,9 @@ func handOutSlots(candidates []Candidate, verdicts []Verdict, taken int) {
 // slotsOf counts the slots that a candidate needs, and those that its pools have already.
 func slotsOf(candidate Candidate) (needed, own int) {
 	for _, pool := range candidate.Pools {
-		switch {
-		case !pool.RollsNow:
-		case holdsSlot(pool.Running):
+		if holdsSlot(pool.Running) {
 			own++
-		default:
+		} else {
 			needed++
 		}
 	}

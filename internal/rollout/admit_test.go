@@ -17,7 +17,7 @@ var noon = time.Date(2027, time.March, 1, 12, 0, 0, 0, time.UTC)
 func candidate(pools int) Candidate {
 	return Candidate{
 		ID: "abc", Policy: fleet.RolloutPolicy{MaxConcurrentPools: 3},
-		Pools: slices.Repeat([]Pool{{From: "old", Target: "new", RollsNow: true}}, pools),
+		Pools: slices.Repeat([]Pool{{From: "old", Target: "new"}}, pools),
 	}
 }
 

@@ -1,10 +1,12 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/schedule"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 )
@@ -26,6 +28,7 @@ var gates = []gate{
 	{Blocked, []Kind{Pools}, obstacle, nil},
 	{Approval, []Kind{Recreation}, recreationUnapproved, nil},
 	{Approval, []Kind{Pools}, unapproved, []waiver{touchesNoNode, resumes}},
+	{Paused, []Kind{Pools}, pauseMayLapse, nil},
 	{ControlPlane, []Kind{Pools}, controlPlaneUpgrading, []waiver{resumes}},
 	{Halted, []Kind{Pools}, anotherIsStuck, []waiver{touchesNoNode, resumes, repairs}},
 	{Window, []Kind{Pools}, outsideWindows, []waiver{touchesNoNode, resumes, repairsAndStartsNothing}},
@@ -58,6 +61,8 @@ func unapproved(candidate Candidate, _ Fleet) string {
 	switch {
 	case candidate.Approved:
 		return ""
+	case candidate.Cause == CommitOverDrift:
+		why = "this also overwrites a value that was set outside Git"
 	case candidate.Cause != Commit:
 		why = "no commit asked for this: the cluster differs from Git"
 	case candidate.Policy.Approval == "required":
@@ -69,6 +74,20 @@ func unapproved(candidate Candidate, _ Fleet) string {
 		return why
 	}
 	return why + "; run gitsync approve " + candidate.ID
+}
+
+// pauseMayLapse keeps changes out of a pool until its pause is over. Written earlier, they would roll when it ends,
+// whatever the window and the slots are then.
+func pauseMayLapse(candidate Candidate, _ Fleet) string {
+	for _, pool := range candidate.Pools {
+		switch {
+		case pool.PausedUntil.Equal(hypershift.Forever):
+			return fmt.Sprintf("%s is paused outside Git; remove spec.pausedUntil from it or its cluster", pool.ID)
+		case !pool.PausedUntil.IsZero():
+			return fmt.Sprintf("waits for the pause of %s to end at %s", pool.ID, pool.PausedUntil.UTC().Format(time.RFC3339))
+		}
+	}
+	return ""
 }
 
 func controlPlaneUpgrading(candidate Candidate, _ Fleet) string {
@@ -126,7 +145,7 @@ func resumes(candidate Candidate, all Fleet) bool {
 		if running == nil || running.Phase != state.Writing || running.Target != pool.Target {
 			return false
 		}
-		isHalfWritten := running.From != pool.From
+		isHalfWritten := cmp.Or(running.Before, running.From) != pool.From
 		stillValid = stillValid || isHalfWritten || all.Now.Sub(running.StartedAt) < admissionLasts
 	}
 	return stillValid

@@ -35,3 +35,23 @@ func (c *Cluster) HasOpenWork() bool {
 	}
 	return len(c.Waiting) > 0 || len(c.Problems) > 0 || c.Suspended
 }
+
+// BuiltUnknown stands in Pool.Built while nobody knows what the nodes were built from.
+const BuiltUnknown = "unknown"
+
+// BuiltFrom returns the digest of the rollout inputs that the live pool's nodes were built from, if the record knows.
+func (p Pool) BuiltFrom(live tree.Map) (digest string, known bool) {
+	return p.Built, p.Built != "" && p.Built != BuiltUnknown && p.HasSeen(live)
+}
+
+// HasSeen reports whether the record was written after the operator last finished building the pool.
+func (p Pool) HasSeen(live tree.Map) bool {
+	config, template := hypershift.CompletedHashes(live)
+	return config == p.ConfigHash && template == p.TemplateHash
+}
+
+// ID returns a name for the key that gives nothing away.
+func (k Key) ID() string { return k.Digest("key")[:8] }
+
+// IsStray reports whether the entry is that of an object which was found in the cluster, and not in the inventory.
+func (e Entry) IsStray() bool { return e.APIVersion != "" && e == Entry{APIVersion: e.APIVersion} }

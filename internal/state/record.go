@@ -79,6 +79,8 @@ type Cluster struct {
 	Name      string `json:"name"`
 	// UID is that of the HostedCluster when last seen, so that one deleted by someone else is not simply made again.
 	UID string `json:"uid,omitempty"`
+	// KeyID tells which key the record's digests were made with. Under another key they mean nothing.
+	KeyID string `json:"keyID,omitempty"`
 	// Managed is false for a cluster that is not in Git, but whose pools a shared source rolls.
 	Managed   bool `json:"managed,omitempty"`
 	Suspended bool `json:"suspended,omitempty"`
@@ -90,6 +92,9 @@ type Cluster struct {
 	Problems fleet.Problems      `json:"problems,omitempty"`
 	Pools    map[string]*Pool    `json:"pools,omitempty"`
 	Delivery Delivery            `json:"delivery,omitzero"`
+
+	// Damage is set if this stands in for a stored record that cannot be used.
+	Damage *fleet.Problem `json:"-"`
 }
 
 // ID returns the ID of the HostedCluster.
@@ -163,6 +168,10 @@ type Pool struct {
 	Applied string `json:"applied,omitempty"`
 	// Built is the digest of those that the nodes were built from; it lags while the pool is paused or stalled.
 	Built string `json:"built,omitempty"`
+	// ConfigHash and TemplateHash are the operator's completed hashes as they were then.
+	// If they have moved, the nodes were rebuilt without this record learning of it.
+	ConfigHash   string `json:"configHash,omitempty"`
+	TemplateHash string `json:"templateHash,omitempty"`
 	// Pending says what changed meanwhile.
 	Pending []string `json:"pending,omitempty"`
 	Rollout *Rollout `json:"rollout,omitempty"`
@@ -190,8 +199,12 @@ type Rollout struct {
 	// From and Target are digests of the pool's rollout inputs.
 	From   string `json:"from"`
 	Target string `json:"target"`
+	// Before is the digest of its inputs when it was admitted. From differs if it follows an unfinished rollout.
+	Before string `json:"before,omitempty"`
 	// Gated is false where the pool is only paused for the writes, and no node is expected to change.
 	Gated bool `json:"gated,omitempty"`
+	// Unplanned is set for a rollout that gitsync found under way, and has no record of starting.
+	Unplanned bool `json:"unplanned,omitempty"`
 	// ConfigHash and TemplateHash are the operator's hashes from before. One that is expected to change
 	// must have done so, or status from before the change would look like its end.
 	ConfigHash     string `json:"configHash,omitempty"`

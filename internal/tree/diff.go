@@ -1,5 +1,7 @@
 package tree
 
+import "reflect"
+
 // Delta is one difference between two trees. A nil side means that the path is absent there.
 type Delta struct {
 	Path          Path
@@ -13,6 +15,9 @@ func Equal(a, b any) bool {
 		b, ok := b.(Map)
 		if !ok || len(a) != len(b) {
 			return false
+		}
+		if Same(a, b) {
+			return true
 		}
 		for key, value := range a {
 			if other, present := b[key]; !present || !Equal(value, other) {
@@ -73,4 +78,9 @@ func Leaves(node any, at Path, visit func(Path, any)) {
 	} else if node != nil {
 		visit(at, node)
 	}
+}
+
+// Same reports whether two maps are one and the same, which is far quicker to tell than whether they are equal.
+func Same(a, b Map) bool {
+	return reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer()
 }

@@ -3,11 +3,9 @@ package apply
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
-	"github.com/gitsync-hcp/gitsync/internal/kube"
 	"github.com/gitsync-hcp/gitsync/internal/pass"
 	"github.com/gitsync-hcp/gitsync/internal/planner/work"
 	"github.com/gitsync-hcp/gitsync/internal/preflight"
@@ -36,24 +34,9 @@ func (r *run) tryPullSecrets(ctx context.Context, planned *work.Work) {
 // tryRollouts asks the server about every write of a cluster that is to roll, and vetoes those that it refuses.
 // So no rollout is left half-made, or takes a slot in vain.
 func (r *run) tryRollouts(ctx context.Context, planned *work.Work) {
-	var writes []work.Write
-	starting := map[fleet.ID]bool{}
-	for _, rollout := range planned.Rollouts {
-		writes = append(writes, rollout.Writes...)
-		for _, pool := range rollout.Pools {
-			starting[pool.Cluster] = true
-		}
-	}
-	for _, write := range planned.Writes {
-		if slices.ContainsFunc(write.Clusters, func(id fleet.ID) bool { return starting[id] }) {
-			writes = append(writes, write)
-		}
-	}
-	// A dry run cannot see the effect of claims, without which the object may look invalid.
-	writes = slices.DeleteFunc(writes, func(write work.Write) bool { return len(write.Claims) > 0 })
-	pass.Each(workers, writes, func(write work.Write) {
-		if err := r.writer.Try(ctx, r.pass.Request(write)); kube.IsRefusal(err) {
-			r.veto(write.ID, kube.Failure(write.ID, write.Origin, err))
+	pass.Each(workers, r.pass.Trials(planned), func(trial pass.Trial) {
+		if problem, vetoed := trial.Veto(r.writer.Try(ctx, trial.Request)); vetoed {
+			r.veto(trial.ID, problem)
 		}
 	})
 }

@@ -6,6 +6,7 @@ package fleet
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
@@ -98,6 +99,17 @@ func NewObject(content map[string]any) *Object {
 
 // References returns the Secrets and ConfigMaps that a HostedCluster or NodePool names.
 func (o *Object) References() []ID { return o.references }
+
+// Uses returns the References, and the Secrets that a live HostedCluster's status names.
+func (o *Object) Uses() []ID {
+	used := slices.Clip(o.references)
+	if o.ID.IsCluster() {
+		for _, name := range hypershift.SecretsInStatus(o.Content) {
+			used = append(used, NewID(hypershift.Secret, o.ID.Namespace, name))
+		}
+	}
+	return used
+}
 
 // Cluster returns the HostedCluster that the object is, or is a pool of. For any other kind it is the zero ID.
 func (o *Object) Cluster() ID { return o.cluster }

@@ -1,5 +1,7 @@
 package fleet
 
+import "slices"
+
 // Snapshot is what one revision of a repository declares.
 type Snapshot struct {
 	// Revision is the commit, or empty for a working tree.
@@ -17,6 +19,17 @@ type Snapshot struct {
 	Rejected []ID
 	// Skipped lists the objects that the revision has but whose kind the profile does not manage.
 	Skipped []ID
+}
+
+// Has reports whether the revision has the object in any form: whole, broken, or of a kind that is skipped.
+func (s *Snapshot) Has(id ID) bool {
+	return s.Objects[id] != nil || slices.Contains(s.Rejected, id) || slices.ContainsFunc(s.Skipped, func(skipped ID) bool {
+		// kustomize may have given a namespace to a kind that has none.
+		if id.Namespace == "" {
+			skipped.Namespace = ""
+		}
+		return skipped == id
+	})
 }
 
 // CRD is one CustomResourceDefinition in a source. Most are never needed, so it is decoded on demand.

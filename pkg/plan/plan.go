@@ -149,6 +149,8 @@ const (
 	Window       When = "window"
 	Slot         When = "slot"
 	ControlPlane When = "control-plane"
+	// Paused: one of its pools has a pause that has an end time, or that was set outside Git.
+	Paused When = "paused"
 	// Halted: another rollout is stuck.
 	Halted When = "halted"
 	// Blocked: its cluster has an error or is suspended, or something that it needs is missing.

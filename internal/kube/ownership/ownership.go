@@ -5,10 +5,11 @@
 package ownership
 
 import (
-	"bytes"
 	"encoding/json"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
@@ -19,8 +20,8 @@ import (
 // Owners tells who manages the fields of one live object. The zero value says that nobody does.
 type Owners struct {
 	ours, operator fieldpath.Set
-	// others includes the operator.
-	others fieldpath.Set
+	// others includes the operator, gitsync's own patches, and people, which is everyone else.
+	others, people fieldpath.Set
 }
 
 // Of reads an object's managed fields. An entry that does not parse owns nothing.
@@ -38,6 +39,8 @@ func Of(object tree.Map) *Owners {
 		owners.others = *owners.others.Union(fields)
 		if entry.Manager == hypershift.OperatorManager {
 			owners.operator = *owners.operator.Union(fields)
+		} else if entry.Manager != state.FieldManager {
+			owners.people = *owners.people.Union(fields)
 		}
 	}
 	return owners
@@ -57,6 +60,24 @@ func (o *Owners) Atomic(path tree.Path) bool {
 	weOwnIt, weOwnParts := lookUp(&o.ours, path)
 	theyOwnIt, theyOwnParts := lookUp(&o.others, path)
 	return (weOwnIt || theyOwnIt) && !weOwnParts && !theyOwnParts
+}
+
+// WeSet reports whether gitsync manages a field, by itself or as a part of an atomic map.
+func (o *Owners) WeSet(path tree.Path) bool { return o.covers(&o.ours, path) }
+
+// OnlyWeSet reports whether a field's value is gitsync's doing. Whoever edits a field takes it over.
+func (o *Owners) OnlyWeSet(path tree.Path) bool { return o.WeSet(path) && !o.covers(&o.others, path) }
+
+// SetByHand reports whether a field's value was set by someone who is neither gitsync nor the operator.
+func (o *Owners) SetByHand(path tree.Path) bool { return !o.WeSet(path) && o.covers(&o.people, path) }
+
+func (o *Owners) covers(set *fieldpath.Set, path tree.Path) bool {
+	for depth := len(path) - 1; depth > 0; depth-- {
+		if touches(set, path[:depth]) && o.Atomic(path[:depth]) {
+			return true
+		}
+	}
+	return touches(set, path)
 }
 
 // SameClaim reports whether gitsync manages the same fields in both.
@@ -97,11 +118,22 @@ func entriesOf(object tree.Map) []metav1.ManagedFieldsEntry {
 	return entries
 }
 
+// parsed keeps sets by their text. The objects of a fleet are alike, so few differ. The sets are never edited.
+var parsed = lru.New(1024)
+
 func fieldsOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
-	fields := fieldpath.NewSet()
-	if entry.FieldsV1 == nil || fields.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())) != nil {
+	if entry.FieldsV1 == nil {
 		return fieldpath.NewSet()
 	}
+	text := entry.FieldsV1.GetRawString()
+	if known, found := parsed.Get(text); found {
+		return known.(*fieldpath.Set)
+	}
+	fields := fieldpath.NewSet()
+	if fields.FromJSON(strings.NewReader(text)) != nil {
+		fields = fieldpath.NewSet()
+	}
+	parsed.Add(text, fields)
 	return fields
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/planner/reach"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
-	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
 // aliasRenames keeps the live name of each renamed pull secret and CA, where every node gets the new content that way.
@@ -28,17 +27,36 @@ func aliasRenames(d *draft.Draft, cluster *draft.Cluster) {
 		if alias.Git == "" || alias.Live == "" || alias.Git == alias.Live {
 			continue
 		}
-		if obstacle := aliasObstacle(d, cluster, alias); obstacle.Why != "" {
-			cluster.Hint(path, obstacle.Why)
-			cluster.SyncerUnknown = cluster.SyncerUnknown || obstacle.SyncerUnknown
+		found := aliasObstacle(d, cluster, alias)
+		switch {
+		case found.Why == "":
+			addAlias(d, cluster, alias, d.Git.Objects[alias.GitSource(cluster.ID)].Content)
 			continue
+		case found.waitsForNeighbour:
+			cluster.LeaveUndecided(path, found.Why)
+		case found.SyncerUnknown:
+			cluster.SyncerUnknown = true
+			cluster.LeaveUndecided(path, fmt.Sprintf(
+				"%s cannot be reached to see whether its renamed pull secret needs a rollout; "+
+					"annotate it with %s: rollout to go ahead", cluster.ID, state.DeliveryAnnotation))
 		}
-		addAlias(d, cluster, alias, d.Git.Objects[alias.GitSource(cluster.ID)].Content)
+		cluster.Hint(path, found.Why)
 	}
 }
 
-// aliasObstacle says why a rename has to roll. An alias that is established already has less to prove than a new one.
-func aliasObstacle(d *draft.Draft, cluster *draft.Cluster, alias state.Alias) reach.Obstacle {
+// obstacle is why a rename gets no alias. The zero value says that it gets one.
+type obstacle struct {
+	reach.Obstacle
+	// waitsForNeighbour is set if it may get one after all, once another cluster has been mended.
+	waitsForNeighbour bool
+}
+
+func because(format string, arguments ...any) obstacle {
+	return obstacle{Obstacle: reach.Obstacle{Why: fmt.Sprintf(format, arguments...)}}
+}
+
+// aliasObstacle judges one rename. An alias that is established already has less to prove than a new one.
+func aliasObstacle(d *draft.Draft, cluster *draft.Cluster, alias state.Alias) obstacle {
 	old, updated := d.Object(alias.LiveSource(cluster.ID)), d.Git.Objects[alias.GitSource(cluster.ID)]
 	established := slices.Contains(cluster.Record.Aliases, alias)
 	mayRewriteOld := established || d.Observed.IsOurs(old.Before)
@@ -47,32 +65,23 @@ func aliasObstacle(d *draft.Draft, cluster *draft.Cluster, alias state.Alias) re
 	case d.WantsRollout(cluster.ID):
 		return because("remove the annotation %s, which asks for this rollout", state.DeliveryAnnotation)
 	case updated == nil || !mayRewriteOld:
-		return because(
-			"keep the name and change the content; gitsync can do that for you only if both objects come from Git",
-		)
+		return because("keep the name and change the content; " +
+			"gitsync can do that for you only if both objects come from Git")
 	case old.Before["immutable"] == true && !sameContent:
 		return because("%s is immutable, so its content cannot be swapped; leave out immutable", alias.Live)
 	case established && sameContent:
-		return reach.Obstacle{}
+		return obstacle{}
 	}
 	if !established {
-		if obstacle := deliveryObstacle(d, cluster, alias.Path, old.Before, updated.Content); obstacle.Why != "" {
-			return obstacle
+		if found := deliveryObstacle(d, cluster, alias.Path, old.Before, updated.Content); found.Why != "" {
+			return found
 		}
 	}
-	if user, found := userOfOtherContent(d, old.ID, updated.Content); found {
-		return because("%s uses %s too and needs other content in it; give each cluster its own %s", user, alias.Live,
-			old.ID.Kind)
-	}
-	return reach.Obstacle{}
-}
-
-func because(format string, arguments ...any) reach.Obstacle {
-	return reach.Obstacle{Why: fmt.Sprintf(format, arguments...)}
+	return neighbourObstacle(d, old.ID, updated.Content)
 }
 
 // deliveryObstacle says why swapped content would not reach every running and future node of a cluster.
-func deliveryObstacle(d *draft.Draft, cluster *draft.Cluster, path string, old, updated tree.Map) reach.Obstacle {
+func deliveryObstacle(d *draft.Draft, cluster *draft.Cluster, path string, old, updated tree.Map) obstacle {
 	if !d.Git.Profile.InPlace.RefreshBootPayload && hypershift.InBootPayload(path) {
 		return because("set inPlace.refreshBootPayload, without which new nodes would not get the content")
 	}
@@ -83,28 +92,11 @@ func deliveryObstacle(d *draft.Draft, cluster *draft.Cluster, path string, old, 
 		if !pool.HasNodes {
 			continue
 		}
-		if obstacle := reach.ObstacleFor(d, pool, path, old, updated); obstacle.Why != "" {
-			return obstacle
+		if found := reach.ObstacleFor(d, pool, path, old, updated); found.Why != "" {
+			return obstacle{Obstacle: found}
 		}
 	}
-	return reach.Obstacle{}
-}
-
-// userOfOtherContent finds a user of a source that must not get the given content through it.
-func userOfOtherContent(d *draft.Draft, source fleet.ID, updated tree.Map) (fleet.ID, bool) {
-	for _, id := range d.Users(source) {
-		user := d.Object(id)
-		for _, reference := range slices.Concat(hypershift.References(user.Before), hypershift.References(user.Plain)) {
-			if reference.Kind != source.Kind || reference.Name != source.Name {
-				continue
-			}
-			wanted := fleet.NewID(source.Kind, source.Namespace, hypershift.NameAt(user.Plain, reference.Path))
-			if !tree.Equal(d.Plain(wanted)["data"], updated["data"]) {
-				return id, true
-			}
-		}
-	}
-	return fleet.ID{}, false
+	return obstacle{}
 }
 
 // addAlias makes a cluster's reference keep its live name, with the data of updated behind it.
@@ -119,6 +111,7 @@ func addAlias(d *draft.Draft, cluster *draft.Cluster, alias state.Alias, updated
 		}
 	}
 	d.Declare(old.ID, withSwappedContent(old, updated))
+	d.Edit(old.ID, func(object *draft.Object) { object.AliasFor = cluster.ID })
 	d.AddUser(old.ID, cluster.ID)
 	d.Declare(cluster.ID, tree.With(d.Object(cluster.ID).Declared, alias.Live, tree.ParsePath(alias.Path)...))
 	cluster.Aliases = append(cluster.Aliases, alias)

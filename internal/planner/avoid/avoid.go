@@ -21,6 +21,7 @@ func Rollouts(original *draft.Draft) *draft.Draft {
 	for _, cluster := range d.Clusters {
 		aliasRenames(d, cluster)
 	}
+	freezeFormerAliases(d)
 	for _, object := range d.InWritingOrder() {
 		keepSourceFields(d, object.ID)
 	}

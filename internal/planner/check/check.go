@@ -13,7 +13,7 @@ import (
 // The checks, by what each looks at.
 var (
 	fleetChecks = []func(*draft.Draft) draft.Findings{
-		readingProblems, lostObjects, aliasConflicts, namespaceCollisions,
+		readingProblems, lostObjects, damagedRecords, aliasConflicts, namespaceCollisions,
 	}
 	objectChecks = []func(*draft.Draft, *draft.Object) draft.Findings{acceptedByServer, notVetoed, notAnotherInstances}
 	// Member checks look at each HostedCluster and NodePool of a cluster that is not idle.

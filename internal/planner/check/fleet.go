@@ -60,6 +60,15 @@ func lostObjects(d *draft.Draft) (found draft.Findings) {
 	return found
 }
 
+func damagedRecords(d *draft.Draft) (found draft.Findings) {
+	for _, cluster := range d.Clusters {
+		if damage := cluster.Record.Damage; damage != nil && !d.Observed.Unknown.History {
+			found.Add(*damage, cluster.ID)
+		}
+	}
+	return found
+}
+
 func aliasConflicts(d *draft.Draft) (found draft.Findings) {
 	for _, conflict := range d.AliasConflicts {
 		problem := d.Object(conflict.User).Problem(fleet.Error, code.AliasConflict, "",

@@ -50,7 +50,7 @@ func (r *Result) holdSuspendedOrDeleted(d *draft.Draft, cluster *draft.Cluster) 
 		hold(draft.HeldByDeletion, code.ClusterDeleted, "",
 			"the cluster is being deleted, though Git has it; "+
 				"remove it from Git, or approve making it again once it is gone")
-	case object.Before == nil && cluster.Record.UID != "":
+	case object.Before == nil && (cluster.Record.UID != "" || object.Entry.Applied != ""):
 		id := d.Observed.Key.Digest("recreate", cluster.Record.UID, object.GitDigest)[:12]
 		approved := d.Observed.Approved(cluster.ID, id) && !object.OutOfScope
 		r.Recreations = append(r.Recreations, Recreation{Cluster: cluster.ID, ID: id, Approved: approved})

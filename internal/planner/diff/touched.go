@@ -10,10 +10,12 @@ import (
 
 // touchedClusters returns the clusters that the draft's objects bear on, and those that have work left over.
 func touchedClusters(d *draft.Draft) map[fleet.ID]bool {
-	clusters, sources := map[fleet.ID]bool{}, map[fleet.ID]bool{}
+	clusters := map[fleet.ID]bool{}
+	// ties says, for each source that has been looked at, whether its users have to be planned together.
+	ties := map[fleet.ID]bool{}
 	for id, object := range d.Objects {
 		if id.IsSource() {
-			sources[id] = true
+			ties[id] = true
 		}
 		for _, cluster := range ownersOf(object, d.Observed) {
 			clusters[cluster] = true
@@ -23,17 +25,39 @@ func touchedClusters(d *draft.Draft) map[fleet.ID]bool {
 		clusters[id] = true
 	}
 
-	// An alias writes to the source that the live cluster names, which touches that source's other users in turn.
-	for known := -1; known < len(sources); {
-		known = len(sources)
-		addUsers(d, sources, clusters)
+	// A touched cluster brings in its sources that are not simply as in Git, and each of those its other users.
+	for grew := len(clusters)+len(ties) > 0; grew; {
+		grew = false
 		for id := range clusters {
 			for _, source := range sourcesLeftBehind(d, id) {
-				sources[source] = true
+				ties[source] = true
 			}
+		}
+		for user := range d.Fleet() {
+			grew = spread(d, user, clusters, ties) || grew
 		}
 	}
 	return clusters
+}
+
+// spread follows the references of one HostedCluster or NodePool both ways, and reports whether that added anything.
+func spread(d *draft.Draft, user *fleet.Object, clusters, ties map[fleet.ID]bool) (grew bool) {
+	if !clusters[user.Cluster()] {
+		if slices.ContainsFunc(user.References(), func(source fleet.ID) bool { return ties[source] }) {
+			clusters[user.Cluster()] = true
+			return true
+		}
+		return false
+	}
+	for _, id := range user.References() {
+		if _, lookedAt := ties[id]; !lookedAt {
+			// Planned for this user alone, a source that holds an alias for another would get Git's old content back.
+			source := d.Object(id)
+			ties[id] = source.Differs() || source.Entry.Declared != source.Entry.Applied
+			grew = grew || ties[id]
+		}
+	}
+	return grew
 }
 
 // ownersOf returns the clusters that a HostedCluster is, or a NodePool belongs to, live or in Git.
@@ -74,29 +98,12 @@ func withOpenWork(d *draft.Draft) []fleet.ID {
 			clusters = append(clusters, id)
 		}
 	}
-	if seen.Unknown.History || seen.Scope == observed.CommitsOnly {
-		return clusters
-	}
-	// A pool that someone else has added needs the cluster's CAs and pull secret like any other.
-	for id, object := range seen.Objects {
-		record := seen.Records[object.Cluster()]
-		if id.IsPool() && record != nil && record.Managed && record.Pools[id.Name] == nil {
+	for _, object := range seen.Objects {
+		if object.Cluster().Kind != "" && d.HasStaleRecord(object) {
 			clusters = append(clusters, object.Cluster())
 		}
 	}
 	return clusters
-}
-
-// addUsers adds to clusters those that name one of the sources, live or in Git.
-func addUsers(d *draft.Draft, sources, clusters map[fleet.ID]bool) {
-	if len(sources) == 0 {
-		return
-	}
-	for user := range d.Fleet() {
-		if slices.ContainsFunc(user.References(), func(source fleet.ID) bool { return sources[source] }) {
-			clusters[user.Cluster()] = true
-		}
-	}
 }
 
 // sourcesLeftBehind returns the sources that a live HostedCluster names and the one in Git does not.

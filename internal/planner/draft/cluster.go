@@ -25,6 +25,8 @@ type Cluster struct {
 	// SyncerUnknown is set if the pull secret is renamed,
 	// and only the hosted cluster could say whether that needs a rollout.
 	SyncerUnknown bool
+	// UndecidedRenames says, by reference path, why it cannot be told yet whether a rename needs a rollout.
+	UndecidedRenames map[string]string
 	// Idle is set if it turns out that nothing changes for the cluster.
 	Idle bool
 }
@@ -32,6 +34,7 @@ type Cluster struct {
 func (c *Cluster) clone() *Cluster {
 	clone := *c
 	clone.Aliases, clone.Withheld, clone.Hints = slices.Clone(c.Aliases), slices.Clone(c.Withheld), maps.Clone(c.Hints)
+	clone.UndecidedRenames = maps.Clone(c.UndecidedRenames)
 	return &clone
 }
 
@@ -41,6 +44,14 @@ func (c *Cluster) Hint(key, remedy string) {
 		c.Hints = map[string]string{}
 	}
 	c.Hints[key] = remedy
+}
+
+// LeaveUndecided keeps a rename from rolling until what the message says has been dealt with.
+func (c *Cluster) LeaveUndecided(path, message string) {
+	if c.UndecidedRenames == nil {
+		c.UndecidedRenames = map[string]string{}
+	}
+	c.UndecidedRenames[path] = message
 }
 
 // ConfigHint returns the key in Hints for a pool's node configuration.

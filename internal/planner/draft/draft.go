@@ -39,6 +39,7 @@ type Draft struct {
 	users map[fleet.ID][]fleet.ID
 	// provided holds the Secrets that ExternalSecrets and SealedSecrets in Git create.
 	provided func() map[fleet.ID]bool
+	keyID    func() string
 }
 
 // KeptField is a field that keeps its live value, because writing Git's would roll nodes to no purpose.
@@ -65,6 +66,7 @@ func New(git *fleet.Snapshot, seen *observed.Observed) *Draft {
 	return &Draft{
 		Git: git, Observed: seen,
 		Objects: map[fleet.ID]*Object{}, clusterOf: map[fleet.ID]int{}, users: map[fleet.ID][]fleet.ID{},
+		keyID: sync.OnceValue(seen.Key.ID),
 		provided: sync.OnceValue(func() map[fleet.ID]bool {
 			provided := map[fleet.ID]bool{}
 			for _, object := range git.Objects {

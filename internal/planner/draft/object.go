@@ -36,6 +36,8 @@ type Object struct {
 	UsesSchema bool
 	// Postponed is set if a part of Git's change is left for a later pass.
 	Postponed bool
+	// AliasFor is a cluster for which this source holds other content than Git gives it, or the zero ID.
+	AliasFor fleet.ID
 	// Drifted is set if Git has not changed the object since it was applied, so that any difference is drift.
 	Drifted bool
 	// OutOfScope is set if this pass leaves the object alone.
@@ -84,6 +86,17 @@ func (o *Object) Pending() bool {
 		return false
 	}
 	return o.Changes() || o.Committed() || o.DeclaredDigest != o.Entry.Applied
+}
+
+// HasStaleWrite reports whether the object differs from the given content in a value that gitsync itself wrote.
+// That is no drift, whatever the inventory says: the record of that write was lost, or the object was restored.
+func (o *Object) HasStaleWrite(wanted tree.Map) bool {
+	if o.Before == nil {
+		return false
+	}
+	return slices.ContainsFunc(tree.Diff(o.Before, wanted, tree.Everywhere), func(delta tree.Delta) bool {
+		return delta.Before != nil && o.Owners().OnlyWeSet(delta.Path)
+	})
 }
 
 // Managed reports whether the inventory lists the object.
@@ -199,12 +212,9 @@ func (d *Draft) Applied(object *Object, config tree.Map) tree.Map {
 	if object.Before == nil || d.Observed.Unknown.FieldOwners {
 		return d.withDefaults(object.ID, config)
 	}
-	// An object that is as it was last applied has dropped no field, which spares reading its managers.
-	isAsLastApplied := object.Git != nil && !object.Committed() && object.Entry.Declared == object.Entry.Applied &&
-		tree.Equal(object.Declared, object.Git.Content)
 	result := predict.Apply{
 		ID: object.ID, Live: object.Before, Config: config, Owners: object.Owners,
-		Committed: object.Committed(), MayDropFields: !isAsLastApplied, Ignored: d.ignoredPaths(object.ID),
+		Committed: object.Committed(), Ignored: d.ignoredPaths(object.ID),
 	}.Result()
 	if tree.Equal(result, object.Before) {
 		return object.Before

@@ -2,6 +2,7 @@ package draft
 
 import (
 	"slices"
+	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/state"
@@ -35,6 +36,8 @@ type Pool struct {
 	Current PoolState
 	// Lagging is set if its nodes may have been built from other inputs than Current's.
 	Lagging bool
+	// Unplanned is set if it is rolling though its stored record does not say so. Record then has that rollout added.
+	Unplanned bool
 }
 
 // Range is a number of nodes that may be known only by its bounds.
@@ -48,44 +51,50 @@ type PoolState struct {
 	// Digest is equal for two states exactly if their Inputs hash alike.
 	Digest     string
 	Standstill Standstill
+	// RestsUntil is when its pause ends by itself: the zero time if it has none, or hypershift.Forever.
+	RestsUntil time.Time
+	// Read lists the objects that the inputs come from.
+	Read []fleet.ID
 }
 
 func (d *Draft) newPool(id fleet.ID, cluster *Cluster) *Pool {
-	object := d.Object(id)
+	seen, object := d.Observed, d.Object(id)
 	pool := &Pool{ID: id, Cluster: cluster.ID, Exists: object.Before != nil, Current: PoolState{Standstill: Empty}}
 	if record := cluster.Record.Pools[id.Name]; record != nil {
 		pool.Record = *record
+	}
+	if keyID := cluster.Record.KeyID; keyID != "" && keyID != d.keyID() && !seen.Unknown.History {
+		// The key was lost, so the record's digests mean nothing.
+		pool.Record.Applied, pool.Record.Built = "", ""
 	}
 	if !pool.Exists {
 		return pool
 	}
 
-	pool.Size = d.presentSize(object)
+	model := ModelOf(pool, d.Before)
+	running, known := hypershift.RunningNodes(object.Before)
+	if seen.NodeCounts != nil {
+		running, known = seen.NodeCounts[id]
+	}
+	pool.Size.Least, pool.Size.Most = model.PresentSize(running, known, seen.Now)
 	pool.HasNodes = hypershift.HasMachines(object.Before) && pool.Size.Most > 0
-	if running, reported := hypershift.RunningNodes(object.Before); reported && running > pool.Size.Most {
-		pool.Size = Range{running, running} // It is still scaling down.
+	if reported, _ := hypershift.RunningNodes(object.Before); reported > pool.Size.Most {
+		pool.Size = Range{reported, reported} // It is still scaling down.
 	}
-	pool.Current = d.PoolOn(pool, d.Before)
-	isBehind := pool.Current.Standstill != "" || hypershift.RefusesRelease(object.Before)
-	pool.Lagging = pool.HasNodes && isBehind && !d.Observed.Unknown.History
-	return pool
-}
+	pool.Current = d.stateOf(pool, model)
+	pool.Current.Standstill = d.standstill(pool, pool.Current)
+	if seen.Unknown.History || !pool.HasNodes {
+		return pool
+	}
 
-// presentSize returns how many nodes a pool has: the live count if that is known, or else the range in its spec.
-func (d *Draft) presentSize(pool *Object) Range {
-	least, most := hypershift.Size(pool.Before)
-	running, known := hypershift.RunningNodes(pool.Before)
-	if d.Observed.NodeCounts != nil {
-		running, known = d.Observed.NodeCounts[pool.ID]
+	pool.Lagging = model.MayLag(seen.Now)
+	if pool.Record.Rollout == nil && pool.Current.Standstill == "" && hypershift.IsRollingOut(object.Before) {
+		pool.Unplanned, pool.Record.Rollout = true, &state.Rollout{
+			ID: "unplanned", Phase: state.Rolling, Gated: true, Unplanned: true, Nodes: pool.Size.Most,
+			From: pool.Record.Built, Target: pool.Current.Digest, StartedAt: seen.Now, ProgressedAt: seen.Now,
+		}
 	}
-	if running == 0 && hypershift.NeverCameUp(pool.Before) {
-		return Range{} // There is nothing to drain.
-	}
-	// A pool that has lost its nodes reports none, yet has machines to replace.
-	if known && (running > 0 || least == 0) {
-		return Range{min(running, most), min(running, most)}
-	}
-	return Range{least, most}
+	return pool
 }
 
 // NodesAtStake returns how many of a pool's nodes are still wanted after the change. For a new pool that is its size.
@@ -99,11 +108,28 @@ func (d *Draft) NodesAtStake(pool *Pool) Range {
 
 // PoolOn returns the state of a pool on one side.
 func (d *Draft) PoolOn(pool *Pool, side Side) PoolState {
-	model := ModelOf(pool, side)
-	on := PoolState{Pool: model, AllInputs: d.Observed.Rules.RolloutInputs(model)}
+	if pool.Exists && readsTheSame(pool, d.Before, side) {
+		return pool.Current
+	}
+	on := d.stateOf(pool, ModelOf(pool, side))
+	on.Standstill = d.standstill(pool, on)
+	return on
+}
+
+// readsTheSame reports whether two sides agree on all that a pool is built from, which spares computing its inputs again.
+func readsTheSame(pool *Pool, a, b Side) bool {
+	return !slices.ContainsFunc(pool.Current.Read, func(id fleet.ID) bool { return !tree.Same(a(id), b(id)) })
+}
+
+func (d *Draft) stateOf(pool *Pool, model hypershift.Pool) PoolState {
+	on := PoolState{Pool: model, RestsUntil: model.RestsUntil(d.Observed.Now), Read: []fleet.ID{pool.ID, pool.Cluster}}
+	model.Source = func(kind, name string) tree.Map {
+		on.Read = append(on.Read, fleet.NewID(kind, pool.ID.Namespace, name))
+		return on.Source(kind, name)
+	}
+	on.AllInputs = d.Observed.Rules.RolloutInputs(model)
 	on.Inputs = on.AllInputs.Rolling(model.NodePool)
 	on.Digest = d.Observed.Key.Digest(on.Inputs.Canonical())
-	on.Standstill = d.standstill(pool, model)
 	return on
 }
 
@@ -115,33 +141,33 @@ func ModelOf(pool *Pool, side Side) hypershift.Pool {
 	}
 }
 
-func (d *Draft) standstill(pool *Pool, model hypershift.Pool) Standstill {
-	_, wanted := hypershift.Size(model.NodePool)
+func (d *Draft) standstill(pool *Pool, on PoolState) Standstill {
+	_, wanted := hypershift.Size(on.NodePool)
+	isPaused := on.IsPaused(d.Observed.Now)
+	// A paused pool keeps its nodes even if it is scaled to zero, which only its status can show.
+	losesAllNodes := wanted == 0 && (!isPaused || d.Observed.Unknown.Status)
 	switch {
-	case !hypershift.HasMachines(model.NodePool):
+	case !hypershift.HasMachines(on.NodePool):
 		return NoMachines
-	case !pool.HasNodes || wanted == 0:
+	case !pool.HasNodes || losesAllNodes:
 		return Empty
-	case model.IsPaused(d.Observed.Now):
+	case isPaused:
 		return Paused
-	case hypershift.WaitsForDeletion(model.NodePool):
+	case hypershift.WaitsForDeletion(on.NodePool):
 		return OnDelete
-	case model.Stalls() || d.lacksConfig(pool, model):
+	case d.stalls(pool, on):
 		return Stalled
 	}
 	return ""
 }
 
-// lacksConfig reports whether a ConfigMap that the live pool names is known to be missing.
-// One that the pool is yet to name does not count: it may arrive, and the rollout with it.
-func (d *Draft) lacksConfig(pool *Pool, model hypershift.Pool) bool {
-	if d.Observed.Unknown.OtherObjects {
-		return false
+// stalls reports whether a pool counts as stalled. In a cluster, a stall opens no gate: only what the operator has
+// refused already counts, and any new inputs may be the ones that it accepts.
+func (d *Draft) stalls(pool *Pool, on PoolState) bool {
+	if d.Observed.Unknown.Status {
+		return on.Stalls()
 	}
-	namedNow := hypershift.ConfigNames(d.Before(pool.ID), "config")
-	return slices.ContainsFunc(hypershift.ConfigNames(model.NodePool, "config"), func(name string) bool {
-		return model.Source(hypershift.ConfigMap, name) == nil && slices.Contains(namedNow, name)
-	})
+	return !pool.Moves(on) && on.IsStalled()
 }
 
 // Moves reports whether the pool's rollout inputs differ in the given state.
@@ -152,13 +178,16 @@ func (p *Pool) Outdated(next PoolState) bool {
 	if !p.Lagging {
 		return p.Moves(next)
 	}
-	updating := hypershift.IsUpdating(p.Current.NodePool)
-	if p.Record.Built == "" {
-		return p.Moves(next) || updating
-	}
-	// The record can miss a hand edit, which the operator's conditions then show.
-	operatorSaysSo := updating && !p.Moves(next)
-	return next.Digest != p.Record.Built || operatorSaysSo
+	live := p.Current.NodePool
+	built, known := p.Record.BuiltFrom(live)
+	// The record can miss a hand edit, or a rollout that the pause cut short, which the operator's conditions then show.
+	operatorSaysSo := hypershift.IsUpdating(live) && !p.Moves(next) || hypershift.HasUnreadyMachines(live)
+	return !known || next.Digest != built || operatorSaysSo
+}
+
+// Releases reports whether the given state lets the changes that wait in the pool roll sooner than they would have.
+func (p *Pool) Releases(next PoolState) bool {
+	return p.Lagging && next.Standstill == Paused && next.RestsUntil.Before(p.Current.RestsUntil) && p.Outdated(next)
 }
 
 // Rolls reports whether going to the given state replaces or reboots the pool's nodes.

@@ -96,6 +96,7 @@ func asApplied(config tree.Map) *fleet.Object {
 	tree.Leaves(config, nil, func(path tree.Path, _ any) { fields = tree.With(fields, tree.Map{}, fieldKeys(path)...) })
 	entry := tree.Map{"manager": state.FieldManager, "operation": "Apply", "fieldsV1": fields}
 	content := tree.With(hypershift.Default(config), []any{entry}, managedFields...)
+	content = tree.With(content, "uid-"+tree.String(config, "metadata", "name"), "metadata", "uid")
 	if replicas := tree.Get(config, "spec", "replicas"); replicas != nil {
 		content = tree.With(content, replicas, "status", "replicas")
 	}
@@ -115,6 +116,7 @@ func record(applied *fleet.Snapshot, seen *observed.Observed) {
 	for _, cluster := range diff.Find(applied, seen).Clusters {
 		record := &state.Cluster{
 			Namespace: cluster.ID.Namespace, Name: cluster.ID.Name, UID: "uid-" + cluster.ID.Name, Managed: true,
+			KeyID:    seen.Key.ID(),
 			Declared: hypershift.DeclaredIn(applied.Objects[cluster.ID].Content),
 		}
 		for _, pool := range cluster.Pools {

@@ -24,8 +24,6 @@ type Apply struct {
 	Owners func() *ownership.Owners
 	// Committed is set if Git has changed the object since it was last applied.
 	Committed bool
-	// MayDropFields is set if gitsync may own fields that Config no longer has.
-	MayDropFields bool
 	// Ignored lists the fields whose edits the profile leaves alone.
 	Ignored []tree.Path
 }
@@ -42,14 +40,11 @@ func (a Apply) Result() tree.Map {
 	return result
 }
 
-// atomicDepth is the depth above which HyperShift's schemas have no atomic map with more than one key.
-const atomicDepth = 3
-
 // merge lays config over live, and drops what gitsync set earlier and config no longer has.
 func (a Apply) merge(at tree.Path, live, config tree.Map) tree.Map {
 	result := make(tree.Map, len(live))
 	for key, value := range live {
-		if config[key] == nil && a.MayDropFields && a.Owners().Ours(at.Child(key)) {
+		if config[key] == nil && a.Owners().Ours(at.Child(key)) {
 			value = remainder(a.Owners(), at.Child(key), value)
 		}
 		if value != nil {
@@ -74,8 +69,7 @@ func (a Apply) merge(at tree.Path, live, config tree.Map) tree.Map {
 
 // replacesWhole reports whether a map is atomic, so that the wanted one takes the place of the existing one.
 func (a Apply) replacesWhole(path tree.Path, existing, wanted tree.Map) bool {
-	couldMatter := a.MayDropFields || len(path) > atomicDepth
-	return couldMatter && len(wanted) > 0 && !tree.Equal(existing, wanted) && a.Owners().Atomic(path)
+	return len(wanted) > 0 && !tree.Equal(existing, wanted) && a.Owners().Atomic(path)
 }
 
 // remainder returns what is left of a field that gitsync gives up: the parts that it never shared in,

@@ -26,7 +26,7 @@ func TestResult(t *testing.T) {
 			got := predict.Apply{
 				ID: fleet.NewID(row.kind, "clusters", "name"), Live: live,
 				Config: fixtures.Decode("data: " + row.config),
-				Owners: func() *ownership.Owners { return ownership.Of(live) }, MayDropFields: true,
+				Owners: func() *ownership.Owners { return ownership.Of(live) },
 			}.Result()["data"]
 			if !tree.Equal(got, fixtures.Decode("data: " + row.want)["data"]) {
 				t.Errorf("got %v, want %s", got, row.want)

@@ -3,6 +3,7 @@ package prune
 import (
 	"slices"
 
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -35,9 +36,16 @@ func needsOf(d *draft.Draft, objects []*draft.Object, members Result) map[fleet.
 	if len(needs) == 0 {
 		return needs
 	}
+	for id := range d.Git.Objects {
+		// Deleting a Namespace would delete what Git still has in it.
+		namespace := fleet.ID{Kind: "Namespace", Name: id.Namespace}
+		if found, asked := needs[namespace]; asked && (!found.lasts() || id.Compare(found.keeper) < 0) {
+			needs[namespace] = need{isUsed: true, keeper: id}
+		}
+	}
 	for user := range d.Fleet() {
 		namespace := fleet.ID{Kind: "Namespace", Name: user.ID.Namespace}
-		for _, needed := range append(slices.Clip(user.References()), namespace) {
+		for _, needed := range append(user.Uses(), namespace) {
 			found, asked := needs[needed]
 			if !asked {
 				continue
@@ -60,8 +68,14 @@ func keepsNeeding(d *draft.Draft, user, needed fleet.ID, members Result) bool {
 		return true
 	case members.Goes(user):
 		return false
-	case draft.IsNamespace(needed):
+	case draft.IsNamespace(needed), encryptsEtcd(object, needed):
 		return true
 	}
 	return object.Target != nil && slices.Contains(fleet.NewObject(object.Target).References(), needed)
+}
+
+// encryptsEtcd reports whether a cluster's etcd data is, or may still be, encrypted with the key in a Secret.
+func encryptsEtcd(cluster *draft.Object, secret fleet.ID) bool {
+	names := append(hypershift.SecretsInStatus(cluster.Before), hypershift.NameAt(cluster.Before, hypershift.ActiveKeyPath))
+	return secret.Kind == hypershift.Secret && slices.Contains(names, secret.Name)
 }

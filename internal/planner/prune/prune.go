@@ -18,6 +18,8 @@ type Deletion struct {
 	ID fleet.ID
 	// Hold, if set, is why it is not deleted now.
 	Hold draft.Hold
+	// Successors are the new objects that may be meant to replace it. It stays unless they all come to exist.
+	Successors []fleet.ID
 }
 
 // Result is what is deleted.
@@ -43,14 +45,14 @@ func (r Result) Goes(id fleet.ID) bool {
 	return found && (deletion.Hold == "" || deletion.Hold == draft.HeldByUse)
 }
 
-// Find decides on the draft's removed objects, given the clusters that the checks hold.
-func Find(d *draft.Draft, heldClusters map[fleet.ID]draft.Hold) Result {
+// Find decides on the draft's removed objects, given what the checks hold.
+func Find(d *draft.Draft, heldClusters, heldObjects map[fleet.ID]draft.Hold) Result {
 	var result Result
 	var members, others []*draft.Object
 	for _, id := range d.Removed {
 		switch object := d.Object(id); {
 		case object.Declared != nil: // An alias lives on in it.
-		case d.IsRejected(id): // Git still has it.
+		case d.Git.Has(id): // It is broken, or of a kind that is skipped.
 		case !d.Observed.IsOurs(object.Before): // It is gone, or was handed over.
 			result.Forget = append(result.Forget, id)
 		case id.IsCluster() || id.IsPool():
@@ -70,16 +72,18 @@ func Find(d *draft.Draft, heldClusters map[fleet.ID]draft.Hold) Result {
 	// Pools and clusters come first, since what they reference depends on whether they go.
 	for _, member := range members {
 		hold, findings := judgeMember(d, member, heldClusters)
-		result.Deletions = append(result.Deletions, Deletion{member.ID, hold})
+		result.Deletions = append(result.Deletions, Deletion{ID: member.ID, Hold: hold})
 		result.Findings = append(result.Findings, findings...)
 	}
-	memberRefused := slices.ContainsFunc(
-		result.Deletions, func(deletion Deletion) bool { return deletion.Hold == draft.HeldByError },
-	)
+	result.awaitSuccessors(d, heldObjects, 0)
+	memberRefused := slices.ContainsFunc(result.Deletions, func(deletion Deletion) bool {
+		return deletion.Hold == draft.HeldByError
+	})
 	needs := needsOf(d, others, result)
 	for _, object := range others {
 		result.add(d, object, needs[neededAs(object)], memberRefused)
 	}
+	result.awaitSuccessors(d, heldObjects, len(members))
 	result.limit(d)
 	return result
 }
@@ -112,7 +116,7 @@ func judgeMember(
 ) (draft.Hold, draft.Findings) {
 	cluster, policy := d.ClusterOf(member.ID), d.Git.Profile.Prune
 	// Consent to delete a cluster covers its pools, which HyperShift would delete with it.
-	goesWithCluster := d.Git.Objects[cluster.ID] == nil && policy.Allows(cluster.ID)
+	goesWithCluster := !d.Git.Has(cluster.ID) && policy.Allows(cluster.ID)
 	var findings draft.Findings
 	switch {
 	case hypershift.IsBeingDeleted(member.Before):
@@ -133,7 +137,7 @@ func judgeCluster(
 	d *draft.Draft, cluster *draft.Object, pools []*draft.Pool,
 ) (hold draft.Hold, findings draft.Findings) {
 	for _, pool := range pools {
-		if d.Git.Objects[pool.ID] != nil {
+		if d.Git.Has(pool.ID) {
 			findings.Add(problemOf(cluster, fleet.Error, code.DeletionNotAllowed,
 				"deleting it would delete %s, which is still in Git; remove that too", pool.ID), cluster.ID)
 			return draft.HeldByError, findings
@@ -170,6 +174,10 @@ func (r *Result) add(d *draft.Draft, object *draft.Object, need need, memberRefu
 		r.Findings.Add(problemOf(object, fleet.Warning, code.DeletionDeferred,
 			"it is gone from Git but stays, since %s needs it; restore it, or remove that use", need.keeper))
 		return
+	case object.Entry.IsStray() && !d.Git.Profile.Prune.Allows(id):
+		r.Findings.Add(problemOf(object, fleet.Warning, code.DeletionDeferred,
+			"gitsync applied it, but neither Git nor the inventory had it, so it stays; list %s in prune.allow to delete it", id))
+		return
 	case memberRefused && !id.IsSource():
 		deletion.Hold = draft.HeldByError // It may belong to the cluster that stays.
 	case need.isUsed && !d.Observed.Unknown.StartTime:
@@ -184,5 +192,5 @@ func staysByDesign(d *draft.Draft, object *draft.Object, keeper fleet.ID) bool {
 	hasSuccessor := needed != object.ID && (d.IsProvided(needed) || d.Git.Objects[needed] != nil)
 	inGit := d.Git.Objects[keeper]
 	onlyLiveReferenceIsKept := inGit != nil && !slices.Contains(inGit.References(), needed)
-	return hasSuccessor || onlyLiveReferenceIsKept
+	return hasSuccessor || onlyLiveReferenceIsKept && !encryptsEtcd(d.Object(keeper), needed)
 }

@@ -22,7 +22,8 @@ func TestFind(t *testing.T) {
 	retireStage := plannertest.Edits{allowStage, remove("HostedCluster/stage"), remove("NodePool/stage-web")}
 	plannertest.Run(t, func(git *fleet.Snapshot, seen *observed.Observed) (facts []string) {
 		d := scope.Narrow(avoid.Rollouts(diff.Find(git, seen)))
-		result := prune.Find(d, check.Run(d).HeldClusters)
+		checks := check.Run(d)
+		result := prune.Find(d, checks.HeldClusters, checks.HeldObjects)
 		for _, deletion := range result.Deletions {
 			if deletion.Hold == "" {
 				facts = append(facts, "deletes "+deletion.ID.Name)

@@ -22,7 +22,7 @@ func TestForPools(t *testing.T) {
 	plannertest.Run(t, func(git *fleet.Snapshot, seen *observed.Observed) (facts []string) {
 		d := scope.Narrow(avoid.Rollouts(diff.Find(git, seen)))
 		for _, cluster := range d.Clusters {
-			forecast := reach.ForPools(d, cluster.Pools, split.Halves(d).Targets)
+			forecast := reach.ForPools(d, cluster.Pools, split.Halves(d, nil).Targets)
 			for pool, rotations := range forecast.Rotations {
 				facts = append(facts, pool.Name+": "+extents[rotations[0].Extent])
 			}

@@ -51,7 +51,7 @@ func isInScope(d *draft.Draft, object *draft.Object) bool {
 		return d.Observed.Scope != observed.DriftOnly
 	case d.IgnoresWhole(object.ID):
 		return false
-	case d.Observed.Scope == observed.CommitsOnly:
+	case d.Observed.Scope == observed.CommitsOnly && !object.HasStaleWrite(object.Target):
 		return slices.ContainsFunc(d.ClustersUsing(object.ID), func(cluster *draft.Cluster) bool {
 			return awaitsCorrection(cluster, object.ID)
 		})
@@ -72,19 +72,19 @@ func awaitsCorrection(cluster *draft.Cluster, object fleet.ID) bool {
 }
 
 func isIdle(d *draft.Draft, cluster *draft.Cluster) bool {
-	if cluster.Record.HasOpenWork() || !recordHasItsPools(cluster) {
+	if cluster.Record.HasOpenWork() || !recordIsCurrent(d, cluster) {
 		return false
 	}
 	return !slices.ContainsFunc(d.ObjectsOf(cluster), func(object *draft.Object) bool {
 		isRemoved := object.Declared == nil && object.Managed() && d.Observed.Scope != observed.DriftOnly
-		return object.Pending() || isRemoved || d.IsRejected(object.ID)
+		return object.Pending() || object.Postponed || isRemoved || d.IsRejected(object.ID)
 	})
 }
 
-func recordHasItsPools(cluster *draft.Cluster) bool {
-	record := cluster.Record
-	hasNewcomer := record.Managed && slices.ContainsFunc(cluster.Pools, func(pool *draft.Pool) bool {
-		return pool.Exists && record.Pools[pool.ID.Name] == nil
+func recordIsCurrent(d *draft.Draft, cluster *draft.Cluster) bool {
+	isStale := slices.ContainsFunc(cluster.Members(), func(member fleet.ID) bool {
+		live := d.Object(member).Live
+		return live != nil && d.HasStaleRecord(live)
 	})
-	return !hasNewcomer && len(record.Pools) <= len(cluster.Pools)
+	return !isStale && len(cluster.Record.Pools) <= len(cluster.Pools)
 }

@@ -36,8 +36,8 @@ func (r Result) Immediate(d *draft.Draft) draft.Side {
 	}
 }
 
-// Halves splits the draft's change.
-func Halves(d *draft.Draft) Result {
+// Halves splits the draft's change, given the objects that the checks hold.
+func Halves(d *draft.Draft, heldObjects map[fleet.ID]draft.Hold) Result {
 	result := Result{
 		Targets: map[fleet.ID]draft.PoolState{}, Rolling: map[fleet.ID][]Edit{}, immediate: map[fleet.ID]tree.Map{},
 	}
@@ -54,7 +54,10 @@ func Halves(d *draft.Draft) Result {
 			continue
 		}
 		immediate, edits := result.halve(d, object)
-		result.immediate[object.ID] = immediate
+		// An error holds every user of an object too. A suspension does not, so their edits must not count on this one.
+		if heldObjects[object.ID] != draft.HeldBySuspension {
+			result.immediate[object.ID] = immediate
+		}
 		if len(edits) > 0 {
 			result.Rolling[object.ID], rolling = edits, append(rolling, edits)
 		}
@@ -65,9 +68,7 @@ func Halves(d *draft.Draft) Result {
 
 // halve returns an object with its immediate edits made, and the edits that roll.
 func (r Result) halve(d *draft.Draft, object *draft.Object) (immediate tree.Map, rolling []Edit) {
-	atStake := slices.DeleteFunc(d.PoolsUsing(object.ID), func(pool *draft.Pool) bool {
-		return !hasNodesAtStake(d, pool, r.Targets[pool.ID])
-	})
+	atStake := slices.DeleteFunc(d.PoolsUsing(object.ID), func(pool *draft.Pool) bool { return !pool.HasNodes })
 	isNewMember := object.Before == nil && !object.ID.IsSource()
 	if len(atStake) == 0 || isNewMember {
 		return object.Target, nil
@@ -75,7 +76,7 @@ func (r Result) halve(d *draft.Draft, object *draft.Object) (immediate tree.Map,
 	immediate = object.Before
 	for _, edit := range editsOf(object) {
 		tried := edit.made(immediate, object)
-		edit.Pools = movedOn(d, r.Immediate(d).With(object.ID, tried), atStake)
+		edit.Pools = r.movedOn(d, r.Immediate(d).With(object.ID, tried), atStake)
 		if len(edit.Pools) == 0 {
 			immediate = tried
 			continue
@@ -83,7 +84,10 @@ func (r Result) halve(d *draft.Draft, object *draft.Object) (immediate tree.Map,
 		// A pool that the edit moves only together with other changes belongs to the same rollout.
 		allButThis := draft.Side(d.Target).With(object.ID, edit.Undone(object.Target))
 		for _, pool := range atStake {
-			if !slices.Contains(edit.Pools, pool) && d.PoolOn(pool, allButThis).Digest != r.Targets[pool.ID].Digest {
+			if slices.Contains(edit.Pools, pool) || r.restsThroughout(d, pool) {
+				continue
+			}
+			if d.PoolOn(pool, allButThis).Digest != r.Targets[pool.ID].Digest {
 				edit.Pools = append(edit.Pools, pool)
 			}
 		}
@@ -95,31 +99,45 @@ func (r Result) halve(d *draft.Draft, object *draft.Object) (immediate tree.Map,
 	return immediate, rolling
 }
 
-// movedOn returns the pools that have other rollout inputs on the given side, or start to roll there.
-func movedOn(d *draft.Draft, side draft.Side, pools []*draft.Pool) []*draft.Pool {
+// movedOn returns the pools whose nodes are at stake on the given side: their inputs move, or their pause gives way.
+func (r Result) movedOn(d *draft.Draft, side draft.Side, pools []*draft.Pool) []*draft.Pool {
 	var moved []*draft.Pool
 	for _, pool := range pools {
-		if next := d.PoolOn(pool, side); pool.Moves(next) || pool.Rolls(next) {
+		next := d.PoolOn(pool, side)
+		if r.restsThroughout(d, pool) && restsForGood(d, next) {
+			continue
+		}
+		if pool.Moves(next) || pool.Rolls(next) || pool.Releases(next) {
 			moved = append(moved, pool)
 		}
 	}
 	return moved
 }
 
-// hasNodesAtStake reports whether a change to the pool's inputs could reach a node without another commit.
-func hasNodesAtStake(d *draft.Draft, pool *draft.Pool, target draft.PoolState) bool {
-	standsStillThroughout := pool.Current.Standstill != "" && target.Standstill != ""
-	return pool.HasNodes && (!standsStillThroughout || pauseCanLapse(d, pool, target))
+// restsThroughout reports whether a pool stands still before the change and after it, until another commit says otherwise.
+func (r Result) restsThroughout(d *draft.Draft, pool *draft.Pool) bool {
+	target := r.Targets[pool.ID]
+	return restsForGood(d, pool.Current) && restsForGood(d, target) && !pauseCanLapse(d, pool, target)
+}
+
+// restsForGood reports whether a pool stands still, and time alone will not end that.
+func restsForGood(d *draft.Draft, on draft.PoolState) bool {
+	if d.Observed.Unknown.StartTime {
+		return on.Standstill != ""
+	}
+	return on.RestsUntil.Equal(hypershift.Forever)
 }
 
 // pauseCanLapse reports whether the pool's pause can end without a commit: it expires, or someone set it by hand.
-// Changes to such a pool pass the same gates as a rollout, since nothing will gate them later.
+// No gate would see that end, so what rolls the pool is not written until then.
 func pauseCanLapse(d *draft.Draft, pool *draft.Pool, target draft.PoolState) bool {
-	if d.Observed.Unknown.History || target.Standstill != draft.Paused || hypershift.WaitsForDeletion(target.NodePool) {
+	if d.Observed.Unknown.StartTime || target.Standstill != draft.Paused || hypershift.WaitsForDeletion(target.NodePool) {
 		return false
 	}
-	gitPausesPool := hypershift.IsPausedForGood(d.Object(pool.ID).Declared)
-	gitPausesCluster := hypershift.IsPausedForGood(d.Object(pool.Cluster).Declared) &&
-		!hypershift.UpdatesInPlace(target.NodePool)
-	return !gitPausesPool && !gitPausesCluster
+	gitPauses := func(id fleet.ID) bool {
+		object := d.Object(id)
+		return hypershift.IsPausedForGood(object.Declared) && hypershift.IsPausedForGood(object.Target)
+	}
+	byCluster := gitPauses(pool.Cluster) && !hypershift.UpdatesInPlace(target.NodePool)
+	return !gitPauses(pool.ID) && !byCluster
 }

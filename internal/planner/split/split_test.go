@@ -20,7 +20,7 @@ func TestHalves(t *testing.T) {
 	resizeStage := fixtures.Set("NodePool/stage-web", "spec.platform.aws.instanceType", "m6i.xlarge")
 	plannertest.Run(t, func(git *fleet.Snapshot, seen *observed.Observed) (facts []string) {
 		d := scope.Narrow(avoid.Rollouts(diff.Find(git, seen)))
-		result := split.Halves(d)
+		result := split.Halves(d, nil)
 		for id, object := range d.Objects {
 			if !tree.Equal(result.Immediate(d)(id), object.Before) {
 				facts = append(facts, "writes "+id.Name)

@@ -12,8 +12,8 @@ type Unit struct {
 	Edits []Edit
 	// Pools is in order, and never empty.
 	Pools []*draft.Pool
-	// Rolling are the pools that roll. Gated adds those that will once their pause lapses.
-	Rolling, Gated []*draft.Pool
+	// Gated are the pools that roll, and those that would once their pause lapses.
+	Gated []*draft.Pool
 }
 
 // formUnits joins the edits that share a pool or an object, since one apply writes all of an object.
@@ -61,9 +61,6 @@ func completed(d *draft.Draft, unit Unit, targets map[fleet.ID]draft.PoolState) 
 	for _, pool := range unit.Pools {
 		target := targets[pool.ID]
 		rollsLater := pauseCanLapse(d, pool, target) && pool.Outdated(target)
-		if pool.Rolls(target) {
-			unit.Rolling = append(unit.Rolling, pool)
-		}
 		if pool.Rolls(target) || rollsLater {
 			unit.Gated = append(unit.Gated, pool)
 		}

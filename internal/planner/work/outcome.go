@@ -3,6 +3,7 @@ package work
 import (
 	"slices"
 
+	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
@@ -29,6 +30,8 @@ type Outcome struct {
 	Pools    map[string]state.Pool
 	// Inputs holds the digest of each live pool's rollout inputs.
 	Inputs map[string]string
+	// Unplanned holds, by pool, the rollouts that are under way without a record.
+	Unplanned map[string]*state.Rollout
 }
 
 func outcomeFor(
@@ -40,7 +43,7 @@ func outcomeFor(
 		Managed: object.Git != nil || object.Managed(), Suspended: hold == draft.HeldBySuspension, Held: hold != "",
 		Declared: cluster.Record.Declared, Aliases: cluster.Aliases, Withheld: withheldAfterPass(decision, cluster),
 		Waiting: waiting, Problems: standingProblems(problems, cluster.ID, hold),
-		Pools: map[string]state.Pool{}, Inputs: map[string]string{},
+		Pools: map[string]state.Pool{}, Inputs: map[string]string{}, Unplanned: map[string]*state.Rollout{},
 	}
 	if object.Git != nil && !object.OutOfScope {
 		outcome.Declared = hypershift.DeclaredIn(object.Git.Content)
@@ -49,6 +52,9 @@ func outcomeFor(
 	for _, pool := range cluster.Pools {
 		if pool.Exists {
 			outcome.Inputs[pool.ID.Name] = pool.Current.Digest
+		}
+		if pool.Unplanned {
+			outcome.Unplanned[pool.ID.Name] = pool.Record.Rollout
 		}
 		if d.Target(pool.ID) != nil {
 			outcome.Pools[pool.ID.Name] = poolRecord(decision, pool, d.PoolOn(pool, written))
@@ -78,7 +84,7 @@ func standingProblems(problems fleet.Problems, cluster fleet.ID, hold draft.Hold
 	aWarningHoldsIt := hold == draft.HeldBySuspension || hold == draft.HeldByDeletion
 	return slices.DeleteFunc(problems.Sorted(), func(problem fleet.Problem) bool {
 		explainsHold := aWarningHoldsIt && problem.Object == cluster.String()
-		return problem.Severity != fleet.Error && !explainsHold
+		return problem.Severity != fleet.Error && !explainsHold && problem.Code != code.SourceHeld
 	})
 }
 
@@ -105,14 +111,17 @@ func waitingByCluster(decision *planner.Decision) map[fleet.ID][]state.Waiting {
 			ID: next.ID, Nodes: next.Nodes, For: string(next.When), Message: next.Message,
 			Drift: next.Cause != rollout.Commit,
 		}
-		for _, edit := range next.Unit.Edits {
-			if decision.Draft.Object(edit.Object).Drifted {
-				shared.Drifted = appendNew(shared.Drifted, edit.Object.String())
-			}
-		}
 		entries := map[fleet.ID]*state.Waiting{}
 		for _, cluster := range next.Clusters {
 			entries[cluster] = new(shared)
+		}
+		for _, edit := range next.Unit.Edits {
+			if !decision.Draft.Object(edit.Object).Drifted {
+				continue
+			}
+			for _, pool := range edit.Pools {
+				entries[pool.Cluster].Drifted = appendNew(entries[pool.Cluster].Drifted, edit.Object.String())
+			}
 		}
 		for _, pool := range next.Unit.Gated {
 			entry := entries[pool.Cluster]

@@ -18,6 +18,8 @@ type Rollout struct {
 	ID     string
 	Writes []Write
 	Pools  []RollingPool
+	// Targets holds the digest of the rollout inputs that the gates have admitted each pool to. The guard allows no more.
+	Targets map[fleet.ID]string
 }
 
 // RollingPool is one pool of a Rollout.
@@ -32,7 +34,10 @@ type RollingPool struct {
 }
 
 func rolloutFor(decision *planner.Decision, admitted *planner.Rollout) *Rollout {
-	d, started := decision.Draft, &Rollout{ID: admitted.ID}
+	d, started := decision.Draft, &Rollout{ID: admitted.ID, Targets: map[fleet.ID]string{}}
+	for _, pool := range admitted.Pools {
+		started.Targets[pool.ID] = pool.Target
+	}
 	for _, pool := range admitted.Unit.Pools {
 		target := decision.Split.Targets[pool.ID]
 		started.Pools = append(started.Pools, RollingPool{
@@ -71,6 +76,7 @@ func followRecord(d *draft.Draft, admitted *planner.Rollout, pool *draft.Pool, t
 
 	if earlier != nil {
 		// The operator's hashes still stand at From, and a change that goes back there will not move them.
+		follow.Before = follow.From
 		follow.From, follow.Gated = earlier.From, follow.Gated || earlier.Gated
 		return follow
 	}
@@ -85,6 +91,7 @@ func followRecord(d *draft.Draft, admitted *planner.Rollout, pool *draft.Pool, t
 func poolRecord(decision *planner.Decision, pool *draft.Pool, written draft.PoolState) state.Pool {
 	d := decision.Draft
 	record := state.Pool{Applied: pool.Record.Applied, Built: written.Digest}
+	record.ConfigHash, record.TemplateHash = hypershift.CompletedHashes(pool.Current.NodePool)
 
 	// Drift that this pass leaves alone is in the target too, and must not be remembered as gitsync's doing.
 	leavesDrift := d.Object(pool.ID).OutOfScope || d.Object(pool.Cluster).OutOfScope
@@ -95,8 +102,10 @@ func poolRecord(decision *planner.Decision, pool *draft.Pool, written draft.Pool
 
 	if keepsItsNodes := pool.HasNodes && written.Standstill != "" && written.Standstill != draft.Empty; keepsItsNodes {
 		record.Built, record.Pending = pool.Current.Digest, slices.Clone(pool.Record.Pending)
-		if pool.Lagging && pool.Record.Built != "" {
-			record.Built = pool.Record.Built
+		if built, known := pool.Record.BuiltFrom(pool.Current.NodePool); pool.Lagging && known {
+			record.Built = built
+		} else if pool.Lagging {
+			record.Built = state.BuiltUnknown
 		}
 		for _, difference := range pool.Differences(written) {
 			record.Pending = append(record.Pending,

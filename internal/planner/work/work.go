@@ -22,6 +22,7 @@ type Work struct {
 	Writes   []Write
 	Rollouts []Rollout
 	Deletes  []Delete
+	Unpause  []Unpause
 	// Preflights are the pull secrets to try before they are written.
 	Preflights []Preflight
 
@@ -55,6 +56,8 @@ func (w *Work) NeedsOnlyTime() bool {
 type Write struct {
 	ID     fleet.ID
 	Config tree.Map
+	// Result is what the apply is expected to make of the object.
+	Result tree.Map
 	// Claims are the fields that other managers must give up first, or they would survive the apply.
 	Claims []tree.Path
 	Entry  state.Entry
@@ -67,8 +70,15 @@ type Write struct {
 // Delete is one deletion that may happen now.
 type Delete struct {
 	ID fleet.ID
-	// Unpause lists the paused objects that would make it hang.
-	Unpause []fleet.ID
+	// It is not made if a write for one of Clusters fails, or one of Successors does not come to exist.
+	Clusters, Successors []fleet.ID
+}
+
+// Unpause is a paused HostedCluster or NodePool that is being deleted, which its pause would make hang.
+type Unpause struct {
+	ID fleet.ID
+	// After lists the objects whose deletion must have begun first.
+	After []fleet.ID
 }
 
 // For returns the work of a decision that was made against a live cluster.
@@ -143,7 +153,7 @@ func (w *Work) addHalves(d *draft.Draft, object *draft.Object, rolling []split.E
 	}
 	config := object.Config
 	for _, edit := range rolling {
-		config = edit.Undone(config)
+		config = withoutEdit(object, config, edit)
 	}
 	if result := d.Applied(object, config); !tree.Equal(result, object.Before) {
 		w.Writes = append(w.Writes, writeOf(d, object, config, result, partialEntry(object)))
@@ -161,18 +171,26 @@ func (w *Work) setEntry(object *draft.Object, entry state.Entry) {
 func (w *Work) addDeletions(decision *planner.Decision) {
 	d := decision.Draft
 	for _, deletion := range decision.Prune.Deletions {
+		id := deletion.ID
 		w.DeletionWaits = w.DeletionWaits || deletion.Hold == draft.HeldByUse
-		if deletion.Hold != "" {
+		if deletion.Hold == "" {
+			w.Deletes = append(w.Deletes, Delete{ID: id, Clusters: draft.IDs(d.ClustersUsing(id)), Successors: deletion.Successors})
+		}
+		cluster := d.ClusterOf(id)
+		if cluster == nil || !decision.Prune.Goes(id) || decision.Checks.HeldClusters[cluster.ID] != "" {
 			continue
 		}
-		next := Delete{ID: deletion.ID}
-		if cluster := d.ClusterOf(deletion.ID); cluster != nil {
-			for _, id := range slices.Compact([]fleet.ID{deletion.ID, cluster.ID}) {
-				if hypershift.IsPaused(d.Before(id), d.Observed.Now) && decision.Prune.Goes(id) {
-					next.Unpause = append(next.Unpause, id)
-				}
-			}
+		if hypershift.IsPaused(d.Before(id), d.Observed.Now) {
+			w.Unpause = append(w.Unpause, Unpause{ID: id, After: deletedBefore(d, cluster, id)})
 		}
-		w.Deletes = append(w.Deletes, next)
 	}
+}
+
+// deletedBefore returns what must be on its way out before a member of a cluster is unpaused: the pool itself, or all
+// the cluster's managed pools.
+func deletedBefore(d *draft.Draft, cluster *draft.Cluster, member fleet.ID) []fleet.ID {
+	if member.IsPool() {
+		return []fleet.ID{member}
+	}
+	return slices.DeleteFunc(cluster.Members()[1:], func(pool fleet.ID) bool { return !d.Object(pool).Managed() })
 }

@@ -2,8 +2,8 @@ package work
 
 import (
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/kube/ownership"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/planner/split"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 )
@@ -40,7 +40,7 @@ func needsWrite(object *draft.Object) bool {
 	}
 	hasUnowned := false
 	tree.Leaves(object.Config, nil, func(path tree.Path, _ any) {
-		hasUnowned = hasUnowned || !isIdentity(path) && !owns(object.Owners(), path)
+		hasUnowned = hasUnowned || !isIdentity(path) && !object.Owners().WeSet(path)
 	})
 	return hasUnowned && !object.Postponed
 }
@@ -53,19 +53,21 @@ func isIdentity(path tree.Path) bool {
 	return path[0] == "apiVersion" || path[0] == "kind"
 }
 
-// owns reports whether gitsync manages a field, by itself or as a part of an atomic map.
-func owns(owners *ownership.Owners, path tree.Path) bool {
-	for depth := len(path) - 1; depth > 0; depth-- {
-		if owners.Ours(path[:depth]) && owners.Atomic(path[:depth]) {
-			return true
+// withoutEdit returns a config that leaves the fields of an edit as they are.
+func withoutEdit(object *draft.Object, config tree.Map, edit split.Edit) tree.Map {
+	config = edit.Undone(config)
+	for _, delta := range edit.Deltas {
+		// Repeating someone else's value would make it look like gitsync's own. A source's keys have to be repeated.
+		if !object.ID.IsSource() && !object.Owners().WeSet(delta.Path) {
+			config = tree.Without(config, delta.Path...)
 		}
 	}
-	return owners.Ours(path)
+	return config
 }
 
 func writeOf(d *draft.Draft, object *draft.Object, config, result tree.Map, entry state.Entry) Write {
 	return Write{
-		ID: object.ID, Config: config, Claims: claimsFor(object, result), Entry: entry,
+		ID: object.ID, Config: config, Result: result, Claims: claimsFor(object, result), Entry: entry,
 		Clusters: draft.IDs(d.ClustersUsing(object.ID)), Origin: object.Git,
 	}
 }

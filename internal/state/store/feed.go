@@ -2,6 +2,7 @@ package store
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"strconv"
@@ -80,11 +81,15 @@ func (s *Store) open(record, old *stored) error {
 	if err == nil {
 		err = s.decode(record, old)
 	}
-	if err != nil {
-		return fmt.Errorf("the record %s/%s is damaged; restore it, or delete it to have its objects adopted again",
-			s.Namespace, record.Name)
+	if err == nil {
+		return nil
 	}
-	return nil
+	err = fmt.Errorf("the record %s/%s is damaged; restore it, or delete it to have its objects adopted again",
+		s.Namespace, record.Name)
+	if id, isCluster := s.clusterOf(record.Name); isCluster {
+		record.concernsOneCluster, s.clusters[id] = true, state.Damaged(id, err)
+	}
+	return err
 }
 
 func (s *Store) decode(record, old *stored) error {
@@ -92,7 +97,10 @@ func (s *Store) decode(record, old *stored) error {
 		decoded := &state.Cluster{}
 		s.clusters[id] = decoded
 		// Unlike encoding/json, this keeps the whole numbers in a withheld value as integers.
-		return utiljson.Unmarshal([]byte(record.Text), decoded)
+		if err := utiljson.Unmarshal([]byte(record.Text), decoded); err != nil {
+			return err
+		}
+		return decoded.Validate(id)
 	}
 	if record.Name == s.instanceName() {
 		s.instance = state.Instance{}
@@ -105,6 +113,8 @@ func (s *Store) decodeShard(record, old *stored) error {
 	var entries map[string]state.Entry
 	if err := json.Unmarshal([]byte(record.Text), &entries); err != nil {
 		return err
+	} else if entries == nil {
+		return errors.New("it is null")
 	}
 	record.shard = make(map[fleet.ID]state.Entry, len(entries))
 	for key, entry := range entries {

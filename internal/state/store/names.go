@@ -5,6 +5,8 @@ import (
 	"hash/fnv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -52,4 +54,12 @@ func shardOf(id fleet.ID) uint32 {
 	hash := fnv.New32a()
 	hash.Write([]byte(inventoryKey(id)))
 	return hash.Sum32() % inventoryShards
+}
+
+// CanRecord reports whether a cluster's record can be stored, and is not damaged.
+// A mistyped clusterName need not be a valid name for one.
+func (s *Store) CanRecord(id fleet.ID) bool {
+	record := s.Cluster(id)
+	isDamaged := record != nil && record.Damage != nil
+	return !isDamaged && len(validation.IsDNS1123Subdomain(s.clusterName(id))) == 0
 }

@@ -52,6 +52,8 @@ type stored struct {
 	Record
 	// err is set if this binary must not use or rewrite the record.
 	err error
+	// concernsOneCluster is set if err leaves the other clusters free to go on.
+	concernsOneCluster bool
 	// shard holds the entries if this is a part of the inventory.
 	shard map[fleet.ID]state.Entry
 }
@@ -69,11 +71,12 @@ func New(backend Backend, instance, namespace string) *Store {
 }
 
 // Err reports a record that is newer than this binary, or damaged. Nothing may be written while there is one.
+// A damaged record of a cluster does not count: Cluster returns a stand-in for it, which fails that cluster alone.
 func (s *Store) Err() error {
 	s.mutex.RLock()
 	defer s.mutex.RUnlock()
 	for _, record := range s.stored {
-		if record.err != nil {
+		if record.err != nil && !record.concernsOneCluster {
 			return record.err
 		}
 	}

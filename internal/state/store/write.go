@@ -72,6 +72,7 @@ func (s *Store) UpdateCluster(ctx context.Context, id fleet.ID, edit func(*state
 	return update(ctx, s, s.clusterName(id), func(record *state.Cluster, annotations map[string]string) {
 		record.Namespace, record.Name = id.Namespace, id.Name
 		edit(record)
+		record.Bound()
 		maps.DeleteFunc(annotations, func(key, _ string) bool {
 			rollout, isApproval := strings.CutPrefix(key, approvalPrefix)
 			return isApproval && !record.Awaits(rollout)

@@ -1,0 +1,144 @@
+// Package guard is the last check before a write: it refuses whatever would disrupt nodes without the gates' consent.
+//
+// It does not trust the planner, and imports none of it. It works from the live objects and the server's own dry run,
+// so it also catches what no plan could foresee, such as a webhook that edits the object. In a correct gitsync it
+// never refuses anything. It is pure, and its errors hold no value of any object.
+package guard
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Refusal is a write or deletion that the guard has stopped.
+type Refusal struct{ Why string }
+
+func (r *Refusal) Error() string { return r.Why }
+
+// World gives each object's content, or nil if it does not exist.
+type World func(fleet.ID) tree.Map
+
+func (w World) with(id fleet.ID, content tree.Map) World {
+	return func(other fleet.ID) tree.Map {
+		if other == id {
+			return content
+		}
+		return w(other)
+	}
+}
+
+// Permit is what the gates have admitted. The zero value admits nothing.
+type Permit struct {
+	// Targets holds, by pool, the digest of the rollout inputs that it may roll to.
+	Targets map[fleet.ID]string
+	// Outstanding holds the expected results of the writes that follow as a part of the same rollout.
+	// The last write has none, so it is held to the exact target.
+	Outstanding map[fleet.ID]tree.Map
+}
+
+// Guard judges the writes of one pass.
+type Guard struct {
+	Rules hypershift.Rules
+	Key   state.Key
+	Now   time.Time
+	// Start is the cluster before the pass, without gitsync's own pauses.
+	Start   World
+	Records map[fleet.ID]*state.Cluster
+}
+
+// Write is one write, with all that it bears on.
+type Write struct {
+	ID fleet.ID
+	// Live is the object as it is, and Result what the server would make of it.
+	Live, Result tree.Map
+	// Others gives every other object as it is, and Pools lists those that may be built from this one.
+	Others World
+	Pools  []fleet.ID
+	Permit Permit
+}
+
+// CheckWrite returns a Refusal if the write would set a pool in motion that the gates did not admit to exactly that.
+func (g Guard) CheckWrite(write Write) error {
+	before, after := write.Others.with(write.ID, write.Live), write.Others.with(write.ID, write.Result)
+	inTheEnd := World(func(id fleet.ID) tree.Map {
+		if expected, follows := write.Permit.Outstanding[id]; follows && id != write.ID {
+			return expected
+		}
+		return after(id)
+	})
+	for _, id := range write.Pools {
+		was, is := modelOf(id, before), modelOf(id, after)
+		if was.NodePool == nil || was.Cluster == nil || !was.HasNodes(g.Now) {
+			continue
+		}
+		movesInputs := g.digest(is) != g.digest(was)
+		releases := is.RestsUntil(g.Now).Before(was.RestsUntil(g.Now))
+		if !movesInputs && !releases {
+			continue
+		}
+
+		end := modelOf(id, inTheEnd)
+		target, admitted := write.Permit.Targets[id]
+		switch {
+		case admitted && target == g.digest(end), g.leavesNodesAlone(id, end):
+		case admitted:
+			return &Refusal{fmt.Sprintf("it would roll %s to something other than what was admitted", id)}
+		case movesInputs:
+			return &Refusal{fmt.Sprintf("it would roll %s, which no gate has admitted", id)}
+		default:
+			return &Refusal{fmt.Sprintf("it would release the changes that wait in %s, which no gate has admitted", id)}
+		}
+	}
+	return nil
+}
+
+// leavesNodesAlone reports whether the pool's nodes stay as they are in the given state, until someone acts again.
+func (g Guard) leavesNodesAlone(id fleet.ID, end hypershift.Pool) bool {
+	_, wanted := hypershift.Size(end.NodePool)
+	losesAllNodes := wanted == 0 && !end.IsPaused(g.Now)
+	if losesAllNodes || end.RestsUntil(g.Now).Equal(hypershift.Forever) {
+		return true
+	}
+
+	start := modelOf(id, g.Start)
+	if !start.MayLag(g.Now) {
+		return g.digest(end) == g.digest(start)
+	}
+	// The pool has stood still, so only its record knows what its nodes were built from.
+	record := g.Records[fleet.NewObject(start.NodePool).Cluster()]
+	if record == nil || record.Pools[id.Name] == nil {
+		return false
+	}
+	built, known := record.Pools[id.Name].BuiltFrom(start.NodePool)
+	return known && built == g.digest(end)
+}
+
+func (g Guard) digest(pool hypershift.Pool) string {
+	return g.Key.Digest(g.Rules.RolloutInputs(pool).Rolling(pool.NodePool).Canonical())
+}
+
+func modelOf(id fleet.ID, world World) hypershift.Pool {
+	pool := world(id)
+	return hypershift.Pool{
+		NodePool: pool,
+		Cluster:  world(fleet.NewID(hypershift.HostedCluster, id.Namespace, tree.String(pool, "spec", "clusterName"))),
+		Source:   func(kind, name string) tree.Map { return world(fleet.NewID(kind, id.Namespace, name)) },
+	}
+}
+
+// CheckDelete returns a Refusal if Git still has the object, or a live HostedCluster or NodePool needs it.
+func CheckDelete(id fleet.ID, git *fleet.Snapshot, live *Index) error {
+	if git.Has(id) {
+		return &Refusal{"Git still has it"}
+	}
+	if users := live.Users(id); len(users) > 0 {
+		return &Refusal{fmt.Sprintf("%s names it", slices.MinFunc(users, fleet.ID.Compare))}
+	}
+	return nil
+}

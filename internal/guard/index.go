@@ -1,0 +1,58 @@
+package guard
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Index says which HostedClusters and NodePools depend on an object. It is safe for concurrent use.
+type Index struct {
+	mutex sync.Mutex
+	// users lists who names each source, in a spec or a status, and pools lists each cluster's pools.
+	users, pools map[fleet.ID][]fleet.ID
+}
+
+// NewIndex indexes the given live objects.
+func NewIndex(objects map[fleet.ID]*fleet.Object) *Index {
+	index := &Index{users: map[fleet.ID][]fleet.ID{}, pools: map[fleet.ID][]fleet.ID{}}
+	for _, object := range objects {
+		index.Add(object)
+	}
+	return index
+}
+
+// Add takes in an object that has been written since. What it named before stays in the index.
+func (i *Index) Add(object *fleet.Object) {
+	i.mutex.Lock()
+	defer i.mutex.Unlock()
+	for _, source := range object.Uses() {
+		i.users[source] = append(i.users[source], object.ID)
+	}
+	if object.ID.IsPool() {
+		i.pools[object.Cluster()] = append(i.pools[object.Cluster()], object.ID)
+	}
+}
+
+// Users returns the HostedClusters and NodePools that name a source.
+func (i *Index) Users(source fleet.ID) []fleet.ID {
+	i.mutex.Lock()
+	defer i.mutex.Unlock()
+	return slices.Clone(i.users[source])
+}
+
+// PoolsBuiltFrom returns, in order, the pools whose nodes may be built from an object.
+func (i *Index) PoolsBuiltFrom(id fleet.ID) []fleet.ID {
+	i.mutex.Lock()
+	defer i.mutex.Unlock()
+	var pools []fleet.ID
+	for _, user := range append([]fleet.ID{id}, i.users[id]...) {
+		if user.IsPool() {
+			pools = append(pools, user)
+		}
+		pools = append(pools, i.pools[user]...)
+	}
+	slices.SortFunc(pools, fleet.ID.Compare)
+	return slices.Compact(pools)
+}

@@ -1,0 +1,110 @@
+package avoid
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/planner/reach"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// neighbourObstacle says why the other users of a source keep an alias from putting the given content in it.
+func neighbourObstacle(d *draft.Draft, source fleet.ID, updated tree.Map) obstacle {
+	var undecided obstacle
+	for _, id := range d.Users(source) {
+		user := d.Object(id)
+		wanted, known := sourcesWanted(d, user, source)
+		if !known {
+			// Rolling now would be in vain if the neighbour turns out to make the same rename.
+			undecided = obstacle{waitsForNeighbour: true, Obstacle: reach.Obstacle{Why: fmt.Sprintf(
+				"%s uses %s too, and Git does not say what it needs there; correct or restore that first", id, source)}}
+		}
+		if slices.ContainsFunc(wanted, func(other fleet.ID) bool { return !tree.Equal(d.Plain(other)["data"], updated["data"]) }) {
+			return because("%s uses %s too and needs other content in it; give each cluster its own %s",
+				id, source.Name, source.Kind)
+		}
+	}
+	return undecided
+}
+
+// sourcesWanted returns the sources whose content a user is to get in the places where it names the given one.
+// known is false for a user that gitsync manages and that Git, for now, has no usable word on.
+func sourcesWanted(d *draft.Draft, user *draft.Object, source fleet.ID) (wanted []fleet.ID, known bool) {
+	if user.Git == nil && (user.Managed() || d.IsRejected(user.ID)) {
+		cluster := d.ClusterOf(user.ID)
+		if isLeaving := d.Git.Profile.Prune.Allows(cluster.ID) && !d.Git.Has(cluster.ID); isLeaving {
+			return nil, true
+		}
+		alias, found := recordedAlias(cluster, source)
+		if !found || d.Git.Objects[alias.GitSource(cluster.ID)] == nil {
+			return nil, false
+		}
+		return []fleet.ID{alias.GitSource(cluster.ID)}, true
+	}
+	for _, reference := range slices.Concat(hypershift.References(user.Before), hypershift.References(user.Plain)) {
+		if reference.Kind == source.Kind && reference.Name == source.Name {
+			wanted = append(wanted, fleet.NewID(source.Kind, source.Namespace, hypershift.NameAt(user.Plain, reference.Path)))
+		}
+	}
+	return wanted, true
+}
+
+func recordedAlias(cluster *draft.Cluster, source fleet.ID) (state.Alias, bool) {
+	for _, alias := range cluster.Record.Aliases {
+		if alias.LiveSource(cluster.ID) == source {
+			return alias, true
+		}
+	}
+	return state.Alias{}, false
+}
+
+// freezeFormerAliases keeps Git's old content out of a source for as long as a cluster that has left it in Git
+// still names it live. Otherwise the end of an alias would give that cluster back a credential that it has rotated.
+func freezeFormerAliases(d *draft.Draft) {
+	for _, cluster := range d.Clusters {
+		object := d.Object(cluster.ID)
+		for _, path := range hypershift.HashedByName {
+			source := d.Object(draft.Source(cluster.ID, path, d.Before))
+			hasLeftIt := object.Git == nil || hypershift.NameAt(object.Git.Content, path) != source.ID.Name
+			getsGitsContent := source.Git != nil && source.Before != nil && source.AliasFor == (fleet.ID{}) &&
+				!tree.Equal(source.Before["data"], source.Target["data"])
+			if hasLeftIt && getsGitsContent && mayHoldAlias(d, cluster, path, source) {
+				freeze(d, cluster, path, source)
+			}
+		}
+	}
+}
+
+// mayHoldAlias reports whether a source may hold another's content for the cluster.
+// Records can be lost, so only a commit to a source that was last applied as it stood rules that out.
+func mayHoldAlias(d *draft.Draft, cluster *draft.Cluster, path string, source *draft.Object) bool {
+	_, isRecorded := recordedAlias(cluster, source.ID)
+	if isRecorded || d.Observed.Unknown.History {
+		return isRecorded
+	}
+	object := d.Object(cluster.ID)
+	if object.Git == nil && !object.Managed() && !d.IsRejected(cluster.ID) {
+		return false // gitsync has never written this cluster.
+	}
+	wanted := draft.Source(cluster.ID, path, d.Plain)
+	holdsWanted := wanted != source.ID && tree.Equal(source.Before["data"], d.Plain(wanted)["data"])
+	wasAppliedAsItStood := source.Entry.Applied != "" && source.Entry.Applied == source.Entry.Declared
+	return holdsWanted || !wasAppliedAsItStood || !source.Committed()
+}
+
+func freeze(d *draft.Draft, cluster *draft.Cluster, path string, source *draft.Object) {
+	d.Declare(source.ID, tree.With(source.Declared, source.Before["data"], "data"))
+	d.Edit(source.ID, func(object *draft.Object) { object.AliasFor, object.Postponed = cluster.ID, true })
+	for _, id := range d.Users(source.ID) {
+		user := d.Object(id)
+		isNewcomer := user.Live == nil || !slices.Contains(user.Live.References(), source.ID)
+		if isNewcomer {
+			alias := state.Alias{Path: path, Live: source.ID.Name, Git: "another " + source.ID.Kind}
+			d.AliasConflicts = append(d.AliasConflicts, draft.AliasConflict{Cluster: cluster.ID, Alias: alias, User: id})
+		}
+	}
+}

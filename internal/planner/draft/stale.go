@@ -1,0 +1,30 @@
+package draft
+
+import (
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// HasStaleRecord reports whether a live HostedCluster or NodePool shows that its cluster's record is missing or
+// out of date. Records are hints, so such a cluster is planned even if nothing has changed for it.
+func (d *Draft) HasStaleRecord(member *fleet.Object) bool {
+	seen := d.Observed
+	record := seen.Records[member.Cluster()]
+	switch {
+	case seen.Unknown.History:
+		return false
+	case record == nil:
+		// A pass for drift alone does not know whether Git's content has arrived.
+		return seen.Scope != observed.DriftOnly && d.Git.Objects[member.ID] != nil
+	case member.ID.IsCluster():
+		return record.KeyID != d.keyID() || record.UID != tree.String(member.Content, "metadata", "uid")
+	}
+	pool := record.Pools[member.ID.Name]
+	if pool == nil {
+		// A pool that someone else has added needs the cluster's CAs and pull secret like any other.
+		return record.Managed
+	}
+	return pool.Rollout == nil && (!pool.HasSeen(member.Content) || hypershift.IsRollingOut(member.Content))
+}
