@@ -14,6 +14,17 @@ groups:
     expr: sum(rate(gitsync_passes_total{result="error"}[5m])) > 0
     for: 15m
     annotations: {summary: gitsync cannot use the management cluster. See its log.}
+  - alert: GitsyncCannotSeeTheCluster
+    expr: min(gitsync_api_server_reachable) == 0
+    for: 5m
+    annotations: {summary: A replica cannot reach the API server or read its records. Its status page says why.}
+  - alert: GitsyncOverdue
+    expr: max by (activity) (gitsync_overdue) > 0
+    for: 5m
+    annotations: {summary: "A {{ $labels.activity }} has been running for too long, so new commits wait."}
+  - alert: GitsyncGuardRefusedAWrite
+    expr: sum(increase(gitsync_guard_refusals_total[1h])) > 0
+    annotations: {summary: The guard stopped a write that would have rolled nodes unadmitted. gitsync status names it.}
   - alert: GitsyncErrors
     expr: max(gitsync_errors) > 0
     for: 15m

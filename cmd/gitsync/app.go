@@ -164,6 +164,17 @@ func (a *app) withCluster(
 	read func() (*fleet.Snapshot, error),
 	work func(*apply.Cluster, *fleet.Snapshot) error,
 ) error {
+	return a.withConnection(ctx, read, func(_ *live.Cluster, cluster *apply.Cluster, snapshot *fleet.Snapshot) error {
+		return work(cluster, snapshot)
+	})
+}
+
+// withConnection is withCluster for work that also needs the cache or the records.
+func (a *app) withConnection(
+	ctx context.Context,
+	read func() (*fleet.Snapshot, error),
+	work func(*live.Cluster, *apply.Cluster, *fleet.Snapshot) error,
+) error {
 	type outcome struct {
 		cluster *live.Cluster
 		err     error
@@ -191,5 +202,6 @@ func (a *app) withCluster(
 	defer connection.cluster.Close()
 	defer clearProgress()
 	options := apply.Options{CRDs: crds, Progress: newProgress().show}
-	return work(apply.Attach(connection.cluster, propagate.New(connection.cluster, nil), options), snapshot)
+	applier := apply.Attach(connection.cluster, propagate.New(connection.cluster, nil), options)
+	return work(connection.cluster, applier, snapshot)
 }

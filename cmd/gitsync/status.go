@@ -32,7 +32,11 @@ func (a *app) statusCommand() *cobra.Command {
 				return err
 			}
 			defer cluster.Close()
-			current := status.Read(a.instance, cluster.Records)
+			exists, err := cluster.HostedClusters(command.Context())
+			if err != nil {
+				return err
+			}
+			current := status.Read(a.instance, cluster.Records, status.Observations{Exists: exists})
 			if len(arguments) > 0 {
 				current.Clusters = slices.DeleteFunc(current.Clusters, func(c status.Cluster) bool {
 					return !slices.ContainsFunc(arguments, func(argument string) bool {
@@ -67,7 +71,7 @@ The rollout starts with the service's next pass, or the next gitsync sync.`,
 				return err
 			}
 			defer cluster.Close()
-			current := status.Read(a.instance, cluster.Records)
+			current := status.Read(a.instance, cluster.Records, status.Observations{})
 			ids, err := rolloutsNamed(current, arguments)
 			if err != nil {
 				return err

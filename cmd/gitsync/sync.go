@@ -3,11 +3,17 @@ package main
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/gitsync-hcp/gitsync/internal/drift"
+	"github.com/gitsync-hcp/gitsync/internal/live"
+	"github.com/gitsync-hcp/gitsync/internal/report"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/status"
 	"github.com/gitsync-hcp/gitsync/pkg/apply"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
@@ -32,7 +38,9 @@ func (a *app) syncCommand() *cobra.Command {
 				defer cancel()
 			}
 			read := a.snapshotReader(ctx, readCommitted, a.ref)
-			return a.withCluster(ctx, read, func(cluster *apply.Cluster, snapshot *fleet.Snapshot) error {
+			return a.withConnection(ctx, read, func(
+				connection *live.Cluster, cluster *apply.Cluster, snapshot *fleet.Snapshot,
+			) error {
 				scope := apply.CommitsAndDrift
 				if snapshot.Profile.Drift.Action == "report" {
 					scope = apply.CommitsOnly
@@ -44,7 +52,10 @@ func (a *app) syncCommand() *cobra.Command {
 				if done == nil {
 					return err
 				}
-				return cmp.Or(err, a.printPlan(done))
+				if err == nil {
+					err = updateStatus(ctx, connection, cluster, snapshot)
+				}
+				return cmp.Or(err, a.printPlan(done), a.printDrift(connection))
 			})
 		},
 	}
@@ -54,6 +65,30 @@ func (a *app) syncCommand() *cobra.Command {
 	command.Flags().DurationVar(&timeout, "timeout", 0, "give up after this long (default: never)")
 	a.addGitFlags(command)
 	return command
+}
+
+// updateStatus brings up to date what the service would: the drift that is left, and that Git could be read.
+func updateStatus(
+	ctx context.Context, connection *live.Cluster, cluster *apply.Cluster, snapshot *fleet.Snapshot,
+) error {
+	if drift.WorthRechecking(snapshot.Profile, connection.Records.Instance()) {
+		if _, err := drift.Recheck(ctx, connection, cluster, snapshot); err != nil {
+			return err
+		}
+	}
+	return connection.Records.UpdateInstance(ctx, func(record *state.Instance) { record.SourceError = "" })
+}
+
+// printDrift says what a sync has left as it is. Where the output is for a program, it logs that instead.
+func (a *app) printDrift(connection *live.Cluster) error {
+	current := status.Read(a.instance, connection.Records, status.Observations{})
+	if a.output == "text" {
+		return printText(func(t report.Terminal) { t.Drift(current) })
+	}
+	for _, object := range current.Drift {
+		slog.Warn("drift", "object", object, "how", current.HowDrifted(object))
+	}
+	return nil
 }
 
 func (a *app) driftCommand() *cobra.Command {
@@ -68,10 +103,15 @@ Commits that are not applied yet are no drift, and --fix leaves them alone.`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx := command.Context()
 			read := a.snapshotReader(ctx, readCommitted, a.ref)
-			return a.withCluster(ctx, read, func(cluster *apply.Cluster, snapshot *fleet.Snapshot) (err error) {
+			return a.withConnection(ctx, read, func(
+				connection *live.Cluster, cluster *apply.Cluster, snapshot *fleet.Snapshot,
+			) (err error) {
 				var found *plan.Plan
 				if fix {
 					found, err = cluster.Sync(ctx, snapshot, apply.SyncOptions{Scope: apply.DriftOnly})
+					if err == nil {
+						err = updateStatus(ctx, connection, cluster, snapshot)
+					}
 				} else {
 					found, err = cluster.Plan(ctx, snapshot, apply.DriftOnly)
 				}

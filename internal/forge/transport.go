@@ -11,6 +11,8 @@ import (
 	"net/http"
 	"net/url"
 	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/fence"
 )
 
 const (
@@ -130,7 +132,7 @@ func (t *transport) attempt(original *http.Request, body []byte) (*http.Response
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	response, err := t.next.RoundTrip(request)
+	response, err := fence.FromContext(ctx).Wrap(t.next).RoundTrip(request)
 	if err != nil {
 		return nil, err
 	}

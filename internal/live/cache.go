@@ -88,7 +88,9 @@ func (c *Cache) Watch(ctx context.Context, id fleet.ID, apiVersion string) error
 	}
 	f := &feed{
 		resource: resource, put: func(object *unstructured.Unstructured) { c.Put(object) }, remove: c.remove,
-		replace: func(objects []*unstructured.Unstructured, version int64) { c.replace(kindOf(id), objects, version) },
+		replace: func(objects []*unstructured.Unstructured, version int64) bool {
+			return c.replace(kindOf(id), objects, version)
+		},
 	}
 	if !keepsAll(id) {
 		f.listSelector = state.InstanceLabel + "=" + c.cluster.Instance
@@ -194,13 +196,18 @@ func (c *Cache) change(id fleet.ID, edit func() bool) {
 }
 
 // replace takes in a fresh list. It does not cover the followed objects, which are read again when next wanted.
-func (c *Cache) replace(kind schema.GroupKind, objects []*unstructured.Unstructured, version int64) {
+// It returns false if an object is older than the cache knows it to have been by the time of the list.
+func (c *Cache) replace(kind schema.GroupKind, objects []*unstructured.Unstructured, version int64) bool {
 	listed := make(map[fleet.ID]bool, len(objects))
 	var changed []fleet.ID
 	c.mutex.Lock()
 	for _, object := range objects {
 		id := idOf(object)
 		listed[id] = true
+		if old := c.objects[id]; old != nil && wentBack(versionOf(old.Content), versionOf(object.Object), version) {
+			c.mutex.Unlock()
+			return false
+		}
 		if c.put(id, object) {
 			changed = append(changed, id)
 		}
@@ -224,6 +231,12 @@ func (c *Cache) replace(kind schema.GroupKind, objects []*unstructured.Unstructu
 			listener(id)
 		}
 	}
+	return true
+}
+
+// wentBack reports whether a list lacks a version of an object that it is new enough to have.
+func wentBack(known, listed, list int64) bool {
+	return listed < known && known <= list
 }
 
 // Follow makes sure that the cache knows whether each object exists, and keeps it current from then on.
@@ -357,6 +370,9 @@ func (c *Cache) Sweep() {
 
 // WatchFleet caches the four kinds that every pass needs. served is false if HyperShift's CRDs are not installed.
 func (c *Cache) WatchFleet(ctx context.Context) (served bool, err error) {
+	if c.cluster.wasRestored() {
+		return false, ErrRestored
+	}
 	var watchers errgroup.Group
 	kinds := []string{hypershift.HostedCluster, hypershift.NodePool, hypershift.Secret, hypershift.ConfigMap}
 	for _, kind := range kinds {

@@ -4,6 +4,9 @@
 // Both are listed once and then watched, and both take in gitsync's own writes at once, so a pass never plans against
 // the state from before the last one. Secrets and ConfigMaps are cached only if gitsync manages or follows them;
 // all others pass through the watch and are dropped.
+//
+// Of two copies of an object the one with the higher resource version wins. A restore of etcd breaks that rule,
+// so a connection that notices one ends, and its owner has to make a new one.
 package live
 
 import (
@@ -12,6 +15,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +32,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 
+	"github.com/gitsync-hcp/gitsync/internal/fence"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/state/store"
@@ -52,11 +57,19 @@ type Cluster struct {
 
 	Objects *Cache
 	Records *store.Store
+	// Fence, if set, is checked by every write of this connection, and must be by those to hosted clusters.
+	Fence *fence.Fence
 
+	// unfenced is the configuration that the caller gave.
+	unfenced *rest.Config
 	// watcher has no timeout. lifetime ends the watches.
 	watcher  dynamic.Interface
 	lifetime context.Context
-	stop     context.CancelFunc
+	stop     context.CancelCauseFunc
+	silence  time.Duration
+
+	feedsMutex     sync.Mutex
+	essentialFeeds []*feed
 }
 
 // Connect reaches the cluster and loads the instance's records from the given namespace. It writes nothing.
@@ -65,10 +78,22 @@ func Connect(ctx context.Context, config *rest.Config, instance, namespace strin
 		return nil, fmt.Errorf("the instance %q or the namespace %q is no valid name; "+
 			"use lower-case letters, digits and dashes", instance, namespace)
 	}
-	config = rest.CopyConfig(config)
+	c := &Cluster{Instance: instance, unfenced: config, silence: defaultSilence}
+	return c.open(ctx, namespace)
+}
+
+// Reconnect returns a new connection that knows nothing of what this one does, and writes only while writes is open.
+func (c *Cluster) Reconnect(ctx context.Context, writes *fence.Fence) (*Cluster, error) {
+	fresh := &Cluster{Instance: c.Instance, Fence: writes, unfenced: c.unfenced, silence: c.silence}
+	return fresh.open(ctx, c.Records.Namespace)
+}
+
+func (c *Cluster) open(ctx context.Context, namespace string) (*Cluster, error) {
+	config := rest.CopyConfig(c.unfenced)
+	config.Wrap(c.Fence.Wrap)
 	config.UserAgent = state.FieldManager
 	config.QPS = -1 // The server's priority and fairness does this better.
-	c := &Cluster{Instance: instance, Config: rest.CopyConfig(config)}
+	c.Config = rest.CopyConfig(config)
 	c.Config.Timeout = requestTimeout
 
 	var errs [4]error
@@ -83,7 +108,7 @@ func Connect(ctx context.Context, config *rest.Config, instance, namespace strin
 	}
 	discoverer := discovery.NewDiscoveryClient(c.Core.Discovery().RESTClient())
 	c.Mapper = restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(discoverer))
-	c.lifetime, c.stop = context.WithCancel(context.WithoutCancel(ctx))
+	c.lifetime, c.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	c.Objects = newCache(c)
 	records, err := c.openRecords(ctx, namespace)
 	if err != nil {
@@ -96,14 +121,14 @@ func Connect(ctx context.Context, config *rest.Config, instance, namespace strin
 
 // Close stops the watches.
 func (c *Cluster) Close() {
-	c.stop()
+	c.stop(nil)
 }
 
 // Explain adds the remedy to an error that keeps gitsync from using the cluster at all.
 func (c *Cluster) Explain(err error) error {
 	_, unreachable := errors.AsType[net.Error](err)
 	switch {
-	case errors.Is(err, context.Canceled):
+	case errors.Is(err, context.Canceled), errors.Is(err, fence.ErrShut):
 		return err
 	case apierrors.IsUnauthorized(err):
 		return fmt.Errorf("%s refused the credentials; log in again, or check --kubeconfig and --context", c.Config.Host)
@@ -179,6 +204,23 @@ func lacksNamespace(err error) bool {
 	}
 	details := status.ErrStatus.Details
 	return details != nil && details.Kind == "namespaces"
+}
+
+// HostedClusters lists the HostedClusters once, and returns a test of whether one exists.
+// That is nil if the caller may not list them, or the cluster has no such kind.
+func (c *Cluster) HostedClusters(ctx context.Context) (exists func(fleet.ID) bool, err error) {
+	resource := builtIn[schema.GroupKind{Group: hypershift.Group, Kind: hypershift.HostedCluster}]
+	list, err := c.Metadata.Resource(resource).List(ctx, metav1.ListOptions{})
+	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, c.Explain(err)
+	}
+	listed := map[fleet.ID]bool{}
+	for _, item := range list.Items {
+		listed[fleet.NewID(hypershift.HostedCluster, item.Namespace, item.Name)] = true
+	}
+	return func(id fleet.ID) bool { return listed[id] }, nil
 }
 
 // Machines returns the MachineDeployment or MachineSet that carries out a pool's rollouts, or nil if there is none.

@@ -36,12 +36,12 @@ func (c *Cluster) openRecords(ctx context.Context, namespace string) (*store.Sto
 		watchSelector: selector,
 		put:           func(object *unstructured.Unstructured) { records.Put(recordIn(object)) },
 		remove:        func(object *unstructured.Unstructured) { records.Drop(object.GetName(), versionOf(object.Object)) },
-		replace: func(objects []*unstructured.Unstructured, version int64) {
+		replace: func(objects []*unstructured.Unstructured, version int64) bool {
 			listed := make([]store.Record, len(objects))
 			for i, object := range objects {
 				listed[i] = recordIn(object)
 			}
-			records.Replace(listed, version)
+			return records.Replace(listed, version)
 		},
 	})
 	if err != nil {

@@ -24,6 +24,8 @@ var CRDs = kubeschema.GroupVersionResource{
 // InstalledSchemas returns a cluster's own HostedCluster and NodePool CRDs, as far as it has them and they may be read.
 // They are large, so their content is fetched only if a plan needs it.
 func InstalledSchemas(ctx context.Context, config *rest.Config) ([]*fleet.CRD, error) {
+	config = rest.CopyConfig(config)
+	config.Timeout = requestTimeout
 	headers, err := metadata.NewForConfig(config)
 	if err != nil {
 		return nil, err

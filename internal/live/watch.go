@@ -4,12 +4,12 @@ import (
 	"context"
 	"strconv"
 	"sync"
+	"sync/atomic"
+	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/gitsync-hcp/gitsync/internal/tree"
@@ -24,12 +24,22 @@ type feed struct {
 	namespace                   string
 	listSelector, watchSelector string
 
-	put     func(*unstructured.Unstructured)
-	remove  func(*unstructured.Unstructured)
-	replace func(objects []*unstructured.Unstructured, version int64)
+	put    func(*unstructured.Unstructured)
+	remove func(*unstructured.Unstructured)
+	// replace takes in a whole list. It returns false if that contradicts what is known.
+	replace func(objects []*unstructured.Unstructured, version int64) bool
 
 	// ready reports the outcome of the first list.
 	ready func(error)
+	// restored reports that the server has gone back in time.
+	restored func()
+
+	// newest is the highest resource version that the server has shown.
+	newest atomic.Int64
+	mutex  sync.Mutex
+	ending ending
+	// err is set from a failed request until a watch is open again.
+	err error
 }
 
 // start returns once the first list is in, or has failed.
@@ -38,29 +48,16 @@ func (c *Cluster) start(ctx context.Context, f *feed) error {
 	first := make(chan error, 1)
 	var once sync.Once
 	f.ready = func(err error) { once.Do(func() { first <- err }) }
+	f.restored = func() { c.stop(ErrRestored) }
 
-	source := listThenWatch{&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			// No resource version: a list from a lagging cache could undo writes that are already known.
-			page, err := c.Dynamic.Resource(f.resource).Namespace(f.namespace).List(ctx,
-				metav1.ListOptions{LabelSelector: f.listSelector, Limit: pageSize, Continue: options.Continue})
-			if err != nil {
-				f.ready(err)
-				return nil, err
-			}
-			for i := range page.Items {
-				compact(&page.Items[i])
-			}
-			return page, nil
-		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.LabelSelector = f.watchSelector
-			return c.watcher.Resource(f.resource).Namespace(f.namespace).Watch(ctx, options)
-		},
-	}}
+	requests := source{feed: f, cluster: c}
+	lister := listThenWatch{&cache.ListWatch{ListWithContextFunc: requests.list, WatchFuncWithContext: requests.watch}}
 	running, stop := context.WithCancel(c.lifetime)
-	options := cache.ReflectorOptions{Name: f.resource.Resource}
-	reflector := cache.NewReflectorWithOptions(source, &unstructured.Unstructured{}, f, options)
+	// The default waits up to a minute, for which the cache would be stale after the server is back.
+	retries := &wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 4, Cap: 4 * time.Second}
+	options := cache.ReflectorOptions{Name: f.resource.Resource, Backoff: retries}
+	reflector := cache.NewReflectorWithOptions(lister, &unstructured.Unstructured{}, f, options)
+	reflector.WatchListPageSize = pageSize
 	go func() {
 		defer stop()
 		reflector.RunWithContext(running)
@@ -70,11 +67,52 @@ func (c *Cluster) start(ctx context.Context, f *feed) error {
 	case err = <-first:
 	case <-ctx.Done():
 		err = ctx.Err()
+	case <-c.lifetime.Done():
+		err = context.Cause(c.lifetime)
 	}
 	if err != nil {
 		stop()
+		return err
 	}
-	return err
+	c.countOn(f)
+	return nil
+}
+
+func (f *feed) noteVersion(version int64) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.newest.Store(max(f.newest.Load(), version))
+}
+
+func (f *feed) noteEnding(how ending) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.ending = how
+}
+
+func (f *feed) lastEnding() ending {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	return f.ending
+}
+
+func (f *feed) fail(err error) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.err = err
+}
+
+// succeed notes that a watch is open. Until it is seen to end otherwise, it counts as one that broke.
+func (f *feed) succeed() {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.err, f.ending = nil, broken
+}
+
+func (f *feed) lastError() error {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	return f.err
 }
 
 type listThenWatch struct{ *cache.ListWatch }
@@ -103,7 +141,10 @@ func (f *feed) Replace(items []any, resourceVersion string) error {
 	for i, item := range items {
 		objects[i] = item.(*unstructured.Unstructured)
 	}
-	f.replace(objects, parseVersion(resourceVersion))
+	if !f.replace(objects, parseVersion(resourceVersion)) {
+		f.restored()
+		return ErrRestored
+	}
 	f.ready(nil)
 	return nil
 }

@@ -179,6 +179,7 @@ func (p *Pass) recordInstance(ctx context.Context) error {
 		return problem.Severity != fleet.Error || ofClusters[problem] || problem.Code == code.RolloutStuck
 	})
 	return p.Records.UpdateInstance(ctx, func(record *state.Instance) {
+		record.NoteReadable(len(p.Git.Unreadable) == 0)
 		if record.Commit != p.Git.Revision || record.SyncedAt.IsZero() || p.result.Writes > 0 {
 			record.Commit, record.SyncedAt = p.Git.Revision, p.Now
 		}

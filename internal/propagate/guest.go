@@ -91,6 +91,7 @@ func (p *Propagator) guest(ctx context.Context, id fleet.ID) (*guest, error) {
 	if err != nil {
 		return nil, err
 	}
+	config.Wrap(p.live.Fence.Wrap)
 	connection := &guest{kubeconfig: kubeconfig}
 	if connection.http, err = rest.HTTPClientFor(config); err != nil {
 		return nil, errors.New("the certificates in its admin kubeconfig are not usable")

@@ -31,6 +31,9 @@ import (
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
+// stepTimeout bounds one step. Each request has a deadline too, but a slow hosted cluster may get one for every Node.
+const stepTimeout = 5 * time.Minute
+
 // Propagator reconciles the clusters of one instance. Different clusters may be reconciled at once; one must not be.
 type Propagator struct {
 	live *live.Cluster
@@ -124,10 +127,13 @@ func (p *Propagator) Reconcile(ctx context.Context, id fleet.ID, profile fleet.P
 		return outcome
 	}
 	s.delivery = s.record.Delivery.Clone()
-	s.fleetNodes = sync.OnceValues(func() (*nodeSet, error) { return s.listNodes(ctx) })
+	// What a step has done is saved even if it ran out of time.
+	working, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	s.fleetNodes = sync.OnceValues(func() (*nodeSet, error) { return s.listNodes(working) })
 
 	flushedAt := s.delivery.FlushedAt
-	err := s.run(ctx)
+	err := s.run(working)
 	err = errors.Join(err, s.save(ctx))
 	if err != nil {
 		outcome.Problems = fleet.Problems{s.problem("carrying the change on failed: %v; the next pass tries again", err)}

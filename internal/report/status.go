@@ -10,18 +10,20 @@ import (
 
 // Status writes what is applied, and each cluster that is not simply in sync.
 func (t Terminal) Status(s *status.Status) {
-	if s.SyncedAt.IsZero() {
+	revision, at := cmp.Or(s.Commit, "a directory"), s.SyncedAt.Format(time.RFC3339)
+	switch {
+	case s.SyncedAt.IsZero():
 		t.line(bold, "instance %s has not synced yet", s.Instance)
-	} else {
-		t.line(bold, "instance %s applied %.12s at %s: %s", s.Instance, cmp.Or(s.Commit, "a directory"), s.SyncedAt.Format(time.RFC3339), s.Headline())
+	case s.HeldBack():
+		t.line(bold, "instance %s found errors in %.12s at %s: %s", s.Instance, revision, at, s.Headline())
+	default:
+		t.line(bold, "instance %s applied %.12s at %s: %s", s.Instance, revision, at, s.Headline())
 	}
 	if s.SourceError != "" {
 		t.line(red, "the newest revision is not applied: %s", s.SourceError)
 	}
 	t.problems("", s.Problems)
-	for _, object := range s.Drift {
-		t.line(yellow, "drift   %s", object)
-	}
+	t.Drift(s)
 	for _, cluster := range s.Clusters {
 		style := yellow
 		switch cluster.State {
@@ -32,6 +34,16 @@ func (t Terminal) Status(s *status.Status) {
 		}
 		t.line(style, "%s/%s: %s", cluster.Namespace, cluster.Name, cluster.State)
 		t.cluster(cluster)
+	}
+}
+
+// Drift writes each object that differs from Git, with the paths of its fields that do.
+func (t Terminal) Drift(s *status.Status) {
+	for _, object := range s.Drift {
+		if how := s.HowDrifted(object); how != "" {
+			object += ": " + how
+		}
+		t.line(yellow, "drift   %s", object)
 	}
 }
 
@@ -47,6 +59,9 @@ func (t Terminal) cluster(cluster status.Cluster) {
 			verb = "stuck  "
 		}
 		t.line(plain, "  %s %s: %d of %s since %s; %s", verb, rollout.Pool, rollout.Updated, Count(rollout.Nodes, "node"), rollout.StartedAt.Format(time.RFC3339), cmp.Or(rollout.Message, "started"))
+	}
+	for _, object := range cluster.Drift {
+		t.line(plain, "  drifted %s", object)
 	}
 	for _, alias := range cluster.Aliases {
 		t.line(plain, "  alias   %s: live %s, in Git %s", alias.Path, alias.Live, cmp.Or(alias.Git, "unset"))

@@ -30,35 +30,30 @@ func newDeliveryQueue() deliveryQueue {
 	return workqueue.NewTypedRateLimitingQueue(limiter)
 }
 
-func (s *service) enqueue(clusters ...fleet.ID) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
+func (t *term) enqueue(clusters ...fleet.ID) {
 	for _, id := range clusters {
-		if s.leading {
-			// A moment's delay lets the writes of one commit be seen together.
-			s.deliveries.AddAfter(id, 100*time.Millisecond)
-		}
+		// A moment's delay lets the writes of one commit be seen together.
+		t.deliveries.AddAfter(id, 100*time.Millisecond)
 	}
 }
 
-func (s *service) enqueueAll() {
-	s.enqueue(slices.Collect(maps.Keys(s.Cluster.Records.Clusters()))...)
+func (t *term) enqueueAll() {
+	t.enqueue(slices.Collect(maps.Keys(t.cluster.Records.Clusters()))...)
 }
 
 // deliver reconciles each cluster whenever something that it depends on changes,
 // and again while anything is pending.
-func (s *service) deliver(ctx context.Context) {
-	var queue deliveryQueue
-	s.update(func() { queue = s.deliveries })
-	defer context.AfterFunc(ctx, queue.ShutDown)()
+func (t *term) deliver(ctx context.Context) {
+	queue := t.deliveries
+	context.AfterFunc(ctx, queue.ShutDown)
 	var verifyAt sync.Map
 
 	var workers sync.WaitGroup
 	for range deliveryWorkers {
 		workers.Go(func() {
 			for id, closed := queue.Get(); !closed; id, closed = queue.Get() {
-				if snapshot := s.current(); snapshot != nil && ctx.Err() == nil {
-					s.deliverTo(ctx, queue, &verifyAt, id, snapshot.Profile)
+				if snapshot := t.current(); snapshot != nil && ctx.Err() == nil {
+					t.deliverTo(ctx, queue, &verifyAt, id, snapshot.Profile)
 				}
 				queue.Done(id)
 			}
@@ -67,17 +62,17 @@ func (s *service) deliver(ctx context.Context) {
 	workers.Wait()
 }
 
-func (s *service) deliverTo(
+func (t *term) deliverTo(
 	ctx context.Context, queue deliveryQueue, verifyAt *sync.Map, id fleet.ID, profile fleet.Profile,
 ) {
-	before := s.Cluster.Records.Cluster(id)
+	before := t.cluster.Records.Cluster(id)
 	// The checks of a fleet are spread out, also after a restart.
 	due, _ := verifyAt.LoadOrStore(id, time.Now().Add(wait.Jitter(verifyEvery/6, 5)))
 	thorough := time.Now().After(due.(time.Time))
 	if thorough {
 		verifyAt.Store(id, time.Now().Add(verifyEvery))
 	}
-	outcome := s.propagator.Reconcile(ctx, id, profile, thorough)
+	outcome := t.propagator.Reconcile(ctx, id, profile, thorough)
 	if before == nil {
 		verifyAt.Delete(id)
 		queue.Forget(id)
@@ -85,20 +80,20 @@ func (s *service) deliverTo(
 	}
 	for _, problem := range outcome.Problems {
 		if queue.NumRequeues(id) == 0 && ctx.Err() == nil {
-			s.Log.Error(problem.Message, "code", problem.Code, "at", problem.Place())
+			t.Log.Error(problem.Message, "code", problem.Code, "at", problem.Place())
 		}
 	}
 	// Progress is a sign of more to come, so it resets the backoff.
 	unfinished := outcome.Busy || len(outcome.Problems) > 0
-	progressed := s.Cluster.Records.Cluster(id) != before
+	progressed := t.cluster.Records.Cluster(id) != before
 	if !unfinished || progressed {
 		queue.Forget(id)
 	}
 	switch {
 	case unfinished:
 		queue.AddRateLimited(id)
-	case propagate.AgentOn(profile, s.Cluster.Objects.Content(id)):
-		queue.AddAfter(id, min(agentEvery, s.Interval))
+	case propagate.AgentOn(profile, t.cluster.Objects.Content(id)):
+		queue.AddAfter(id, min(agentEvery, t.Interval))
 	default:
 		queue.AddAfter(id, time.Until(due.(time.Time))+time.Second)
 	}

@@ -21,10 +21,10 @@ import (
 const forgeTimeout = 2 * time.Minute
 
 // hints returns what a preview may know of the cluster: nothing outside gitsync's inventory, and no content.
-func (s *service) hints() observed.Hints {
-	hints := observed.Hints{Records: s.Cluster.Records.Clusters(), NodeCounts: map[fleet.ID]int{}}
-	for id := range s.Cluster.Records.Inventory() {
-		if nodes, known := hypershift.RunningNodes(s.Cluster.Objects.Content(id)); known && id.IsPool() {
+func (t *term) hints() observed.Hints {
+	hints := observed.Hints{Records: t.cluster.Records.Clusters(), NodeCounts: map[fleet.ID]int{}}
+	for id := range t.cluster.Records.Inventory() {
+		if nodes, known := hypershift.RunningNodes(t.cluster.Objects.Content(id)); known && id.IsPool() {
 			hints.NodeCounts[id] = nodes
 		}
 	}
@@ -33,33 +33,33 @@ func (s *service) hints() observed.Hints {
 
 // previewPullRequests previews each open pull request into the synced branch,
 // again whenever its head or its base moves.
-func (s *service) previewPullRequests(ctx context.Context) {
-	previewer := *s.Previewer
-	previewer.Hints, previewer.CRDs = s.hints, s.applier.Schemas
+func (t *term) previewPullRequests(ctx context.Context) {
+	previewer := *t.Previewer
+	previewer.Hints, previewer.CRDs = t.hints, t.applier.Schemas
 	previewed := map[int]string{}
 	failures, delay := 0, time.Duration(0)
-	for ; s.previewNow.wait(ctx, delay); delay = backoff(s.Interval, failures, 5*time.Minute) {
+	for ; t.previewNow.wait(ctx, delay); delay = backoff(t.Interval, failures, 5*time.Minute) {
 		var ready bool
-		s.update(func() { ready = s.passed })
+		t.update(func() { ready = t.passed })
 		if !ready {
 			continue // The live counts and the schemas are not in yet.
 		}
-		if err := s.previewOnce(ctx, &previewer, previewed); err != nil && ctx.Err() == nil {
+		if err := t.previewOnce(ctx, &previewer, previewed); err != nil && ctx.Err() == nil {
 			failures++
-			s.metrics.forgeFailures.Inc()
-			s.Log.Error("previewing pull requests failed", "error", err)
+			t.metrics.forgeFailures.Inc()
+			t.Log.Error("previewing pull requests failed", "error", err)
 		} else {
 			failures = 0
 		}
 	}
 }
 
-func (s *service) previewOnce(ctx context.Context, previewer *preview.Previewer, previewed map[int]string) error {
-	base, err := previewer.Repository.Resolve(ctx, s.Ref)
+func (t *term) previewOnce(ctx context.Context, previewer *preview.Previewer, previewed map[int]string) error {
+	base, err := previewer.Repository.Resolve(ctx, t.Ref)
 	if err != nil {
 		return err
 	}
-	branch := previewer.Repository.Branch(s.Ref)
+	branch := previewer.Repository.Branch(t.Ref)
 	if branch == "" {
 		return nil // Nothing is merged into a tag or a commit.
 	}
@@ -87,7 +87,7 @@ func (s *service) previewOnce(ctx context.Context, previewer *preview.Previewer,
 		case errors.Is(err, preview.ErrHeadMoved):
 			continue
 		case err == nil:
-			s.Log.Info("previewed", "pullRequest", request.Number, "verdict", report.Verdict(planned.Plan))
+			t.Log.Info("previewed", "pullRequest", request.Number, "verdict", report.Verdict(planned.Plan))
 		default:
 			errs = append(errs, fmt.Errorf("pull request %d: %w", request.Number, err))
 		}
@@ -104,10 +104,14 @@ func commitStatus(s *status.Status) (forge.State, string) {
 	switch {
 	case s.Errors() > 0:
 		return forge.Failure, fmt.Sprintf("failed: %s; see gitsync status", report.Count(s.Errors(), "error"))
+	case s.InDoubt():
+		return forge.Pending, "unknown: " + s.Headline()
 	case s.Totals[status.Rolling] > 0:
 		return forge.Running, "rolling: " + s.Headline()
 	case s.Totals[status.Waiting]+s.Totals[status.Suspended] > 0:
 		return forge.Pending, "waiting: " + s.Headline()
+	case s.Totals[status.Drifted]+len(s.Drift) > 0:
+		return forge.Pending, "drifted: " + s.Headline()
 	case s.Totals[status.Delivering] > 0:
 		return forge.Pending, "applied: " + s.Headline()
 	}
@@ -115,37 +119,41 @@ func commitStatus(s *status.Status) (forge.State, string) {
 }
 
 // reportCommits keeps a status on the applied commit, which follows it to its end.
-func (s *service) reportCommits(ctx context.Context) {
+func (t *term) reportCommits(ctx context.Context) {
 	var commit string
 	var last forge.Status
 	post := func(commit string, state forge.State, description string) bool {
 		ctx, cancel := context.WithTimeout(ctx, forgeTimeout)
 		defer cancel()
-		posted := forge.Status{Context: "gitsync/" + s.Cluster.Instance, State: state, Description: description}
-		err := s.Previewer.Forge.SetStatus(ctx, commit, posted)
+		posted := forge.Status{Context: "gitsync/" + t.cluster.Instance, State: state, Description: description}
+		err := t.Previewer.Forge.SetStatus(ctx, commit, posted)
 		if err != nil && !errors.Is(err, context.Canceled) {
-			s.metrics.forgeFailures.Inc()
-			s.Log.Error("posting the commit status failed", "commit", commit, "error", err)
+			t.metrics.forgeFailures.Inc()
+			t.Log.Error("posting the commit status failed", "commit", commit, "error", err)
 		}
 		return err == nil
 	}
-	for failures := 0; s.reportNow.wait(ctx, time.Minute); {
+	for failures := 0; t.reportNow.wait(ctx, time.Minute); {
 		// The pause lets propagation open its rotations, without which a commit would look done too early.
 		if !signal(nil).wait(ctx, backoff(time.Second, failures, 5*time.Minute)) {
 			return
 		}
-		current := s.status()
+		current := t.status()
 		state, description := commitStatus(current)
-		s.update(func() {
-			if s.unreadable != "" {
-				firstLine, _, _ := strings.Cut(s.sourceErr.Error(), "\n")
-				current.Commit, state, description = s.unreadable, forge.Failure, "failed: "+firstLine
+		t.update(func() {
+			if t.unreadable != "" {
+				firstLine, _, _ := strings.Cut(t.sourceErr.Error(), "\n")
+				current.Commit, state, description = t.unreadable, forge.Failure, "failed: "+firstLine
 			}
 		})
 		// Counts alone are no news: a forge accepts only so many statuses on a commit.
 		phase := func(description string) string { return strings.SplitN(description, ":", 2)[0] }
 		alreadyPosted := current.Commit == commit && phase(description) == phase(last.Description)
 		if current.Commit == "" || alreadyPosted {
+			continue
+		}
+		// An outage is no news about the commit, whose status stays what it was.
+		if current.InDoubt() && state != forge.Failure {
 			continue
 		}
 		leftOpen := last.State == forge.Pending || last.State == forge.Running

@@ -33,39 +33,12 @@ var pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
 	"sum":   func(a, b, c int) int { return a + b + c },
 }).Parse(pageSource))
 
-// page is what the status page shows, and /status.json returns.
-type page struct {
-	*status.Status
-	Leading        bool         `json:"leading"`
-	PassError      string       `json:"passError,omitempty"`
-	DriftCheckedAt time.Time    `json:"driftCheckedAt,omitzero"`
-	RecentPlans    []recentPlan `json:"recentPlans"`
-}
-
-func (s *service) page() page {
-	p := page{Status: s.status()}
-	s.update(func() {
-		p.Leading, p.DriftCheckedAt, p.RecentPlans = s.leading, s.driftAt, append([]recentPlan{}, s.recent...)
-		if s.passErr != nil && s.leading {
-			p.PassError = s.passErr.Error()
-		}
-	})
-	return p
-}
-
 func (s *service) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		// A standby is ready, or a Deployment could never finish an update.
-		var ready bool
-		s.update(func() {
-			working := s.passed && s.passErr == nil
-			standby := !s.leading && s.standingBy
-			ready = working || standby
-		})
-		if !ready {
-			http.Error(w, "no pass has succeeded yet, or the last one failed", http.StatusServiceUnavailable)
+		if reason := s.whyNotReady(); reason != "" {
+			http.Error(w, reason, http.StatusServiceUnavailable)
 			return
 		}
 		fmt.Fprintln(w, "ok")

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -8,11 +9,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/utils/lru"
 
+	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/content"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/live"
 	"github.com/gitsync-hcp/gitsync/internal/status"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/pkg/plan"
 )
 
 // metrics counts what happens, and reads the gauges from the records at each scrape.
@@ -25,6 +29,7 @@ type metrics struct {
 	passes                                     *prometheus.CounterVec
 	passSeconds                                *prometheus.HistogramVec
 	gitFailures, forgeFailures, driftCorrected prometheus.Counter
+	guardRefusals                              prometheus.Counter
 }
 
 func newMetrics(s *service) *metrics {
@@ -43,12 +48,19 @@ func newMetrics(s *service) *metrics {
 	m.gitFailures = counter("gitsync_git_failures_total", "Polls that could not read the newest revision.")
 	m.forgeFailures = counter("gitsync_forge_failures_total", "Failed previews and commit statuses.")
 	m.driftCorrected = counter("gitsync_drift_corrected_total", "Objects restored to what Git declares.")
+	m.guardRefusals = counter("gitsync_guard_refusals_total", "Writes that were planned, and that the guard refused.")
 	m.registry.MustRegister(m, collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
 
-func (m *metrics) observe(cause string, began time.Time, err error) {
+// observe counts a pass. Its plan is nil if it could not make one.
+func (m *metrics) observe(cause string, began time.Time, planned *plan.Plan, err error) {
+	if planned != nil {
+		for _, problem := range planned.Problems {
+			m.guardRefusals.Add(float64(bit(problem.Code == code.GuardRefused)))
+		}
+	}
 	result := "ok"
 	if err != nil {
 		result = "error"
@@ -80,12 +92,18 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	page := m.service.page()
 	gauge("build_info", "The version of gitsync.", 1, "version", m.service.Version)
 	gauge("leader", "Whether this replica leads.", bit(page.Leading))
-	gauge("applied_commit_info", "The commit of the last pass.", 1, "commit", page.Commit)
+	gauge("applied_commit_info", "The newest commit that a pass could read whole.", 1, "commit", page.AppliedCommit())
 	gauge("last_sync_timestamp_seconds", "When a pass last took in a commit or wrote an object.",
 		int(max(0, page.SyncedAt.Unix())))
 	gauge("last_drift_check_timestamp_seconds", "When this replica last checked for drift.",
 		int(max(0, page.DriftCheckedAt.Unix())))
 	gauge("source_readable", "Whether the newest revision could be read.", bit(page.SourceError == ""))
+	gauge("api_server_reachable", "Whether the management cluster can be seen.", bit(page.ServerError == ""))
+	for _, activity := range activities {
+		isThis := func(late status.Overdue) bool { return late.Activity == activity }
+		isOverdue := slices.ContainsFunc(page.Overdue, isThis)
+		gauge("overdue", "Whether a pass or a poll has run for too long.", bit(isOverdue), "activity", activity)
+	}
 	gauge("errors", "Errors that hold something back.", page.Errors())
 	gauge("drifted_objects", "Objects that differ from Git and were not corrected.", len(page.Drift))
 	for _, state := range status.States {
@@ -93,7 +111,10 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	}
 
 	// These reasons are listed so that their series exist at zero.
-	waiting := map[string]int{"approval": 0, "window": 0, "slot": 0, "control-plane": 0, "halted": 0, "blocked": 0}
+	waiting := map[string]int{
+		"approval": 0, "window": 0, "slot": 0, "control-plane": 0, "halted": 0, "blocked": 0, "paused": 0,
+	}
+	objects := m.service.connected().Objects
 	var running, stuck, rotating int
 	for _, cluster := range page.Clusters {
 		for _, entry := range cluster.Waiting {
@@ -111,7 +132,8 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 					"cluster", cluster.Namespace+"/"+cluster.Name, "pool", pool.Pool, "state", progress)
 			}
 		}
-		for source, expiry := range m.expiriesOf(fleet.NewID(hypershift.HostedCluster, cluster.Namespace, cluster.Name)) {
+		id := fleet.NewID(hypershift.HostedCluster, cluster.Namespace, cluster.Name)
+		for source, expiry := range m.expiriesOf(objects, id) {
 			gauge("certificate_expiry_timestamp_seconds", "When the first certificate in a referenced source expires.",
 				int(expiry.Unix()), "cluster", cluster.Namespace+"/"+cluster.Name, "object", source.String())
 		}
@@ -124,14 +146,14 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	gauge("rotations_pending", "Rotations that have not arrived everywhere they will.", rotating)
 }
 
-func (m *metrics) expiriesOf(cluster fleet.ID) map[fleet.ID]time.Time {
-	objects, expiries := m.service.Cluster.Objects.Content, map[fleet.ID]time.Time{}
-	object := m.service.Cluster.Objects.Get(cluster)
+func (m *metrics) expiriesOf(objects *live.Cache, cluster fleet.ID) map[fleet.ID]time.Time {
+	expiries := map[fleet.ID]time.Time{}
+	object := objects.Get(cluster)
 	if object == nil {
 		return nil
 	}
 	for _, id := range object.References() {
-		source := objects(id)
+		source := objects.Content(id)
 		key := tree.String(source, "metadata", "uid") + tree.String(source, "metadata", "resourceVersion")
 		expiry, known := m.expiries.Get(key)
 		if !known {

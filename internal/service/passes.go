@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/report"
-	"github.com/gitsync-hcp/gitsync/internal/schedule"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/apply"
@@ -19,12 +18,8 @@ import (
 const (
 	// followEvery is how often rollouts, windows and deletions are looked at while any is outstanding.
 	followEvery = 5 * time.Second
-	// Only a schedule with gaps of this length stores its runs.
-	// A denser one runs once at every start, and so costs no write.
-	rememberedGap = time.Hour
 
-	maxRecentPlans   = 20
-	maxRecordedDrift = 1000
+	maxRecentPlans = 20
 )
 
 // recentPlan is one line of the page's history.
@@ -39,52 +34,57 @@ type recentPlan struct {
 }
 
 // makePasses makes a pass whenever Git, an approval, the drift schedule or an outstanding rollout calls for one.
-func (s *service) makePasses(ctx context.Context) {
-	s.update(func() { s.driftAt = s.Cluster.Records.Instance().DriftCheckedAt })
+func (t *term) makePasses(ctx context.Context) {
+	t.update(func() { t.driftAt = t.cluster.Records.Instance().DriftCheckedAt })
 	var last *fleet.Snapshot
 	var known fleet.Problems
-	for failures, delay := 0, time.Duration(0); s.passNow.wait(ctx, delay); {
-		snapshot := s.current()
+	for failures, delay := 0, time.Duration(0); t.passNow.wait(ctx, delay); {
+		snapshot := t.current()
 		if snapshot == nil {
 			delay = time.Minute
-			s.recordSourceError(ctx)
+			t.recordSourceError(ctx)
 			continue
 		}
 		began := time.Now()
-		result, err := s.applier.Pass(ctx, snapshot, apply.CommitsOnly)
-		s.metrics.observe("commit", began, err)
+		finish := t.begin(passing)
+		result, err := t.applier.Pass(ctx, snapshot, apply.CommitsOnly)
+		t.metrics.observe("commit", began, result.Plan, err)
 		// Looking again and again at what is outstanding must not take most of the time.
-		follow := max(min(followEvery, s.Interval), 4*time.Since(began))
+		follow := max(min(followEvery, t.Interval), 4*time.Since(began))
 		if snapshot != last {
-			follow = min(followEvery, s.Interval)
+			follow = min(followEvery, t.Interval)
 		}
 		if result.Plan != nil {
 			if snapshot != last {
 				failures = 0
-				s.noteCommit(snapshot, last, result)
+				t.driftMayDiffer.Store(true)
+				t.noteCommit(snapshot, last, result)
 			}
-			last, known = snapshot, s.logNewProblems(result.Plan.Problems, known)
+			last, known = snapshot, t.logNewProblems(result.Plan.Problems, known)
 		}
-		due := s.nextDriftCheck(snapshot.Profile)
+		due := t.nextDriftCheck(snapshot.Profile)
 		if err == nil && !due.After(time.Now()) {
 			var corrected apply.Result
-			corrected, err = s.checkDrift(ctx, snapshot)
+			corrected, err = t.checkDrift(ctx, snapshot)
 			result.Unfinished = result.Unfinished || corrected.Unfinished
 			result.Waiting = result.Waiting || corrected.Waiting
-			due = s.nextDriftCheck(snapshot.Profile)
+			due = t.nextDriftCheck(snapshot.Profile)
+		} else if err == nil {
+			err = t.recheckDrift(ctx, snapshot)
 		}
+		t.recordSourceError(ctx)
+		finish()
 		if ctx.Err() != nil {
 			return
 		}
-		s.recordSourceError(ctx)
-		s.update(func() { s.passErr, s.passed = err, s.passed || err == nil })
-		s.reportNow.raise()
+		t.update(func() { t.passErr, t.passed = err, t.passed || err == nil })
+		t.reportNow.raise()
 
 		delay = time.Until(due)
 		switch {
 		case err != nil:
-			s.Log.Error("the pass failed", "error", err)
-			failures, delay = failures+1, backoff(time.Second/2, failures, min(time.Minute, 8*s.Interval))
+			t.Log.Error("the pass failed", "error", err)
+			failures, delay = failures+1, backoff(time.Second/2, failures, min(time.Minute, 8*t.Interval))
 		case result.Unfinished:
 			delay = min(delay, time.Second/2)
 		case result.Plan.Summary.Errors > 0:
@@ -95,110 +95,59 @@ func (s *service) makePasses(ctx context.Context) {
 	}
 }
 
-func (s *service) noteCommit(snapshot, last *fleet.Snapshot, result apply.Result) {
+func (t *term) noteCommit(snapshot, last *fleet.Snapshot, result apply.Result) {
 	if last == nil || tree.JSON(last.Profile.InPlace) != tree.JSON(snapshot.Profile.InPlace) {
-		s.enqueueAll()
+		t.enqueueAll()
 	}
 	if last != nil && last.Revision == snapshot.Revision && result.Writes == 0 {
 		return
 	}
 	var noticedAt time.Time
-	s.update(func() { noticedAt = s.noticedAt })
-	s.Log.Info("synced", "commit", snapshot.Revision, "verdict", report.Verdict(result.Plan),
+	t.update(func() { noticedAt = t.noticedAt })
+	outcome := "synced"
+	if result.Plan.Summary.Errors > 0 {
+		outcome = "found errors"
+	}
+	t.Log.Info(outcome, "commit", snapshot.Revision, "verdict", report.Verdict(result.Plan),
 		"writes", result.Writes, "took", time.Since(noticedAt).Round(time.Millisecond))
-	s.remember("commit", result.Plan)
+	t.remember("commit", result.Plan)
 }
 
-func (s *service) remember(cause string, p *plan.Plan) {
+func (t *term) remember(cause string, p *plan.Plan) {
 	var text strings.Builder
 	report.Terminal{Out: &text}.Plan(p)
 	entry := recentPlan{
 		At: time.Now().UTC(), Commit: p.To, Cause: cause, Verdict: report.Verdict(p), Summary: p.Summary,
 		Text: fmt.Sprintf("%.20000s", text.String()),
 	}
-	s.update(func() { s.recent = append([]recentPlan{entry}, s.recent[:min(len(s.recent), maxRecentPlans-1)]...) })
+	t.update(func() { t.recent = append([]recentPlan{entry}, t.recent[:min(len(t.recent), maxRecentPlans-1)]...) })
 }
 
-// logNewProblems logs the errors that the last pass did not have, and returns this pass's.
-func (s *service) logNewProblems(problems, known fleet.Problems) fleet.Problems {
+// logNewProblems logs the errors that the last pass did not have, and returns this pass't.
+func (t *term) logNewProblems(problems, known fleet.Problems) fleet.Problems {
 	problems = problems[:problems.Errors()]
 	for _, problem := range problems {
 		if !slices.Contains(known, problem) {
-			s.Log.Error(problem.Message, "code", problem.Code, "at", problem.Place())
+			t.Log.Error(problem.Message, "code", problem.Code, "at", problem.Place())
 		}
 	}
 	return problems
 }
 
-func (s *service) recordSourceError(ctx context.Context) {
-	message := ""
-	s.update(func() {
-		if s.sourceErr != nil {
-			message = fmt.Sprintf("%.2000s", s.sourceErr)
+func (t *term) recordSourceError(ctx context.Context) {
+	message, polled := "", false
+	t.update(func() {
+		polled = t.polled
+		if t.sourceErr != nil {
+			message = fmt.Sprintf("%.2000s", t.sourceErr)
 		}
 	})
-	if message == s.Cluster.Records.Instance().SourceError {
+	if !polled || message == t.cluster.Records.Instance().SourceError {
 		return
 	}
-	s.reportNow.raise()
-	err := s.Cluster.Records.UpdateInstance(ctx, func(record *state.Instance) { record.SourceError = message })
+	t.reportNow.raise()
+	err := t.cluster.Records.UpdateInstance(ctx, func(record *state.Instance) { record.SourceError = message })
 	if err != nil {
-		s.Log.Debug("recording the source error failed", "error", err)
+		t.Log.Debug("recording the source error failed", "error", err)
 	}
-}
-
-// nextDriftCheck returns the first scheduled time after the last check.
-// One in the past is made up at once, and only once.
-func (s *service) nextDriftCheck(profile fleet.Profile) time.Time {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	times, err := schedule.Parse(profile.Drift.Schedule, profile.Drift.TimeZone)
-	if err != nil || s.driftAt.IsZero() {
-		return s.driftAt.Add(time.Hour) // The profile was validated, so this is the first check ever.
-	}
-	return times.Next(s.driftAt)
-}
-
-func (s *service) checkDrift(ctx context.Context, snapshot *fleet.Snapshot) (result apply.Result, err error) {
-	began, corrects := time.Now(), snapshot.Profile.Drift.Action == "correct"
-	if corrects {
-		result, err = s.applier.Pass(ctx, snapshot, apply.CommitsAndDrift)
-	} else {
-		result.Plan, err = s.applier.Plan(ctx, snapshot, apply.DriftOnly)
-	}
-	s.metrics.observe("drift", began, err)
-	if err != nil {
-		return result, err
-	}
-	var found, left []string
-	for _, change := range result.Plan.Changes {
-		if !change.Drift {
-			continue
-		}
-		found = append(found, change.Object)
-		failed := slices.ContainsFunc(result.Plan.Problems, func(problem fleet.Problem) bool {
-			return problem.Object == change.Object && problem.Severity == fleet.Error
-		})
-		if !corrects || change.Held != "" || failed {
-			left = append(left, change.Object)
-		}
-	}
-	s.metrics.driftCorrected.Add(float64(len(found) - len(left)))
-	stored := s.Cluster.Records.Instance()
-	left = left[:min(len(left), maxRecordedDrift)]
-	someCorrected := len(found) > len(left)
-	newlyLeft := len(left) > 0 && !slices.Equal(left, stored.Drift)
-	if someCorrected || newlyLeft {
-		s.Log.Warn("drift", "found", found[:min(len(found), 20)], "corrected", len(found)-len(left), "left", len(left))
-		s.remember("drift", result.Plan)
-	}
-
-	s.update(func() { s.driftAt = began })
-	remembered := s.nextDriftCheck(snapshot.Profile).Sub(began) >= rememberedGap
-	if !remembered && slices.Equal(left, stored.Drift) {
-		return result, nil
-	}
-	return result, s.Cluster.Records.UpdateInstance(ctx, func(record *state.Instance) {
-		record.Drift, record.DriftCheckedAt = left, began.UTC()
-	})
 }

@@ -13,10 +13,12 @@ import (
 )
 
 // poll keeps the snapshot at the newest revision. Commits that arrive between two polls are never seen singly.
-func (s *service) poll(ctx context.Context) {
+func (t *term) poll(ctx context.Context) {
 	for failures := 0; ; {
-		began, previous := time.Now(), s.current()
-		commit, snapshot, err := s.read(ctx, previous)
+		began, previous := time.Now(), t.current()
+		finish := t.begin(polling)
+		commit, snapshot, err := t.read(ctx, previous)
+		finish()
 		if ctx.Err() != nil {
 			return
 		}
@@ -25,31 +27,31 @@ func (s *service) poll(ctx context.Context) {
 			failures = 0 // A bad commit is no reason to be slow in noticing its fix.
 		}
 		if err != nil {
-			s.metrics.gitFailures.Inc()
-			snapshot = s.lastGood(ctx, previous)
+			t.metrics.gitFailures.Inc()
+			snapshot = t.lastGood(ctx, previous)
 		}
 		changed := snapshot != previous
-		s.update(func() {
-			if !sameError(err, s.sourceErr) {
+		t.update(func() {
+			if !t.polled || !sameError(err, t.sourceErr) {
 				changed = true
 				if err != nil {
-					s.Log.Error("the newest revision cannot be read, so the last good one stays", "error", err)
+					t.Log.Error("the newest revision cannot be read, so the last good one stays", "error", err)
 				}
 			}
 			if snapshot != previous {
-				s.snapshot, s.noticedAt = snapshot, began
+				t.snapshot, t.noticedAt = snapshot, began
 			}
-			s.sourceErr, s.unreadable = err, ""
+			t.polled, t.sourceErr, t.unreadable = true, err, ""
 			if err != nil {
-				s.unreadable = commit
+				t.unreadable = commit
 			}
 		})
 		if changed {
-			s.passNow.raise()
-			s.previewNow.raise()
+			t.passNow.raise()
+			t.previewNow.raise()
 		}
-		delay := backoff(s.Interval, failures, min(8*s.Interval, 5*time.Minute))
-		if !s.pollNow.wait(ctx, wait.Jitter(delay, 0.1)) {
+		delay := backoff(t.Interval, failures, min(8*t.Interval, 5*time.Minute))
+		if !t.pollNow.wait(ctx, wait.Jitter(delay, 0.1)) {
 			return
 		}
 	}
@@ -63,18 +65,18 @@ func sameError(a, b error) bool {
 }
 
 // read returns the newest revision's snapshot, which is previous if nothing has changed.
-func (s *service) read(
+func (t *term) read(
 	ctx context.Context, previous *fleet.Snapshot,
 ) (commit string, snapshot *fleet.Snapshot, err error) {
-	commit, err = s.Repository.Resolve(ctx, s.Ref)
+	commit, err = t.Repository.Resolve(ctx, t.Ref)
 	switch {
-	case errors.Is(err, source.ErrNoCommits) && s.Ref == "" && s.Repository.IsPlainDirectory():
-		snapshot, err = s.Repository.WorkingTree(ctx)
+	case errors.Is(err, source.ErrNoCommits) && t.Ref == "" && t.Repository.IsPlainDirectory():
+		snapshot, err = t.Repository.WorkingTree(ctx)
 	case err != nil:
 	case previous != nil && previous.Revision == commit && !worthRereading(previous):
 		snapshot = previous
 	default:
-		snapshot, err = s.Repository.Snapshot(ctx, commit)
+		snapshot, err = t.Repository.Snapshot(ctx, commit)
 	}
 	return commit, snapshot, err
 }
@@ -95,16 +97,16 @@ func worthRereading(snapshot *fleet.Snapshot) bool {
 }
 
 // lastGood returns the snapshot to go on with. After a restart that is the last applied commit, if the cache has it.
-func (s *service) lastGood(ctx context.Context, previous *fleet.Snapshot) *fleet.Snapshot {
-	commit := s.Cluster.Records.Instance().Commit
+func (t *term) lastGood(ctx context.Context, previous *fleet.Snapshot) *fleet.Snapshot {
+	commit := t.cluster.Records.Instance().Commit
 	if previous != nil || commit == "" {
 		return previous
 	}
-	snapshot, err := s.Repository.Snapshot(ctx, commit)
+	snapshot, err := t.Repository.Snapshot(ctx, commit)
 	if err != nil {
-		s.Log.Debug("the last applied commit is not at hand", "commit", commit, "error", err)
+		t.Log.Debug("the last applied commit is not at hand", "commit", commit, "error", err)
 		return nil
 	}
-	s.Log.Info("going on with the last applied commit", "commit", commit)
+	t.Log.Info("going on with the last applied commit", "commit", commit)
 	return snapshot
 }

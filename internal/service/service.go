@@ -1,7 +1,8 @@
 // Package service is gitsync run: it polls Git, makes passes, corrects drift on schedule, propagates changes,
 // previews pull requests, and serves the status page and the metrics.
 //
-// Only the leader writes. Git, the cluster, the hosted clusters and the forge each have goroutines of their own,
+// Only the leader writes, and only while it is sure of its lease. Each term starts from nothing remembered.
+// Git, the cluster, the hosted clusters and the forge each have goroutines of their own,
 // so that one being slow or away delays none of the others.
 package service
 
@@ -17,15 +18,13 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/live"
 	"github.com/gitsync-hcp/gitsync/internal/preview"
-	"github.com/gitsync-hcp/gitsync/internal/propagate"
-	"github.com/gitsync-hcp/gitsync/internal/status"
-	"github.com/gitsync-hcp/gitsync/pkg/apply"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/source"
 )
 
 // Options configures the service.
 type Options struct {
+	// Cluster is the first connection. Run replaces it with others, and closes them all.
 	Cluster    *live.Cluster
 	Repository *source.Repository
 	Ref        string
@@ -42,29 +41,25 @@ type Options struct {
 	Log           *slog.Logger
 }
 
+// service is what lasts as long as the process. All that a leader learns is in its term.
 type service struct {
 	Options
-	applier    *apply.Cluster
-	propagator *propagate.Propagator
-	metrics    *metrics
+	metrics *metrics
 
 	// Each signal wakes one loop.
 	pollNow, passNow, previewNow, reportNow signal
 
+	// mutex guards what follows, and the fields of a term that say so.
 	mutex sync.Mutex
-	// standingBy is set once another replica has been seen to lead.
-	leading, standingBy bool
-	// snapshot is the newest that could be read, and noticedAt when the poll that found it began.
-	snapshot  *fleet.Snapshot
-	noticedAt time.Time
-	// unreadable is the newest commit if it cannot be read, and sourceErr why; with no commit, Git is away.
-	unreadable string
-	sourceErr  error
-	passErr    error
-	passed     bool
-	driftAt    time.Time
-	recent     []recentPlan
-	deliveries deliveryQueue
+	// connection is the newest one, and connectErr why it could not be replaced.
+	connection *live.Cluster
+	connectErr error
+	// term is nil unless this replica leads.
+	term *term
+	// anotherLeads and leaseErr are what came of the last request for the lease.
+	anotherLeads bool
+	leaseErr     error
+	recent       []recentPlan
 }
 
 // signal is a wake-up that never blocks its sender, and that is not lost while its receiver is busy.
@@ -99,20 +94,11 @@ func backoff(base time.Duration, failures int, limit time.Duration) time.Duratio
 // Run serves until the context ends. It returns an error only if it cannot start or go on at all.
 func Run(ctx context.Context, options Options) error {
 	s := &service{
-		Options: options,
+		Options: options, connection: options.Cluster,
 		pollNow: newSignal(), passNow: newSignal(), previewNow: newSignal(), reportNow: newSignal(),
 	}
-	s.propagator = propagate.New(s.Cluster, s.Log)
-	s.applier = apply.Attach(s.Cluster, s.propagator, apply.Options{CRDs: s.CRDs, Logger: s.Log})
 	s.metrics = newMetrics(s)
-	s.Cluster.Objects.OnChange(func(id fleet.ID) { s.enqueue(s.propagator.Concerned(id)...) })
-	s.Cluster.Records.OnChange(func(id fleet.ID, approved bool) {
-		s.enqueue(id)
-		if approved {
-			s.passNow.raise()
-		}
-		s.reportNow.raise()
-	})
+	defer func() { s.connection.Close() }()
 
 	if s.Listen != "" {
 		listener, err := net.Listen("tcp", s.Listen)
@@ -130,49 +116,19 @@ func Run(ctx context.Context, options Options) error {
 		}()
 		s.Log.Info("serving", "url", "http://"+listener.Addr().String())
 	}
-	// This also makes the namespace, which the lease needs.
-	if _, err := s.Cluster.Records.Key(ctx, true); err != nil {
+	// A lack of rights is better reported now than by every pass.
+	if _, err := s.Cluster.Records.Key(ctx, false); err != nil {
 		return err
 	}
 	if s.Lease == 0 {
-		s.lead(ctx)
+		s.lead(ctx, nil)
 		return nil
 	}
 	return s.campaign(ctx)
-}
-
-// lead does the work until the context ends.
-func (s *service) lead(ctx context.Context) {
-	// A snapshot from an earlier term may be older than what another leader has applied since.
-	s.update(func() { s.leading, s.snapshot, s.passed, s.deliveries = true, nil, false, newDeliveryQueue() })
-	defer s.update(func() { s.leading = false })
-
-	// These two only read Git and talk to the forge, and a hung fetch must not hold up a shutdown.
-	go s.poll(ctx)
-	if s.Previewer != nil {
-		go s.previewPullRequests(ctx)
-	}
-	var writers sync.WaitGroup
-	writers.Go(func() { s.makePasses(ctx) })
-	writers.Go(func() { s.deliver(ctx) })
-	if s.Previewer != nil {
-		writers.Go(func() { s.reportCommits(ctx) })
-	}
-	writers.Wait()
 }
 
 func (s *service) update(change func()) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	change()
-}
-
-func (s *service) current() *fleet.Snapshot {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	return s.snapshot
-}
-
-func (s *service) status() *status.Status {
-	return status.Read(s.Cluster.Instance, s.Cluster.Records)
 }

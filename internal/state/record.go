@@ -50,8 +50,32 @@ type Instance struct {
 	// DriftCheckedAt lets a restart tell whether a scheduled run was missed.
 	DriftCheckedAt time.Time `json:"driftCheckedAt,omitzero"`
 	// Drift lists the objects that differ from Git and were not corrected.
-	Drift []string       `json:"drift,omitempty"`
-	CRDs  map[string]CRD `json:"crds,omitempty"`
+	Drift []string `json:"drift,omitempty"`
+	// DriftDetails describes the first of them, and DriftedClusters names, as namespace/name, the clusters of all.
+	DriftDetails    []DriftDetail `json:"driftDetails,omitempty"`
+	DriftedClusters []string      `json:"driftedClusters,omitempty"`
+	// Unreadable is set if a part of Commit could not be read. LastReadable is then the last commit that could be.
+	Unreadable   bool           `json:"unreadable,omitempty"`
+	LastReadable string         `json:"lastReadable,omitempty"`
+	CRDs         map[string]CRD `json:"crds,omitempty"`
+}
+
+// NoteReadable records whether the revision that is about to become Commit could be read whole.
+func (i *Instance) NoteReadable(readable bool) {
+	if readable {
+		i.LastReadable = ""
+	} else if !i.Unreadable {
+		i.LastReadable = i.Commit
+	}
+	i.Unreadable = !readable
+}
+
+// DriftDetail says how an object differs from Git. It has paths, and never a value.
+type DriftDetail struct {
+	Object   string   `json:"object"`
+	Deleted  bool     `json:"deleted,omitempty"`
+	Fields   []string `json:"fields,omitempty"`
+	Clusters []string `json:"clusters,omitempty"`
 }
 
 // CRD is a definition as gitsync last applied it.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
@@ -17,20 +18,55 @@ type Records interface {
 	Clusters() map[fleet.ID]*state.Cluster
 }
 
-// Read returns the present status of an instance.
-func Read(instance string, records Records) *Status {
+// Observations is what the reader knows beyond the records. The zero value adds nothing.
+type Observations struct {
+	// SourceError, ServerError and PassError say why Git cannot be read, the management cluster cannot be seen,
+	// and the last pass could not run.
+	SourceError, ServerError, PassError string
+	Overdue                             []Overdue
+	// Exists, if set, reports whether a HostedCluster exists now.
+	Exists func(fleet.ID) bool
+}
+
+// Read returns the present status of an instance. It is the one place that decides a cluster's state.
+func Read(instance string, records Records, seen Observations) *Status {
 	own := records.Instance()
 	s := &Status{
-		FormatVersion: 1, Instance: instance, Commit: own.Commit, SyncedAt: own.SyncedAt, SourceError: own.SourceError,
-		Problems: own.Problems, Drift: own.Drift, Totals: map[State]int{}, Clusters: []Cluster{},
+		FormatVersion: 1, Instance: instance, Commit: own.Commit, SyncedAt: own.SyncedAt,
+		Unreadable: own.Unreadable, LastReadable: own.LastReadable,
+		SourceError: cmp.Or(seen.SourceError, own.SourceError), ServerError: seen.ServerError,
+		PassError: seen.PassError, Overdue: seen.Overdue,
+		Drift: own.Drift, Totals: map[State]int{}, Clusters: []Cluster{},
 	}
-	for _, record := range records.Clusters() {
-		cluster := describe(record)
-		// A cluster that is not in Git is shown only while something is going on in it.
-		if record.Managed || cluster.State != InSync {
-			s.Clusters = append(s.Clusters, cluster)
-			s.Totals[cluster.State]++
+	for _, detail := range own.DriftDetails {
+		s.DriftDetails = append(s.DriftDetails, DriftDetail{
+			Object: detail.Object, Deleted: detail.Deleted, Fields: detail.Fields, Clusters: detail.Clusters,
+		})
+	}
+	clusters := map[fleet.ID]*state.Cluster{}
+	maps.Copy(clusters, records.Clusters())
+	s.Problems = handToClusters(own.Problems, clusters)
+	drift := driftByCluster(own)
+
+	for id, record := range clusters {
+		cluster := describe(id, record)
+		objects, drifted := drift[id.Namespace+"/"+id.Name]
+		cluster.Drift = objects
+		onceExisted := record.Managed && record.UID != ""
+		if onceExisted && seen.Exists != nil && !seen.Exists(id) && !slices.Contains(objects, id.String()) {
+			cluster.Drift, drifted = append(objects, id.String()), true
 		}
+		cluster.State = stateOf(cluster, record, drifted)
+		// A cluster that is not in Git is shown only while something is going on in it.
+		if !record.Managed && cluster.State == InSync {
+			continue
+		}
+		looksSettled := cluster.State == InSync || cluster.State == Partial
+		if looksSettled && s.InDoubt() {
+			cluster.State = Unknown
+		}
+		s.Clusters = append(s.Clusters, cluster)
+		s.Totals[cluster.State]++
 	}
 	slices.SortFunc(s.Clusters, func(a, b Cluster) int {
 		return cmp.Or(
@@ -42,12 +78,44 @@ func Read(instance string, records Records) *Status {
 	return s
 }
 
+// handToClusters puts each problem about a HostedCluster in a copy of that cluster's record, and returns the rest.
+// The instance's record holds such a problem when the cluster's own cannot, so that one may be missing.
+func handToClusters(problems fleet.Problems, clusters map[fleet.ID]*state.Cluster) (rest fleet.Problems) {
+	for _, problem := range problems {
+		place, isCluster := strings.CutPrefix(problem.Object, hypershift.HostedCluster+"/")
+		namespace, name, hasNamespace := strings.Cut(place, "/")
+		if !isCluster || !hasNamespace {
+			rest = append(rest, problem)
+			continue
+		}
+		id := fleet.NewID(hypershift.HostedCluster, namespace, name)
+		record := *cmp.Or(clusters[id], &state.Cluster{})
+		record.Problems = slices.Concat(record.Problems, fleet.Problems{problem}).Sorted()
+		clusters[id] = &record
+	}
+	return rest
+}
+
+// driftByCluster has an entry for each cluster that has drifted, with those of its objects that are recorded.
+func driftByCluster(own state.Instance) map[string][]string {
+	drift := map[string][]string{}
+	for _, cluster := range own.DriftedClusters {
+		drift[cluster] = nil
+	}
+	for _, detail := range own.DriftDetails {
+		for _, cluster := range detail.Clusters {
+			drift[cluster] = append(drift[cluster], detail.Object)
+		}
+	}
+	return drift
+}
+
 // describe copies a record field by field, so that a change to the records cannot change the JSON by accident.
-func describe(record *state.Cluster) Cluster {
+func describe(id fleet.ID, record *state.Cluster) Cluster {
 	delivery := record.Delivery
 	cluster := Cluster{
-		Namespace:      record.Namespace,
-		Name:           record.Name,
+		Namespace:      id.Namespace,
+		Name:           id.Name,
 		Problems:       record.Problems,
 		Rollouts:       describeRollouts(record.Pools),
 		NodeLabels:     describeStage(delivery.Nodes),
@@ -77,7 +145,6 @@ func describe(record *state.Cluster) Cluster {
 			Halted: pool.Halted, Message: pool.Message,
 		})
 	}
-	cluster.State = stateOf(cluster, record)
 	return cluster
 }
 
@@ -115,7 +182,7 @@ func describeStage(stage state.Stage) Stage {
 	return Stage{State: StageState(stage.State), Message: stage.Message}
 }
 
-func stateOf(cluster Cluster, record *state.Cluster) State {
+func stateOf(cluster Cluster, record *state.Cluster, drifted bool) State {
 	agentFailed := slices.ContainsFunc(cluster.Agent, func(pool AgentPool) bool { return pool.Failed > 0 || pool.Halted })
 	stuck := slices.ContainsFunc(cluster.Rollouts, func(rollout Rollout) bool { return rollout.Stuck })
 	fallsShort := slices.ContainsFunc(cluster.Rotations, func(r Rotation) bool { return r.Count(NotReachable) > 0 })
@@ -128,6 +195,8 @@ func stateOf(cluster Cluster, record *state.Cluster) State {
 		return Waiting
 	case len(cluster.Rollouts) > 0:
 		return Rolling
+	case drifted:
+		return Drifted
 	case record.Delivery.Busy():
 		return Delivering
 	case len(cluster.PartlyDelivered) > 0 || fallsShort:

@@ -7,6 +7,7 @@ package status
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,17 +20,21 @@ type State string
 
 // The states of a cluster.
 const (
-	Failed     State = "failed"
-	Waiting    State = "waiting"
-	Suspended  State = "suspended"
-	Rolling    State = "rolling"
+	Failed    State = "failed"
+	Waiting   State = "waiting"
+	Suspended State = "suspended"
+	Rolling   State = "rolling"
+	// Drifted: one of its objects was edited or deleted outside Git.
+	Drifted    State = "drifted"
 	Delivering State = "delivering"
 	Partial    State = "partly delivered"
-	InSync     State = "in sync"
+	// Unknown: all was well when last seen, but that cannot be confirmed now.
+	Unknown State = "unknown"
+	InSync  State = "in sync"
 )
 
 // States lists them from the most pressing to the least.
-var States = []State{Failed, Waiting, Suspended, Rolling, Delivering, Partial, InSync}
+var States = []State{Failed, Waiting, Suspended, Rolling, Drifted, Delivering, Partial, Unknown, InSync}
 
 // Status is the state of one instance. Its JSON form is a promise, like a plan's.
 type Status struct {
@@ -38,29 +43,55 @@ type Status struct {
 	Commit        string    `json:"commit"`
 	SyncedAt      time.Time `json:"syncedAt,omitzero"`
 	SourceError   string    `json:"sourceError,omitempty"`
+	// Unreadable is set if a part of Commit could not be read. LastReadable is then the last commit that could be.
+	Unreadable   bool   `json:"unreadable,omitempty"`
+	LastReadable string `json:"lastReadableCommit,omitempty"`
+	// ServerError says why the management cluster cannot be seen, and PassError why the last pass could not run.
+	ServerError string    `json:"serverError,omitempty"`
+	PassError   string    `json:"passError,omitempty"`
+	Overdue     []Overdue `json:"overdue,omitempty"`
 	// Problems are those that belong to no one cluster.
 	Problems fleet.Problems `json:"problems,omitempty"`
 	Drift    []string       `json:"drift,omitempty"`
-	Totals   map[State]int  `json:"totals"`
+	// DriftDetails describes the first of the objects in Drift.
+	DriftDetails []DriftDetail `json:"driftDetails,omitempty"`
+	Totals       map[State]int `json:"totals"`
 	// Clusters has those that need attention first.
 	Clusters []Cluster `json:"clusters"`
 }
 
 // Cluster is the state of one hosted cluster.
 type Cluster struct {
-	Namespace       string           `json:"namespace"`
-	Name            string           `json:"name"`
-	State           State            `json:"state"`
-	Problems        fleet.Problems   `json:"problems,omitempty"`
-	Waiting         []WaitingRollout `json:"waiting,omitempty"`
-	Rollouts        []Rollout        `json:"rollouts,omitempty"`
-	Aliases         []Alias          `json:"aliases,omitempty"`
-	PartlyDelivered []plan.Partial   `json:"partlyDelivered,omitempty"`
-	Rotations       []Rotation       `json:"rotations,omitempty"`
-	NodeLabels      Stage            `json:"nodeLabels,omitzero"`
-	Agent           []AgentPool      `json:"agent,omitempty"`
-	AgentError      string           `json:"agentError,omitempty"`
-	UnmanagedNodes  int              `json:"unmanagedNodes,omitempty"`
+	Namespace string           `json:"namespace"`
+	Name      string           `json:"name"`
+	State     State            `json:"state"`
+	Problems  fleet.Problems   `json:"problems,omitempty"`
+	Waiting   []WaitingRollout `json:"waiting,omitempty"`
+	Rollouts  []Rollout        `json:"rollouts,omitempty"`
+	// Drift names its objects that differ from Git.
+	Drift           []string       `json:"drift,omitempty"`
+	Aliases         []Alias        `json:"aliases,omitempty"`
+	PartlyDelivered []plan.Partial `json:"partlyDelivered,omitempty"`
+	Rotations       []Rotation     `json:"rotations,omitempty"`
+	NodeLabels      Stage          `json:"nodeLabels,omitzero"`
+	Agent           []AgentPool    `json:"agent,omitempty"`
+	AgentError      string         `json:"agentError,omitempty"`
+	UnmanagedNodes  int            `json:"unmanagedNodes,omitempty"`
+}
+
+// Overdue is a pass or a poll that has run for too long.
+type Overdue struct {
+	Activity string    `json:"activity"`
+	Since    time.Time `json:"since"`
+}
+
+// DriftDetail says how an object differs from Git. It has paths, and never a value.
+type DriftDetail struct {
+	Object  string   `json:"object"`
+	Deleted bool     `json:"deleted,omitempty"`
+	Fields  []string `json:"fields,omitempty"`
+	// Clusters are those that use the object, as namespace/name.
+	Clusters []string `json:"clusters,omitempty"`
 }
 
 // Rollout is a pool that is rolling.
@@ -118,6 +149,37 @@ func (s *Status) Headline() string {
 		}
 	}
 	return cmp.Or(strings.Join(parts, ", "), "no clusters")
+}
+
+// InDoubt reports whether something keeps gitsync from comparing the newest commit with the cluster as it is now.
+func (s *Status) InDoubt() bool {
+	return s.SourceError != "" || s.ServerError != "" || s.PassError != "" || len(s.Overdue) > 0
+}
+
+// AppliedCommit returns the newest commit that a pass could read whole.
+func (s *Status) AppliedCommit() string {
+	if s.Unreadable {
+		return s.LastReadable
+	}
+	return s.Commit
+}
+
+// HeldBack reports whether an error keeps some or all of Commit from being applied.
+func (s *Status) HeldBack() bool {
+	hasError := func(cluster Cluster) bool { return cluster.Problems.Errors() > 0 }
+	return s.Unreadable || s.Problems.Errors() > 0 || slices.ContainsFunc(s.Clusters, hasError)
+}
+
+// HowDrifted says in a few words how an object in Drift differs, or returns "" if that is not recorded.
+func (s *Status) HowDrifted(object string) string {
+	for _, detail := range s.DriftDetails {
+		if detail.Object == object && detail.Deleted {
+			return "deleted"
+		} else if detail.Object == object {
+			return strings.Join(detail.Fields, ", ")
+		}
+	}
+	return ""
 }
 
 // Errors counts the problems of severity error, stuck rollouts and failed agents.

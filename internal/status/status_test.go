@@ -26,7 +26,7 @@ func TestTheJSONStaysAsReleased(t *testing.T) {
 		records.Put(store.Record{Name: name, Version: 1, Format: "1", Text: string(text)})
 	}
 
-	got, err := json.MarshalIndent(status.Read("default", records), "", "  ")
+	got, err := json.MarshalIndent(status.Read("default", records, status.Observations{}), "", "  ")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/status"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
@@ -25,9 +26,10 @@ func (w *world) command(ctx context.Context, arguments ...string) *exec.Cmd {
 	return command
 }
 
+// expectNoSecret also fails on a stack trace, and on a refusal by the guard, which means that the planner was wrong.
 func (w *world) expectNoSecret(output string) {
 	w.Helper()
-	for _, secret := range append(w.secret, "goroutine ") {
+	for _, secret := range append(w.secret, "goroutine ", code.GuardRefused) {
 		if strings.Contains(output, secret) {
 			w.Fatalf("the output holds %q:\n%s", secret, output)
 		}

@@ -38,6 +38,7 @@ type Proxy struct {
 	server   *httptest.Server
 	mutex    sync.Mutex
 	requests []Request
+	forward  http.Handler
 	down     bool
 	hook     func(request Request, answered bool) (drop bool)
 }
@@ -45,25 +46,11 @@ type Proxy struct {
 // NewProxy starts a proxy that authenticates as the given configuration does.
 func NewProxy(t T, config *rest.Config) *Proxy {
 	t.Helper()
-	target, err := url.Parse(config.Host)
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-	transport, err := rest.TransportFor(config)
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-	forward := &httputil.ReverseProxy{
-		Rewrite:       func(r *httputil.ProxyRequest) { r.SetURL(target) },
-		Transport:     transport,
-		FlushInterval: -1,
-		ErrorLog:      log.New(io.Discard, "", 0),
-	}
-	p := &Proxy{Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
+	p := &Proxy{Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig"), forward: forwarderTo(t, config)}
 	p.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		request := Request{r.Method, r.URL.Path, r.URL.Query()}
 		p.mutex.Lock()
-		down, hook := p.down, p.hook
+		down, hook, forward := p.down, p.hook, p.forward
 		p.requests = append(p.requests, request)
 		p.mutex.Unlock()
 		dropped := !down && hook != nil && hook(request, false)
@@ -86,6 +73,34 @@ func NewProxy(t T, config *rest.Config) *Proxy {
 		t.Fatalf("%v", err)
 	}
 	return p
+}
+
+func forwarderTo(t T, config *rest.Config) http.Handler {
+	t.Helper()
+	target, err := url.Parse(config.Host)
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	transport, err := rest.TransportFor(config)
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	return &httputil.ReverseProxy{
+		Rewrite:       func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		Transport:     transport,
+		FlushInterval: -1,
+		ErrorLog:      log.New(io.Discard, "", 0),
+	}
+}
+
+// SwitchTo drops every connection, and leads to another API server from then on.
+func (p *Proxy) SwitchTo(t T, config *rest.Config) {
+	t.Helper()
+	forward := forwarderTo(t, config)
+	p.mutex.Lock()
+	p.forward = forward
+	p.mutex.Unlock()
+	p.server.CloseClientConnections()
 }
 
 // Take returns the requests since the last call, less the renewals of a lease.

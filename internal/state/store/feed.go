@@ -48,10 +48,17 @@ func (s *Store) Drop(name string, version int64) {
 }
 
 // Replace takes in all the records that the backend had at the given version.
-func (s *Store) Replace(records []Record, version int64) {
+// It returns false, and takes in nothing, if one is older than the store knows it to have been by then:
+// the backend has gone back in time, and only a new store can be trusted.
+func (s *Store) Replace(records []Record, version int64) bool {
 	s.mutex.RLock()
 	gone := maps.Clone(s.stored)
 	s.mutex.RUnlock()
+	for _, record := range records {
+		if old := gone[record.Name]; old != nil && record.Version < old.Version && old.Version <= version {
+			return false
+		}
+	}
 	for _, record := range records {
 		delete(gone, record.Name)
 		s.Put(record)
@@ -59,6 +66,7 @@ func (s *Store) Replace(records []Record, version int64) {
 	for name := range gone {
 		s.Drop(name, version)
 	}
+	return true
 }
 
 func (s *Store) unlockAndNotify(name string, approved bool) {

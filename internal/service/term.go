@@ -1,0 +1,157 @@
+package service
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/fence"
+	"github.com/gitsync-hcp/gitsync/internal/live"
+	"github.com/gitsync-hcp/gitsync/internal/propagate"
+	"github.com/gitsync-hcp/gitsync/pkg/apply"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// term is all that a leader knows. None of it outlives the lead or the connection,
+// since another leader or a restore of etcd may have made any of it wrong.
+type term struct {
+	*service
+	cluster    *live.Cluster
+	applier    *apply.Cluster
+	propagator *propagate.Propagator
+	deliveries deliveryQueue
+
+	// driftMayDiffer is set if Git or the cluster has changed since drift was last looked for.
+	driftMayDiffer atomic.Bool
+	edited         signal
+	// outlines holds, by ID, enough of an object to tell an edit from a change of status.
+	outlines sync.Map
+
+	// The service's mutex guards what follows.
+
+	// snapshot is the newest that could be read, and noticedAt when the poll that found it began.
+	snapshot  *fleet.Snapshot
+	noticedAt time.Time
+	// unreadable is the newest commit if it cannot be read, and sourceErr why; with no commit, Git is away.
+	unreadable     string
+	sourceErr      error
+	passErr        error
+	polled, passed bool
+	driftAt        time.Time
+	recheckTook    time.Duration
+	// running holds when each activity that is under way began.
+	running map[string]time.Time
+}
+
+// lead does the work until the context ends. It starts afresh whenever the connection can no longer be trusted.
+func (s *service) lead(ctx context.Context, writes *fence.Fence) {
+	for cluster := s.reconnect(ctx, writes); cluster != nil; cluster = s.reconnect(ctx, writes) {
+		working, stop := context.WithCancel(fence.NewContext(ctx, writes))
+		go func() {
+			defer stop()
+			s.awaitEnd(working, cluster)
+		}()
+		s.newTerm(cluster).work(working)
+		stop()
+	}
+}
+
+// standBy keeps the records current for the status page until the context ends.
+// It starts with the given connection, or with a new one if that is nil.
+func (s *service) standBy(ctx context.Context, cluster *live.Cluster) {
+	for ; ctx.Err() == nil; cluster = nil {
+		if cluster == nil {
+			cluster = s.reconnect(ctx, &fence.Fence{})
+		}
+		if cluster != nil {
+			s.awaitEnd(ctx, cluster)
+		}
+	}
+}
+
+func (s *service) awaitEnd(ctx context.Context, cluster *live.Cluster) {
+	select {
+	case <-ctx.Done():
+	case <-cluster.Done():
+		if ctx.Err() == nil {
+			s.Log.Warn("starting afresh", "because", cluster.Err())
+		}
+	}
+}
+
+// reconnect replaces the connection, trying for as long as it takes. It returns nil if the context ends first.
+func (s *service) reconnect(ctx context.Context, writes *fence.Fence) *live.Cluster {
+	for failures := 0; ctx.Err() == nil; failures++ {
+		old := s.connected()
+		fresh, err := old.Reconnect(ctx, writes)
+		if err == nil {
+			s.update(func() { s.connection, s.connectErr = fresh, nil })
+			old.Close()
+			return fresh
+		}
+		if ctx.Err() != nil {
+			break
+		}
+		if failures == 0 {
+			s.Log.Error("reading the records failed", "error", err)
+		}
+		s.update(func() { s.connectErr = err })
+		signal(nil).wait(ctx, backoff(time.Second/2, failures, 5*time.Second))
+	}
+	return nil
+}
+
+func (s *service) connected() *live.Cluster {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.connection
+}
+
+func (s *service) newTerm(cluster *live.Cluster) *term {
+	t := &term{
+		service: s, cluster: cluster, propagator: propagate.New(cluster, s.Log), deliveries: newDeliveryQueue(),
+		edited: newSignal(), running: map[string]time.Time{},
+	}
+	t.applier = apply.Attach(cluster, t.propagator, apply.Options{CRDs: s.CRDs, Logger: s.Log})
+	cluster.Objects.OnChange(func(id fleet.ID) {
+		t.enqueue(t.propagator.Concerned(id)...)
+		t.noticeEdit(id)
+	})
+	cluster.Records.OnChange(func(id fleet.ID, approved bool) {
+		t.enqueue(id)
+		if approved {
+			t.passNow.raise()
+		}
+		t.reportNow.raise()
+	})
+	return t
+}
+
+// work runs the term's loops until the context ends.
+func (t *term) work(ctx context.Context) {
+	t.update(func() { t.service.term = t })
+
+	// These two only read Git and talk to the forge, and a hung fetch must not hold up a shutdown.
+	go t.poll(ctx)
+	if t.Previewer != nil {
+		go t.previewPullRequests(ctx)
+	}
+	var writers sync.WaitGroup
+	writers.Go(func() { t.makePasses(ctx) })
+	writers.Go(func() { t.followEdits(ctx) })
+	writers.Go(func() { t.deliver(ctx) })
+	if t.Previewer != nil {
+		writers.Go(func() { t.reportCommits(ctx) })
+	}
+	// A request that takes no context, such as discovery, must not keep a replica that has lost the lease leading.
+	<-ctx.Done()
+	t.update(func() { t.service.term = nil })
+	writers.Wait()
+}
+
+func (t *term) current() *fleet.Snapshot {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	return t.snapshot
+}
