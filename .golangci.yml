@@ -24,6 +24,7 @@ linters:
             - github.com/gitsync-hcp/gitsync/internal/schedule$
             - github.com/gitsync-hcp/gitsync/internal/suggest$
             - github.com/gitsync-hcp/gitsync/internal/tree$
+            - github.com/gitsync-hcp/gitsync/internal/worker$
             - github.com/gitsync-hcp/gitsync/internal/yamldoc$
             - github.com/gitsync-hcp/gitsync/pkg/fleet$
         # These lie below fleet, so that nothing can climb back through them.
@@ -35,6 +36,7 @@ linters:
             - "**/internal/schedule/**"
             - "**/internal/suggest/**"
             - "**/internal/tree/**"
+            - "**/internal/worker/**"
             - "**/internal/yamldoc/**"
             - "!$test"
           deny:
