@@ -10,6 +10,9 @@ import (
 // recentFiles keeps a file with many problems from being parsed once for each.
 var recentFiles = lru.New(4)
 
+// largeFile is the number of values from which a parsed file is too heavy to keep beside others.
+const largeFile = 50_000
+
 // Line returns the line of a field in the document with the given index, or of its nearest parent.
 // It parses the file again, which is cheaper than keeping every position for the few that are needed.
 func Line(text []byte, index int, path tree.Path) int {
@@ -19,7 +22,11 @@ func Line(text []byte, index int, path tree.Path) int {
 	key := &text[0]
 	nodes, ok := recentFiles.Get(key)
 	if !ok {
-		nodes, _ = parseNodes(Normalize(text))
+		normalized := Normalize(text)
+		if EstimateValues(normalized) > largeFile {
+			recentFiles.Clear()
+		}
+		nodes, _ = parseNodes(normalized)
 		recentFiles.Add(key, nodes)
 	}
 	if index >= len(nodes.([]*yaml.Node)) {

@@ -79,7 +79,7 @@ func Parse(text []byte) ([]Document, *Error) {
 		return nil, &Error{Code: code.LimitExceeded, Message: message}
 	}
 	text = Normalize(text)
-	if len(text) > maxValues && estimateValues(text) > maxValues {
+	if len(text) > maxValues && EstimateValues(text) > maxValues {
 		message := fmt.Sprintf("the file has more than %d lines or values; split or exclude it", maxValues)
 		return nil, &Error{Code: code.LimitExceeded, Message: message}
 	}
@@ -101,8 +101,8 @@ func Parse(text []byte) ([]Document, *Error) {
 	return documents, nil
 }
 
-// estimateValues counts what may start a value, since the parser cannot be stopped halfway.
-func estimateValues(text []byte) int {
+// EstimateValues counts what may start a value, since the parser cannot be stopped halfway.
+func EstimateValues(text []byte) int {
 	count := max(bytes.Count(text, []byte("\n")), bytes.Count(text, []byte("\r")))
 	for _, start := range []string{",", "[", "{", "- ", "? ", "\u0085", "\u2028", "\u2029"} {
 		count += bytes.Count(text, []byte(start))

@@ -126,7 +126,7 @@ func (d idleDialer) Dial(network, address string) (net.Conn, error) {
 }
 
 func (idleDialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, maxSilence)
 	defer cancel()
 	conn, err := proxy.Dial(ctx, network, address)
 	if err != nil {
@@ -138,7 +138,7 @@ func (idleDialer) DialContext(ctx context.Context, network, address string) (net
 type idleConn struct{ net.Conn }
 
 func (c idleConn) Read(buffer []byte) (int, error) {
-	if err := c.SetReadDeadline(time.Now().Add(2 * time.Minute)); err != nil {
+	if err := c.SetReadDeadline(time.Now().Add(maxSilence)); err != nil {
 		return 0, err
 	}
 	return c.Conn.Read(buffer)

@@ -65,7 +65,7 @@ func (r *Repository) loadCRDs(l *loader, snapshot *fleet.Snapshot, untrusted boo
 		}
 	case source == r.crds.source:
 		crds = r.crds.crds // The ref is pinned.
-	case source.Git.URL != "" && !untrusted:
+	case source.Git.URL != "" && !untrusted && !r.options.SkipGitCRDs:
 		crds, err = r.fetchCRDs(l, source.Git)
 	default:
 		return nil
@@ -152,7 +152,7 @@ func collectCRDs(l *loader, top *entry, at string) ([]*fleet.CRD, error) {
 		if e.kind == regularFile {
 			text, err := l.read(e)
 			if err == nil {
-				crds, err = appendCRDs(crds, file, yamldoc.Normalize(text))
+				crds, err = l.appendCRDs(crds, file, yamldoc.Normalize(text))
 			}
 			if err != nil {
 				return fmt.Errorf("%s: %w", file, err)
@@ -183,10 +183,13 @@ func collectCRDs(l *loader, top *entry, at string) ([]*fleet.CRD, error) {
 
 // appendCRDs finds the CRDs in a file. Their schemas are megabytes long and most are never used,
 // so where the layout allows it reads only the lines above and below spec.
-func appendCRDs(crds []*fleet.CRD, file string, text []byte) ([]*fleet.CRD, error) {
+func (l *loader) appendCRDs(crds []*fleet.CRD, file string, text []byte) ([]*fleet.CRD, error) {
 	for raw := range bytes.SplitSeq(text, []byte("\n---")) {
 		if !bytes.Contains(raw, []byte(crdKind)) {
 			continue
+		}
+		if err := l.workers.vet(l.ctx, raw, largeCRD); err != nil {
+			return nil, err
 		}
 		header, abridged := withoutSpec(raw)
 		documents, fault := yamldoc.Parse(header)

@@ -50,16 +50,25 @@ func FuzzManifests(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		read := parseManifests("a.yaml", bytes.Clone(text), nil)
+		read := parseAlone(t, "a.yaml", bytes.Clone(text))
 		if (read.unreadable || len(read.rejected) > 0) && len(read.problems) == 0 {
 			t.Fatal("something was dropped without a word")
 		}
 		for _, object := range read.objects {
 			written := tree.JSON(object.Content)
-			again := parseManifests("a.json", []byte(written), nil)
+			again := parseAlone(t, "a.json", []byte(written))
 			if len(again.objects) != 1 || again.objects[0].ID.Kind != object.ID.Kind {
 				t.Fatalf("%s does not read back: %v", written, again.problems)
 			}
 		}
 	})
+}
+
+func parseAlone(t *testing.T, file string, text []byte) *unit {
+	t.Helper()
+	read, err := (&loader{ctx: t.Context()}).parseManifests(file, text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return read
 }

@@ -21,31 +21,38 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
-// build runs kustomize on a root, over the revision's files alone.
-func (l *loader) build(place located, kustomization string) (*root, error) {
-	files := &buildFS{loader: l, root: place.path, kustomization: kustomization,
-		outside: map[string]fingerprint{}, manifests: map[string]bool{}, read: map[string]readFile{}}
-	result := &root{hash: place.hash, filter: l.filter, outside: files.outside}
+// kustomizeJob builds one root.
+type kustomizeJob struct {
+	Root, Kustomization string
+	// MaxWeight, unless zero, bounds the memory that the objects may take.
+	MaxWeight int64
+}
 
-	resources, err := runKustomize(files, path.Join(mountPoint, place.path))
-	if files.fatal != nil {
-		return nil, files.fatal
-	}
-	built := &unit{path: place.path, built: true}
-	if err == nil && files.refusal == nil {
-		for _, item := range resources.Resources() {
-			if err = files.addResource(built, item); err != nil {
-				break
-			}
-		}
-	}
+func (j kustomizeJob) run(input buildInput) buildOutput {
+	files := &buildFS{input: input, root: j.Root, kustomization: j.Kustomization,
+		manifests: map[string]bool{}, read: map[string]readFile{}}
+	resources, err := runKustomize(files, path.Join(mountPoint, j.Root))
 	if err != nil || files.refusal != nil {
-		built = files.explain(err)
+		return buildOutput{Problem: files.explain(err)}
 	}
-	result.units = []*unit{built}
-	return result, nil
+
+	var output buildOutput
+	var weight int64
+	for _, item := range resources.Resources() {
+		object, err := files.objectOf(item)
+		if err != nil {
+			return buildOutput{Problem: files.explain(err)}
+		}
+		weight += weigh(object.Content)
+		if j.MaxWeight > 0 && weight > j.MaxWeight {
+			return buildOutput{Problem: errorAt(j.Kustomization, code.LimitExceeded, 0, tooHeavy(j.MaxWeight))}
+		}
+		output.Objects = append(output.Objects, object)
+	}
+	return output
 }
 
 // loadSchema fills kustomize's global schema before any build. Left to itself, one build
@@ -66,31 +73,30 @@ func runKustomize(files *buildFS, directory string) (resources resmap.ResMap, er
 	return krusty.MakeKustomizer(options).Run(files, directory)
 }
 
-func (f *buildFS) addResource(built *unit, item *resource.Resource) error {
-	from := origin{file: f.kustomization, line: func(tree.Path) int { return 1 }}
+// objectOf decodes one resource of a build, and finds the file that it came from.
+func (f *buildFS) objectOf(item *resource.Resource) (builtObject, error) {
+	object := builtObject{File: f.kustomization}
 	if source, err := item.GetOrigin(); err == nil && source != nil {
-		from.file = path.Join(f.root, source.Path+source.ConfiguredIn)
+		object.File = path.Join(f.root, source.Path+source.ConfiguredIn)
 		if source.Path == "" {
-			from.decrypted = f.decryptedGeneratorInput
-			from.line = lineOfGenerator(f.read[from.file].original, item.GetKind(), item.GetName())
+			object.Generated, object.Decrypted = true, f.decryptedGeneratorInput
 		} else {
-			from.decrypted = f.read[from.file].decrypted
-			from.line = lineInBase(f.read[from.file].original, item.GetKind(), item.GetName())
+			object.Listed, object.Decrypted = true, f.read[object.File].decrypted
 		}
 	}
 	if err := item.SetOrigin(nil); err != nil {
-		return err
+		return object, err
 	}
 	text, err := item.MarshalJSON()
 	if err != nil {
-		return err
+		return object, err
 	}
 	documents, fault := yamldoc.Parse(text)
 	if fault != nil {
-		return fault
+		return object, fault
 	}
-	built.add(documents[0].Value, from)
-	return nil
+	object.Content = documents[0].Value
+	return object, nil
 }
 
 // lineInBase locates fields in the file that an object was built from, where it may have had another name.
@@ -132,7 +138,7 @@ func lineOfGenerator(text []byte, kind, name string) func(tree.Path) int {
 }
 
 // explain reports a failed build, without the values that kustomize quotes.
-func (f *buildFS) explain(err error) *unit {
+func (f *buildFS) explain(err error) *fleet.Problem {
 	if f.refusal != nil {
 		return f.refusal
 	}
@@ -151,7 +157,7 @@ func (f *buildFS) explain(err error) *unit {
 	}
 	message := fmt.Sprintf("kustomize failed: %s; run kustomize build %s for its full message",
 		redact(err.Error(), secrets), f.root)
-	return unreadableUnit(f.root, f.kustomization, code.KustomizeFailed, 0, message)
+	return errorAt(f.kustomization, code.KustomizeFailed, 0, message)
 }
 
 // keysAboveSecrets are the keys of a manifest or a kustomization below which any value may be secret.

@@ -19,6 +19,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
 // mountPoint is where kustomize sees the repository, so that one ../ too many finds nothing.
@@ -37,39 +38,31 @@ var (
 //
 // kustomize has no switch against the network, so every kustomization is vetted here before kustomize sees it.
 type buildFS struct {
-	loader              *loader
+	input               buildInput
 	root, kustomization string
 
-	// outside holds what the build looked at beyond its root, so that a change there builds the root again.
-	outside map[string]fingerprint
 	// manifests are the files that a kustomization lists as YAML, rather than as a generator's input.
 	manifests               map[string]bool
 	read                    map[string]readFile
 	decryptedGeneratorInput bool
 
-	// kustomize swallows some errors, so the two that must get through are kept here.
-	refusal *unit
-	fatal   error
+	// refusal is kept here, since kustomize swallows some errors.
+	refusal *fleet.Problem
 }
 
 type readFile struct {
-	original, plain []byte
-	decrypted       bool
+	plain     []byte
+	decrypted bool
 }
 
-func (f *buildFS) find(absolute string) (found *entry, file string) {
+// find returns what is at one of kustomize's paths, and its path from the repository's top.
+func (f *buildFS) find(absolute string) (found fileInfo, file string) {
 	file, inside := strings.CutPrefix(path.Clean(filepath.ToSlash(absolute))+"/", mountPoint+"/")
 	if !inside {
-		return nil, ""
+		return fileInfo{}, ""
 	}
 	file = path.Clean(file)
-	found, err := f.loader.top.find(file)
-	if err != nil {
-		f.fatal = err
-	}
-	if !strings.HasPrefix(file+"/", f.root+"/") && f.root != "." {
-		f.outside[file] = fingerprintOf(found)
-	}
+	found, _ = f.input.stat(file) // The rootInput keeps the error, and fails the build with it.
 	return found, file
 }
 
@@ -79,7 +72,7 @@ func notFound(file string) error {
 
 func (f *buildFS) refuse(file, problem string, line int, message string) error {
 	if f.refusal == nil {
-		f.refusal = unreadableUnit(f.root, file, problem, line, message)
+		f.refusal = errorAt(file, problem, line, message)
 	}
 	return errRefused
 }
@@ -88,29 +81,30 @@ func (f *buildFS) refuse(file, problem string, line int, message string) error {
 func (f *buildFS) ReadFile(absolute string) ([]byte, error) {
 	found, file := f.find(absolute)
 	switch {
-	case found == nil || found.kind == directory:
+	case !found.Exists || found.Kind == directory:
 		return nil, notFound(file)
-	case found.kind == link:
+	case found.Kind == link:
 		return nil, f.refuse(file, code.UnreadableFile, 0,
 			"symbolic links and submodules are not followed; commit the file itself")
 	}
-	original, err := f.loader.read(found)
-	if errors.Is(err, errTooLarge) {
-		return nil, f.refuse(file, code.LimitExceeded, 0, err.Error())
-	} else if err != nil {
-		f.fatal = err
+	original, err := f.input.read(file)
+	if err != nil {
 		return nil, err
 	}
-	plain, decrypted, err := f.loader.keys.open(file, original)
+	if original.TooLarge {
+		return nil, f.refuse(file, code.LimitExceeded, 0, errTooLarge.Error())
+	}
+	content, err := f.input.decrypt(file, original.Text)
 	if err != nil {
 		return nil, f.refuse(file, code.DecryptionFailed, 0, err.Error())
 	}
-	f.read[file] = readFile{original, plain, decrypted}
-	if decrypted && !f.manifests[file] {
+	plain := content.Text
+	f.read[file] = readFile{plain, content.Decrypted}
+	if content.Decrypted && !f.manifests[file] {
 		f.decryptedGeneratorInput = true
 	}
 
-	if isKustomization(found.name) {
+	if isKustomization(path.Base(file)) {
 		return f.vetKustomization(file, yamldoc.Normalize(plain))
 	}
 	if f.manifests[file] {
@@ -214,9 +208,9 @@ func (f *buildFS) vetReference(directoryPath, field, reference string) string {
 	if !inline || !mayBeInline {
 		found, file := f.find(path.Join(mountPoint, directoryPath, reference))
 		switch {
-		case found == nil && strings.ContainsAny(reference, "\n:="):
+		case !found.Exists && strings.ContainsAny(reference, "\n:="):
 			return "an entry is neither a path in the repository nor a document; correct its indentation"
-		case found == nil || path.IsAbs(reference):
+		case !found.Exists || path.IsAbs(reference):
 			return fmt.Sprintf("%.80q is not in the repository; correct the path, or commit the file", reference)
 		}
 		f.manifests[file] = true
@@ -271,24 +265,24 @@ func (f *buildFS) CleanedAbs(absolute string) (filesys.ConfirmedDir, string, err
 	found, file := f.find(absolute)
 	absolute = path.Join(mountPoint, file)
 	switch {
-	case found == nil:
+	case !found.Exists:
 		return "", "", notFound(file)
-	case found.kind == directory:
+	case found.Kind == directory:
 		return filesys.ConfirmedDir(absolute), "", nil
 	}
-	return filesys.ConfirmedDir(path.Dir(absolute)), found.name, nil
+	return filesys.ConfirmedDir(path.Dir(absolute)), path.Base(file), nil
 }
 
 // Exists implements filesys.FileSystem.
 func (f *buildFS) Exists(absolute string) bool {
 	found, _ := f.find(absolute)
-	return found != nil
+	return found.Exists
 }
 
 // IsDir implements filesys.FileSystem.
 func (f *buildFS) IsDir(absolute string) bool {
 	found, _ := f.find(absolute)
-	return found != nil && found.kind == directory
+	return found.Exists && found.Kind == directory
 }
 
 // A build needs none of the rest of filesys.FileSystem.

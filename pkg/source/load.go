@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/go-git/go-git/v5/plumbing"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
@@ -42,6 +45,9 @@ type loader struct {
 	profile fleet.Profile
 	keys    *keyring
 	budget  *budget
+	workers *workers
+	// newWeight is that of the units read so far, without those that were reused.
+	newWeight atomic.Int64
 	// rootPaths is the set of all roots, so that one inside another is read once.
 	rootPaths map[string]bool
 	// filter is everything beside a root's content that decides what it yields.
@@ -74,15 +80,23 @@ func fingerprintOf(e *entry) fingerprint {
 	return fingerprint{true, e.kind, e.hash}
 }
 
+func (r *Repository) newLoader(ctx context.Context, top *entry, profile fleet.Profile) *loader {
+	return &loader{
+		ctx: ctx, top: top, base: r.base, profile: profile,
+		keys: r.keys, budget: newBudget(maxBytes), workers: r.workers,
+	}
+}
+
 func (r *Repository) load(ctx context.Context, top *entry, how loadOptions) (*fleet.Snapshot, error) {
-	profile, err := r.readProfile(top)
+	profile, err := r.readProfile(ctx, top)
 	if _, unusable := errors.AsType[*ProfileError](err); unusable && how.fallback != nil {
 		profile, err = *how.fallback, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	l := &loader{ctx: ctx, top: top, base: r.base, profile: profile, keys: r.keys, budget: newBudget(maxBytes)}
+	r.keys.forgetSilence()
+	l := r.newLoader(ctx, top, profile)
 	if how.untrusted {
 		l.keys, l.budget = nil, newBudget(maxUntrustedBytes)
 	}
@@ -100,7 +114,7 @@ func (r *Repository) load(ctx context.Context, top *entry, how loadOptions) (*fl
 	return snapshot, err
 }
 
-func (r *Repository) readProfile(top *entry) (fleet.Profile, error) {
+func (r *Repository) readProfile(ctx context.Context, top *entry) (fleet.Profile, error) {
 	file := path.Join(r.base, ProfileFile)
 	found, err := top.find(file)
 	if err != nil {
@@ -110,6 +124,12 @@ func (r *Repository) readProfile(top *entry) (fleet.Profile, error) {
 	switch {
 	case found != nil && found.kind == regularFile:
 		text, err := found.read()
+		if err == nil {
+			err = r.workers.vet(ctx, text, largeManifest)
+		}
+		if fault, isFault := errors.AsType[*yamldoc.Error](err); isFault {
+			return profile, &ProfileError{Problems: fleet.Problems{*errorAt(file, fault.Code, fault.Line, fault.Message)}}
+		}
 		if err != nil {
 			return profile, fmt.Errorf("%s: %w", file, err)
 		}
@@ -177,21 +197,36 @@ func (l *loader) readRoots(snapshot *fleet.Snapshot, cache *map[string]*root) ([
 			})
 		}
 	}
-	if err := errors.Join(builders.Wait(), l.ctx.Err(), l.budget.err()); err != nil {
+	if err := cmp.Or(builders.Wait(), l.spend(0)); err != nil {
 		return nil, err
 	}
 
-	*cache = make(map[string]*root, len(places))
 	var units []*unit
-	for i, place := range places {
-		// A key service may answer next time, so what did not decrypt is read again.
-		stillEncrypted := slices.ContainsFunc(roots[i].units, func(u *unit) bool { return u.encrypted })
-		if !stillEncrypted || !l.keys.usesKeyService() {
-			(*cache)[place.path] = roots[i]
+	var weight int64
+	for _, root := range roots {
+		units = append(units, root.units...)
+		for _, unit := range root.units {
+			weight += unit.weight
 		}
-		units = append(units, roots[i].units...)
+	}
+	if err := l.checkWeight(weight); err != nil {
+		return nil, err
+	}
+	*cache = make(map[string]*root, len(places))
+	for i, place := range places {
+		(*cache)[place.path] = l.reusablePart(roots[i])
 	}
 	return units, nil
+}
+
+// reusablePart leaves out what did not decrypt, if a key service may answer next time.
+func (l *loader) reusablePart(whole *root) *root {
+	isEncrypted := func(u *unit) bool { return u.encrypted }
+	if !l.keys.usesKeyService() || !slices.ContainsFunc(whole.units, isEncrypted) {
+		return whole
+	}
+	// Without a hash the root is never current, but its other files are still reused one by one.
+	return &root{filter: whole.filter, units: slices.DeleteFunc(slices.Clone(whole.units), isEncrypted)}
 }
 
 func (l *loader) isCurrent(previous *root, place located) bool {

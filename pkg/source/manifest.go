@@ -32,11 +32,12 @@ type unit struct {
 	encrypted bool
 	// built is set if kustomize made the objects.
 	built bool
+	// weight estimates the memory that the unit holds, in bytes.
+	weight int64
 }
 
 func unreadableUnit(path, file, problem string, line int, message string) *unit {
-	fault := fleet.Problem{Severity: fleet.Error, Code: problem, File: file, Line: line, Message: message}
-	return &unit{path: path, unreadable: true, problems: fleet.Problems{fault}}
+	return &unit{path: path, unreadable: true, problems: fleet.Problems{*errorAt(file, problem, line, message)}}
 }
 
 // origin is where a document came from.
@@ -53,22 +54,52 @@ func (o origin) below(prefix tree.Path) origin {
 	return o
 }
 
-func parseManifests(file string, text []byte, keys *keyring) *unit {
-	plain, decrypted, err := keys.open(file, text)
+// parseManifests decrypts and decodes one file. It returns an error only if the file is not to blame.
+func (l *loader) parseManifests(file string, text []byte) (*unit, error) {
+	// Parsing comes first, so that SOPS sees only files that are within the limits.
+	result, err := l.workers.parse(l.ctx, text, largeManifest)
+	var content opened
+	if err == nil && result.Fault == nil {
+		if content, err = l.keys.open(l.ctx, file, text); err != nil {
+			return unreadableUnit(file, file, code.DecryptionFailed, 0, err.Error()), nil
+		}
+	}
+	if content.Decrypted {
+		result, err = l.workers.parse(l.ctx, content.Text, largeManifest)
+	}
 	if err != nil {
-		return unreadableUnit(file, file, code.DecryptionFailed, 0, err.Error())
+		return nil, fmt.Errorf("reading %s: %w", file, err)
 	}
-	documents, fault := yamldoc.Parse(plain)
-	if fault != nil {
-		return unreadableUnit(file, file, fault.Code, fault.Line, fault.Message)
+	if fault := result.Fault; fault != nil {
+		return unreadableUnit(file, file, fault.Code, fault.Line, fault.Message), nil
 	}
-	u := &unit{path: file}
-	for _, document := range documents {
+
+	u := &unit{path: file, weight: result.Weight + int64(len(text))}
+	for _, document := range result.Documents {
 		index := document.Index
 		line := func(path tree.Path) int { return yamldoc.Line(text, index, path) }
-		u.add(document.Value, origin{file: file, decrypted: decrypted, line: line})
+		u.add(document.Value, origin{file: file, decrypted: content.Decrypted, line: line})
 	}
-	return u
+	if content.KeyFailure != "" {
+		u.noteKeyFailure(file, content.KeyFailure)
+	}
+	return u, nil
+}
+
+// noteKeyFailure says why a key service did not open a file: at each object that stays encrypted, else at the file.
+func (u *unit) noteKeyFailure(file, cause string) {
+	u.encrypted = true
+	message := fmt.Sprintf("%s stays encrypted, since %s; check the service and gitsync's access to the key", file, cause)
+	var problems fleet.Problems
+	for _, object := range u.objects {
+		if object.Encrypted && object.File == file {
+			problems = append(problems, object.Problem(fleet.Warning, code.SecretEncrypted, "", message))
+		}
+	}
+	if len(problems) == 0 {
+		problems = fleet.Problems{{Severity: fleet.Warning, Code: code.SecretEncrypted, File: file, Message: message}}
+	}
+	u.problems = append(u.problems, problems...)
 }
 
 var kindPattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*$`)

@@ -37,7 +37,23 @@ const entryCost = 512
 // spend charges the budget. It fails if the budget is used up or the context has ended.
 func (l *loader) spend(bytes int) error {
 	l.budget.spent.Add(int64(bytes))
-	return errors.Join(l.ctx.Err(), l.budget.err())
+	return errors.Join(l.ctx.Err(), l.budget.err(), l.checkWeight(l.newWeight.Load()))
+}
+
+// hold counts a unit that was just read, so that reading stops once the revision is too heavy.
+func (l *loader) hold(u *unit) {
+	l.newWeight.Add(u.weight)
+}
+
+var errRevisionTooHeavy = errors.New("the revision's objects take too much memory")
+
+// checkWeight fails if objects of this weight are more than one revision may hold. Only isolation sets a limit.
+func (l *loader) checkWeight(weight int64) error {
+	if l.workers == nil || weight <= l.workers.memory {
+		return nil
+	}
+	return fmt.Errorf("%w, more than %d MiB (--worker-memory); split the roots between instances, or raise the limit",
+		errRevisionTooHeavy, l.workers.memory>>20)
 }
 
 // read returns a file's content while there is time and budget left.
@@ -164,7 +180,11 @@ func (l *loader) readFile(file located, previous *unit) (*unit, error) {
 			return previous, nil
 		}
 	}
-	parsed := parseManifests(file.path, text, l.keys)
-	parsed.hash = hash
-	return parsed, nil
+	result, err := l.parseManifests(file.path, text)
+	if err != nil {
+		return nil, err
+	}
+	result.hash = hash
+	l.hold(result)
+	return result, nil
 }

@@ -26,8 +26,10 @@ import (
 var maxPacks = 100
 
 const (
-	maxRefs      = 32
-	fetchTimeout = 10 * time.Minute
+	maxRefs = 32
+	// fetchTimeout ends a fetch from a server that trickles for ever. A silent one is given up on much sooner.
+	fetchTimeout = time.Hour
+	lockRetry    = 50 * time.Millisecond
 )
 
 var (
@@ -126,10 +128,15 @@ func (r *remote) resolve(ctx context.Context, revision string) (plumbing.Hash, e
 
 	packs, _ := filepath.Glob(filepath.Join(r.store.location, "objects", "pack", "*.pack"))
 	cacheUsable := len(packs) > 0 && len(packs) < maxPacks
-	fetchIntoCache := func() error { return r.fetch(ctx, r.store, specs) }
-	if cacheUsable && r.locked(fetchIntoCache) == nil {
-		if hash, err := r.store.resolve(local); err == nil {
-			return hash, nil
+	if cacheUsable {
+		err := r.locked(ctx, func() error { return r.fetch(ctx, r.store, specs) })
+		if errors.Is(err, errSilent) {
+			return plumbing.ZeroHash, err // The cache is not to blame, so a fresh clone would only wait again.
+		}
+		if err == nil {
+			if hash, err := r.store.resolve(local); err == nil {
+				return hash, nil
+			}
 		}
 	}
 	if err := r.cloneAgain(ctx); err != nil {
@@ -173,6 +180,9 @@ func (r *remote) proxy() transport.ProxyOptions {
 
 // list asks the server for its refs. It returns when the context ends, which go-git's SSH handshake would not.
 func (r *remote) list(ctx context.Context) ([]*plumbing.Reference, error) {
+	watch := watchSilence(ctx)
+	defer watch.stop()
+	ctx = watch.ctx
 	auth, err := r.auth.method(ctx, r.endpoint)
 	if err != nil {
 		return nil, err
@@ -191,7 +201,7 @@ func (r *remote) list(ctx context.Context) ([]*plumbing.Reference, error) {
 		err = ctx.Err()
 	}
 	if err != nil {
-		return nil, explainTransport(r.url, err)
+		return nil, explainTransport(r.url, watch.explain(err))
 	}
 	return listed, nil
 }
@@ -242,12 +252,16 @@ func (r *remote) fetch(ctx context.Context, store *gitStore, specs []config.RefS
 	if err != nil {
 		return err
 	}
-	return store.use(func(repository *git.Repository) error {
-		err := git.NewRemote(repository.Storer, r.config()).FetchContext(ctx, &git.FetchOptions{
-			RefSpecs: specs, Force: true, Tags: git.NoTags, Auth: auth, CABundle: r.auth.CA, ProxyOptions: r.proxy(),
+	return store.use(func(*git.Repository) error {
+		watch := watchSilence(ctx)
+		defer watch.stop()
+		storage := watchedStorage{store.storage, watch}
+		err := git.NewRemote(storage, r.config()).FetchContext(watch.ctx, &git.FetchOptions{
+			RefSpecs: specs, Force: true, Tags: git.NoTags, Progress: watch,
+			Auth: auth, CABundle: r.auth.CA, ProxyOptions: r.proxy(),
 		})
 		if err != nil && !errors.Is(err, git.NoErrAlreadyUpToDate) {
-			return explainTransport(r.url, err)
+			return explainTransport(r.url, watch.explain(err))
 		}
 		return nil
 	})
@@ -266,7 +280,7 @@ func (r *remote) cloneAgain(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	return r.locked(func() error {
+	return r.locked(ctx, func() error {
 		fresh := newGitStore(r.store.location + ".new")
 		defer os.RemoveAll(fresh.location)
 		if err := os.RemoveAll(fresh.location); err != nil {
@@ -289,14 +303,24 @@ func (r *remote) cloneAgain(ctx context.Context) error {
 }
 
 // locked keeps other processes from writing the cache meanwhile.
-func (r *remote) locked(write func() error) error {
+func (r *remote) locked(ctx context.Context, write func() error) error {
 	lock, err := os.OpenFile(r.store.location+".lock", os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return fmt.Errorf("%w; set --cache-dir to a writable directory", err)
 	}
 	defer lock.Close()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return fmt.Errorf("locking the cache: %w", err)
+	for {
+		err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		if err == nil {
+			return write()
+		}
+		if !errors.Is(err, syscall.EWOULDBLOCK) {
+			return fmt.Errorf("locking the cache: %w", err)
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("another process holds the cache: %w; give each its own --cache-dir", ctx.Err())
+		case <-time.After(lockRetry):
+		}
 	}
-	return write()
 }

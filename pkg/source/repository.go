@@ -41,6 +41,11 @@ type Options struct {
 	Keys Keys
 	// Signers are OpenPGP key rings or SSH allowed-signers lists. If set, only commits that they signed are read.
 	Signers [][]byte
+
+	// Isolation, if set, bounds the memory and time of builds. Without it they run in the calling process.
+	Isolation *Isolation
+	// SkipGitCRDs leaves out the CRDs of a source in another repository, so that reading needs no network.
+	SkipGitCRDs bool
 }
 
 // Repository reads snapshots. It is safe for concurrent use, and serves one call at a time.
@@ -55,11 +60,17 @@ type Repository struct {
 	remote  *remote
 	keys    *keyring
 	signers *signers
+	workers *workers
 
 	mutex sync.Mutex
 	// The parts of the last snapshot, for the next to reuse.
 	roots map[string]*root
 	crds  crdCache
+	// tooHeavy is the last commit that was refused for its weight, so that a poll does not read it again and again.
+	tooHeavy struct {
+		commit string
+		err    error
+	}
 }
 
 // Open checks the options and opens the repository. It does not touch the network.
@@ -70,6 +81,9 @@ func Open(options Options) (*Repository, error) {
 		return nil, err
 	}
 	if r.signers, err = newSigners(options.Signers); err != nil {
+		return nil, err
+	}
+	if r.workers, err = newWorkers(options.Isolation); err != nil {
 		return nil, err
 	}
 	if isRemote(options.Location) {
@@ -88,10 +102,11 @@ func Open(options Options) (*Repository, error) {
 	return r, nil
 }
 
-// Close releases the repository's open files.
+// Close releases the repository's open files, and ends its child processes.
 func (r *Repository) Close() {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
+	r.workers.close()
 	if r.git != nil {
 		r.git.close()
 	}
@@ -166,6 +181,9 @@ func (r *Repository) snapshot(ctx context.Context, hash string, fallback *fleet.
 	if r.git == nil {
 		return nil, ErrNoCommits
 	}
+	if r.tooHeavy.err != nil && r.tooHeavy.commit == hash {
+		return nil, r.tooHeavy.err
+	}
 	var snapshot *fleet.Snapshot
 	err := r.retryIfDamaged(ctx, func() error {
 		commit, err := r.git.commit(plumbing.NewHash(hash))
@@ -180,6 +198,9 @@ func (r *Repository) snapshot(ctx context.Context, hash string, fallback *fleet.
 		snapshot, err = r.load(ctx, r.git.top(commit), loadOptions{revision: hash, fallback: fallback})
 		return err
 	})
+	if errors.Is(err, errRevisionTooHeavy) && fallback == nil {
+		r.tooHeavy.commit, r.tooHeavy.err = hash, err
+	}
 	return snapshot, err
 }
 

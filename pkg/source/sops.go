@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"filippo.io/age"
@@ -23,8 +24,8 @@ import (
 	"github.com/getsops/sops/v3/stores/ini"
 	"github.com/getsops/sops/v3/stores/json"
 	"github.com/getsops/sops/v3/stores/yaml"
-	"google.golang.org/grpc"
 
+	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
 )
 
@@ -39,22 +40,20 @@ type Keys struct {
 	KMS bool
 }
 
-// keyring is a SOPS key service that uses only the keys it was given. A nil *keyring opens nothing.
+// keyring holds the keys that gitsync was given. A nil *keyring opens nothing.
 type keyring struct {
-	keyservice.LocalClient
 	age        []age.Identity
 	pgp        openpgp.EntityList
 	gnuPG, kms bool
+	// silent holds the keys whose service has timed out, so that a revision waits once for each and not once a file.
+	silent sync.Map
 }
 
 func newKeyring(keys Keys) (*keyring, error) {
 	if len(keys.Age)+len(keys.PGP) == 0 && !keys.GnuPG && !keys.KMS {
 		return nil, nil
 	}
-	ring := &keyring{
-		LocalClient: keyservice.NewLocalClient(),
-		pgp:         readKeyRings(keys.PGP), gnuPG: keys.GnuPG, kms: keys.KMS,
-	}
+	ring := &keyring{pgp: readKeyRings(keys.PGP), gnuPG: keys.GnuPG, kms: keys.KMS}
 	if len(keys.PGP) > 0 && len(ring.pgp.DecryptionKeys()) == 0 {
 		return nil, errors.New("the PGP key cannot decrypt; export it with gpg --export-secret-keys --armor")
 	}
@@ -75,36 +74,28 @@ func (k *keyring) usesKeyService() bool {
 	return k != nil && (k.gnuPG || k.kms)
 }
 
-// Decrypt opens a file's data key.
-func (k *keyring) Decrypt(
-	ctx context.Context, request *keyservice.DecryptRequest, options ...grpc.CallOption,
-) (*keyservice.DecryptResponse, error) {
-	var plain io.Reader
-	err := errors.New("no such key is configured")
-	encrypted := bytes.NewReader(request.Ciphertext)
-	switch request.Key.KeyType.(type) {
-	case *keyservice.Key_AgeKey:
-		if len(k.age) > 0 {
-			plain, err = age.Decrypt(agearmor.NewReader(encrypted), k.age...)
-		}
-	case *keyservice.Key_PgpKey:
-		if plain, err = k.decryptPGP(encrypted); err != nil && k.gnuPG {
-			return k.LocalClient.Decrypt(ctx, request, options...)
-		}
-	default:
-		if k.kms {
-			return k.LocalClient.Decrypt(ctx, request, options...)
-		}
+// forgetSilence gives every key service another chance.
+func (k *keyring) forgetSilence() {
+	if k != nil {
+		k.silent.Clear()
 	}
+}
+
+var errNoSuchKey = errors.New("no such key is configured")
+
+func (k *keyring) decryptAge(encrypted []byte) ([]byte, error) {
+	if len(k.age) == 0 {
+		return nil, errNoSuchKey
+	}
+	plain, err := age.Decrypt(agearmor.NewReader(bytes.NewReader(encrypted)), k.age...)
 	if err != nil {
 		return nil, err
 	}
-	dataKey, err := io.ReadAll(plain)
-	return &keyservice.DecryptResponse{Plaintext: dataKey}, err
+	return io.ReadAll(plain)
 }
 
-func (k *keyring) decryptPGP(encrypted io.Reader) (io.Reader, error) {
-	block, err := pgparmor.Decode(encrypted)
+func (k *keyring) decryptPGP(encrypted []byte) ([]byte, error) {
+	block, err := pgparmor.Decode(bytes.NewReader(encrypted))
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +103,7 @@ func (k *keyring) decryptPGP(encrypted io.Reader) (io.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return message.UnverifiedBody, nil
+	return io.ReadAll(message.UnverifiedBody)
 }
 
 func sopsStore(file string) sops.Store {
@@ -133,46 +124,59 @@ func sopsStore(file string) sops.Store {
 var errNotSOPS = errors.New("the file holds SOPS ciphertext without valid sops metadata; " +
 	"encrypt it again from the plain text")
 
+// opened is a file after an attempt to decrypt it.
+type opened struct {
+	Text      []byte
+	Decrypted bool
+	// KeyFailure, if set, says why a key service that should have opened the file did not.
+	KeyFailure string
+}
+
+func holdsCiphertext(text []byte) bool {
+	return bytes.Contains(yamldoc.Normalize(text), []byte("ENC[AES256_GCM,"))
+}
+
 // open decrypts a file if SOPS encrypted it for one of the keys. Any other file comes back as it is.
-func (k *keyring) open(file string, text []byte) (plain []byte, decrypted bool, err error) {
-	if k == nil {
-		return text, false, nil
+func (k *keyring) open(ctx context.Context, file string, text []byte) (result opened, err error) {
+	if k == nil || !holdsCiphertext(text) {
+		return opened{Text: text}, nil
 	}
 	normalized := yamldoc.Normalize(text)
-	if !bytes.Contains(normalized, []byte("ENC[AES256_GCM,")) {
-		return text, false, nil
-	}
-	if _, fault := yamldoc.Parse(normalized); fault != nil && isManifestName(file) {
-		return text, false, nil // The caller reports this, and SOPS is spared a file beyond the limits.
+	_, fault := yamldoc.Parse(normalized)
+	if fault != nil && (isManifestName(file) || fault.Code == code.LimitExceeded) {
+		return opened{Text: text}, nil // The caller reports this, and SOPS is spared a file beyond the limits.
 	}
 	// SOPS panics on some malformed files, and one bad file must not stop the rest.
 	defer func() {
 		if recover() != nil {
-			plain, decrypted, err = nil, false, errNotSOPS
+			result, err = opened{}, errNotSOPS
 		}
 	}()
 	store := sopsStore(file)
 	encrypted, err := store.LoadEncryptedFile(normalized)
 	if err != nil {
-		return nil, false, errNotSOPS
+		return opened{}, errNotSOPS
 	}
-	services := []keyservice.KeyServiceClient{k}
+	keys := &fileKeys{ctx: ctx, ring: k, metadata: encrypted.Metadata}
+	services := []keyservice.KeyServiceClient{keys}
 	dataKey, err := encrypted.Metadata.GetDataKeyWithKeyServices(services, sops.DefaultDecryptionOrder)
 	if err != nil {
-		return text, false, nil //nolint:nilerr // Without a fitting key the objects are marked as encrypted.
+		//nolint:nilerr // Without a fitting key the objects are marked as encrypted.
+		return opened{Text: text, KeyFailure: strings.Join(keys.failures, ", and ")}, nil
 	}
 	cipher := aes.NewCipher()
 	computed, err := encrypted.Decrypt(dataKey, cipher)
 	lastModified := encrypted.Metadata.LastModified.Format(time.RFC3339)
 	stored, macErr := cipher.Decrypt(encrypted.Metadata.MessageAuthenticationCode, dataKey, lastModified)
 	if err != nil || macErr != nil || stored != computed {
-		return nil, false, errors.New("the file was edited after SOPS encrypted it, so its MAC does not match; " +
+		return opened{}, errors.New("the file was edited after SOPS encrypted it, so its MAC does not match; " +
 			"restore it and edit it with sops")
 	}
-	if plain, err = store.EmitPlainFile(encrypted.Branches); err != nil {
-		return nil, false, fmt.Errorf("the decrypted file cannot be written as %s; encrypt it again", path.Ext(file))
+	plain, err := store.EmitPlainFile(encrypted.Branches)
+	if err != nil {
+		return opened{}, fmt.Errorf("the decrypted file cannot be written as %s; encrypt it again", path.Ext(file))
 	}
-	return plain, true, nil
+	return opened{Text: plain, Decrypted: true}, nil
 }
 
 func isManifestName(file string) bool {

@@ -194,7 +194,7 @@ func TestKeyServiceIsCalledOnlyWithConsent(t *testing.T) {
 	wantEqual(t, "calls", int32(0), calls.Load())
 
 	down.Store(true)
-	wantOpened(t, read(t, withConsent, commit), false)
+	wantKeyFailure(t, read(t, withConsent, commit), "Vault refused (HTTP 403)")
 	down.Store(false)
 	wantOpened(t, read(t, withConsent, commit), true)
 }

@@ -1,0 +1,147 @@
+package source
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// buildInput is all that a build can learn of a revision. Paths are clean, and start at the repository's top.
+// In a worker process each call is a question to the parent.
+type buildInput interface {
+	stat(file string) (fileInfo, error)
+	read(file string) (fileContent, error)
+	// decrypt opens a file that read has returned.
+	decrypt(file string, original []byte) (opened, error)
+}
+
+type fileInfo struct {
+	Exists bool
+	Kind   entryKind
+}
+
+type fileContent struct {
+	Text     []byte
+	TooLarge bool
+}
+
+// buildOutput is what a build yields: objects, or the problem that stopped it.
+type buildOutput struct {
+	Objects []builtObject
+	Problem *fleet.Problem
+}
+
+// builtObject is one object of a build, and where it came from.
+type builtObject struct {
+	Content any
+	File    string
+	// Generated is set if File is a kustomization whose generator made the object, and Listed if File holds it.
+	Generated, Listed bool
+	Decrypted         bool
+}
+
+// rootInput shows one root's build the revision, and notes what the build looks at.
+type rootInput struct {
+	loader *loader
+	root   string
+	// outside holds what the build looked at beyond its root, so that a change there builds the root again.
+	outside   map[string]fingerprint
+	originals map[string][]byte
+	// keyFailures says, by file, why a key service did not open it.
+	keyFailures map[string]string
+	// fatal is an error that is not the root's fault. It is kept here, since a build may swallow it.
+	fatal error
+}
+
+func (in *rootInput) find(file string) (*entry, error) {
+	found, err := in.loader.top.find(file)
+	if err != nil {
+		in.fatal = err
+	}
+	if !strings.HasPrefix(file+"/", in.root+"/") && in.root != "." {
+		in.outside[file] = fingerprintOf(found)
+	}
+	return found, err
+}
+
+func (in *rootInput) stat(file string) (fileInfo, error) {
+	found, err := in.find(file)
+	if found == nil {
+		return fileInfo{}, err
+	}
+	return fileInfo{Exists: true, Kind: found.kind}, nil
+}
+
+func (in *rootInput) read(file string) (fileContent, error) {
+	found, err := in.find(file)
+	if found == nil || found.kind != regularFile {
+		return fileContent{}, errors.Join(err, notFound(file))
+	}
+	text, err := in.loader.read(found)
+	switch {
+	case errors.Is(err, errTooLarge):
+		return fileContent{TooLarge: true}, nil
+	case err != nil:
+		in.fatal = err
+		return fileContent{}, err
+	}
+	in.originals[file] = text
+	return fileContent{Text: text}, nil
+}
+
+func (in *rootInput) decrypt(file string, original []byte) (opened, error) {
+	result, err := in.loader.keys.open(in.loader.ctx, file, original)
+	if result.KeyFailure != "" {
+		in.keyFailures[file] = result.KeyFailure
+	}
+	return result, err
+}
+
+// build runs kustomize on a root, over the revision's files alone.
+// A build that passes a limit is kept like any other, so it is not tried again until something it read changes.
+func (l *loader) build(place located, kustomization string) (*root, error) {
+	if err := l.spend(0); err != nil {
+		return nil, err
+	}
+	input := &rootInput{
+		loader: l, root: place.path,
+		outside: map[string]fingerprint{}, originals: map[string][]byte{}, keyFailures: map[string]string{},
+	}
+	output, err := l.workers.kustomize(l.ctx, kustomizeJob{Root: place.path, Kustomization: kustomization}, input)
+	if err := errors.Join(input.fatal, err); err != nil {
+		return nil, fmt.Errorf("building %s: %w", place.path, err)
+	}
+	built := input.unitOf(output)
+	l.hold(built)
+	return &root{hash: place.hash, filter: l.filter, outside: input.outside, units: []*unit{built}}, nil
+}
+
+// unitOf checks a build's objects like those of any file.
+func (in *rootInput) unitOf(output buildOutput) *unit {
+	built := &unit{path: in.root, built: true}
+	if output.Problem != nil {
+		built.unreadable, built.problems = true, fleet.Problems{*output.Problem}
+	}
+	for _, object := range output.Objects {
+		from := origin{file: object.File, decrypted: object.Decrypted, line: func(tree.Path) int { return 1 }}
+		kind, name := tree.String(object.Content, "kind"), tree.String(object.Content, "metadata", "name")
+		switch {
+		case object.Generated:
+			from.line = lineOfGenerator(in.originals[object.File], kind, name)
+		case object.Listed:
+			from.line = lineInBase(in.originals[object.File], kind, name)
+		}
+		built.weight += weigh(object.Content)
+		built.add(object.Content, from)
+	}
+	for _, text := range in.originals {
+		built.weight += int64(len(text))
+	}
+	for file, cause := range in.keyFailures {
+		built.noteKeyFailure(file, cause)
+	}
+	return built
+}

@@ -1,0 +1,136 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/worker"
+	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Isolation moves kustomize builds, and the parsing of large files, to child processes that can be killed.
+// A child gets the files that it asks for, decrypted, and no key or credential.
+// A root or file that passes a limit has a LimitExceeded problem, and counts as unreadable.
+type Isolation struct {
+	// Command is a program and its arguments. The program must call ServeBuilds.
+	Command []string
+	// Memory is the cap on each child, in bytes. It also bounds what the objects of one revision may take
+	// in the calling process, and half of it those of one root's build or one large file.
+	Memory int64
+	// Timeout bounds one build.
+	Timeout time.Duration
+	// Processes is how many children may run at once. The default is one.
+	Processes int
+}
+
+// From these numbers of lines or values on, a file is too large to parse without a cap. Below the first, parsing takes
+// ten megabytes at most. The second is for CRDs, which are always long, and of which most are never parsed in full.
+const (
+	largeManifest = 20_000
+	largeCRD      = 100_000
+)
+
+// workers hands jobs to child processes. A nil *workers does them in this process, without limits.
+type workers struct {
+	memory int64
+	all    []*worker.Worker
+	idle   chan *worker.Worker
+}
+
+func newWorkers(isolation *Isolation) (*workers, error) {
+	if isolation == nil {
+		return nil, nil
+	}
+	if len(isolation.Command) == 0 || isolation.Memory <= 0 || isolation.Timeout <= 0 {
+		return nil, errors.New("isolation needs a command, a memory cap and a timeout")
+	}
+	count := max(isolation.Processes, 1)
+	w := &workers{memory: isolation.Memory, idle: make(chan *worker.Worker, count)}
+	for range count {
+		one := worker.New(worker.Options{Command: isolation.Command, Memory: w.memory, Timeout: isolation.Timeout})
+		w.all = append(w.all, one)
+		w.idle <- one
+	}
+	return w, nil
+}
+
+func (w *workers) close() {
+	if w == nil {
+		return
+	}
+	for _, one := range w.all {
+		one.Close()
+	}
+}
+
+// maxWeight bounds what one job may hand back.
+func (w *workers) maxWeight() int64 { return w.memory / 2 }
+
+// run does a job in a child. If the job's own input stopped the child, fault says so; err is for anything else.
+func (w *workers) run(ctx context.Context, subject string, job worker.Job, result any) (*yamldoc.Error, error) {
+	one := <-w.idle
+	defer func() { w.idle <- one }()
+	err := one.Run(ctx, job, result)
+	if limit, pastLimit := errors.AsType[*worker.LimitError](err); pastLimit {
+		message := fmt.Sprintf("%s %s; split it, or raise the limit", subject, limit)
+		return &yamldoc.Error{Code: code.LimitExceeded, Message: message}, nil
+	}
+	if errors.Is(err, worker.ErrCrashed) {
+		message := subject + " crashed the worker process; simplify it, and report the bug"
+		return &yamldoc.Error{Code: code.UnreadableFile, Message: message}, nil
+	}
+	return nil, err
+}
+
+// kustomize builds one root.
+func (w *workers) kustomize(ctx context.Context, job kustomizeJob, input *rootInput) (buildOutput, error) {
+	if w == nil {
+		return job.run(input), nil
+	}
+	job.MaxWeight = w.maxWeight()
+	var output buildOutput
+	fault, err := w.run(ctx, "the build", worker.Job{Name: jobKustomize, Input: job, Answer: input.answer}, &output)
+	if fault != nil {
+		output.Problem = errorAt(job.Kustomization, fault.Code, 0, fault.Message)
+	}
+	return output, err
+}
+
+// parse is yamldoc.Parse, in a child if the text has more lines or values than large.
+func (w *workers) parse(ctx context.Context, text []byte, large int) (parsed, error) {
+	if !w.isolates(text, large) {
+		return parseJob{Text: text}.run(), nil
+	}
+	var result parsed
+	job := worker.Job{Name: jobParse, Input: parseJob{Text: text, MaxWeight: w.maxWeight()}}
+	fault, err := w.run(ctx, "reading the file", job, &result)
+	if fault != nil {
+		result.Fault = fault
+	}
+	return result, err
+}
+
+// vet returns an error if parsing the text in this process would pass a limit.
+// The error is a *yamldoc.Error if the text is to blame.
+func (w *workers) vet(ctx context.Context, text []byte, large int) error {
+	if !w.isolates(text, large) {
+		return nil
+	}
+	result, err := w.parse(ctx, text, large)
+	if result.Fault != nil {
+		return result.Fault
+	}
+	return err
+}
+
+func (w *workers) isolates(text []byte, large int) bool {
+	return w != nil && len(text) > large && yamldoc.EstimateValues(yamldoc.Normalize(text)) > large
+}
+
+func errorAt(file, problem string, line int, message string) *fleet.Problem {
+	return &fleet.Problem{Severity: fleet.Error, Code: problem, File: file, Line: line, Message: message}
+}
