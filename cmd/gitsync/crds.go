@@ -99,14 +99,14 @@ func (a *app) printCRDs(available []*fleet.CRD, policy fleet.CRDPolicy) (err err
 		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 		fmt.Fprintln(table, "NAME\tPLATFORM")
 		for _, row := range rows {
-			fmt.Fprintf(table, "%s\t%s\n", row.Name, row.Platform)
+			fmt.Fprintf(table, "%s\t%s\n", report.Printable(row.Name), report.Printable(row.Platform))
 		}
 		fmt.Fprintf(table, "\n%s selected. The operator needs PLATFORMS_INSTALLED=%s\n",
 			report.Count(len(rows), "CRD"), installed)
 		err = table.Flush()
 	}
 	for _, problem := range problems {
-		fmt.Fprintf(os.Stderr, "%s %s: %v\n", problem.Severity, problem.Code, problem)
+		report.Error(os.Stderr, fmt.Sprintf("%s %s:", problem.Severity, problem.Code), problem)
 	}
 	if err == nil && problems.Errors() > 0 {
 		return exitProblem

@@ -107,7 +107,7 @@ func (p *progress) show(step string, done, total int) {
 	const width = 20
 	filled := min(width, width*done/max(total, 1))
 	bar := strings.Repeat("#", filled) + strings.Repeat("-", width-filled)
-	fmt.Fprintf(os.Stderr, "\r\x1b[K[%s] %d/%d %.48s\r", bar, done, total, step)
+	fmt.Fprintf(os.Stderr, "\r\x1b[K[%s] %d/%d %.48s\r", bar, done, total, report.Printable(step))
 	p.shownAt = time.Now()
 }
 

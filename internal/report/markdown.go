@@ -109,7 +109,7 @@ func clip(text string) string {
 	if runes := []rune(text); len(runes) > maxText {
 		text = string(runes[:maxText]) + "…"
 	}
-	return printable(text)
+	return Printable(text)
 }
 
 // Escape makes a text inert as Markdown. The result is one line, and must not be put at the start of one.

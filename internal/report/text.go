@@ -34,7 +34,7 @@ type Terminal struct {
 }
 
 func (t Terminal) line(style, format string, arguments ...any) {
-	text := strings.TrimRight(printable(fmt.Sprintf(format, arguments...)), " ")
+	text := strings.TrimRight(Printable(fmt.Sprintf(format, arguments...)), " ")
 	if t.Colour && style != plain {
 		text = "\x1b[" + style + "m" + text + "\x1b[0m"
 	}

@@ -156,8 +156,8 @@ func changeNotes(change plan.Change) []string {
 	return notes
 }
 
-// printable replaces control and direction characters, so that a text is one line and reads as it is.
-func printable(text string) string {
+// Printable replaces control and direction characters, so that a text is one line and reads as it is.
+func Printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
 		case r == '\n' || r == '\t':
@@ -210,7 +210,7 @@ func diffLines(field plan.Field) []string {
 		case strings.HasPrefix(line, "@@"):
 			lines = append(lines, "  ...")
 		default:
-			lines = append(lines, line[:1]+" "+printable(line[1:]))
+			lines = append(lines, line[:1]+" "+Printable(line[1:]))
 		}
 	}
 	return lines
