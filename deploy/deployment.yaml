@@ -31,6 +31,7 @@ spec:
           httpGet: {path: /readyz, port: http}
         resources:
           requests: {cpu: 100m, memory: 256Mi}
+          # This covers two child processes of --worker-memory each (256 MiB). Raise the two settings together.
           limits: {memory: 1Gi}
         securityContext:
           allowPrivilegeEscalation: false

@@ -37,6 +37,7 @@ type app struct {
 	ref, failOn string
 	git         gitFlags
 	forge       forgeFlags
+	worker      workerFlags
 }
 
 // choices offers the values of a flag to shell completion.
@@ -72,6 +73,7 @@ func (a *app) addFailOn(command *cobra.Command, usage string) {
 
 // setUp fills flags from the environment, checks the common ones, and starts logging.
 func (a *app) setUp(command *cobra.Command) error {
+	a.worker.builders = buildersFor(command)
 	var errs []error
 	command.Flags().VisitAll(func(flag *pflag.Flag) {
 		name := "GITSYNC_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/report"
 )
 
 // version is set when a release is built.
@@ -32,13 +33,14 @@ const (
 func (e exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
 
 func main() {
+	serveIfWorker()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal kills.
 	err := newRootCommand().ExecuteContext(ctx)
 	if status, isStatus := errors.AsType[exitStatus](err); isStatus {
 		os.Exit(int(status))
 	} else if err != nil {
-		fmt.Fprintln(os.Stderr, "gitsync:", hypershift.WithoutPasswords(err.Error()))
+		report.Error(os.Stderr, "gitsync:", err)
 		os.Exit(1)
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/forge"
 	"github.com/gitsync-hcp/gitsync/internal/preview"
+	"github.com/gitsync-hcp/gitsync/internal/worker"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
@@ -105,6 +106,10 @@ func (a *app) previewer(job forge.CI, repoGiven bool) (*preview.Previewer, error
 	if userCache, err := os.UserCacheDir(); options.CacheDir != "" || err == nil {
 		options.CacheDir = filepath.Join(cmp.Or(options.CacheDir, filepath.Join(userCache, "gitsync")), "previews")
 	}
+	child, err := a.worker.options(previewWorker)
+	if err != nil {
+		return nil, err
+	}
 	repository, err := preview.OpenRepository(options)
 	if err != nil {
 		return nil, err
@@ -112,6 +117,7 @@ func (a *app) previewer(job forge.CI, repoGiven bool) (*preview.Previewer, error
 	crds, err := a.schemas()
 	return &preview.Previewer{
 		Repository:    repository,
+		Worker:        worker.New(child),
 		Forge:         client,
 		Instance:      a.instance,
 		FailOnRollout: a.failOn == "rollout",
@@ -140,7 +146,7 @@ Without permission to comment, it prints the Markdown and writes the job summary
 			if err != nil {
 				return err
 			}
-			defer previewer.Repository.Close()
+			defer previewer.Close()
 			ctx, cancel := context.WithTimeout(command.Context(), 15*time.Minute)
 			defer cancel()
 			return a.preview(ctx, previewer, number, job.SummaryFile)

@@ -39,6 +39,7 @@ func (a *app) addGitFlags(command *cobra.Command) {
 	flags.StringVar(&git.knownHosts, "known-hosts", "",
 		"the `file` that pins the SSH server (default: ~/.ssh/known_hosts)")
 	a.forge.addAppFlags(command)
+	a.worker.addFlags(command)
 	if command.Name() == "preview" {
 		return
 	}
@@ -111,6 +112,9 @@ func (a *app) sourceOptions() (source.Options, error) {
 	for _, file := range git.verifyKeys {
 		options.Signers = append(options.Signers, read("verify-keys", file))
 	}
+	isolation, err := a.worker.isolation()
+	options.Isolation = isolation
+	errs = append(errs, err)
 	app, err := a.forge.githubApp(options.Auth.CA)
 	if app != nil {
 		git.fallback = app.Token

@@ -1,7 +1,7 @@
 // Package preview plans what merging a pull request would do, and says so in one comment and one commit status.
 //
-// A pull request is untrusted. Its repository is opened without keys, so nothing is decrypted; it is compared
-// with the base branch and never with live objects; and the work on it is bounded in time and size.
+// A pull request is untrusted. This process only fetches it. A child process with no credentials, a memory cap and
+// a time limit merges, reads and plans it. It is compared with the base branch and never with live objects.
 package preview
 
 import (
@@ -12,19 +12,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/forge"
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/report"
+	"github.com/gitsync-hcp/gitsync/internal/worker"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 	"github.com/gitsync-hcp/gitsync/pkg/source"
 )
 
-const (
-	planTimeout = 2 * time.Minute
-	postTimeout = 2 * time.Minute
-)
+const postTimeout = 2 * time.Minute
 
 // ErrHeadMoved says that the pull request has been pushed to since it was planned, so nothing was posted.
 var ErrHeadMoved = errors.New("the pull request's head has moved")
@@ -32,8 +29,10 @@ var ErrHeadMoved = errors.New("the pull request's head has moved")
 // Previewer previews the pull requests of one repository.
 type Previewer struct {
 	Repository *source.Repository
-	Forge      *forge.Client
-	Instance   string
+	// Worker runs a program that calls Serve.
+	Worker   *worker.Worker
+	Forge    *forge.Client
+	Instance string
 	// FailOnRollout fails the commit status if any node would be replaced or rebooted.
 	FailOnRollout bool
 	// CRDs, if set, are the schemas to check against.
@@ -47,6 +46,12 @@ type Previewer struct {
 func OpenRepository(options source.Options) (*source.Repository, error) {
 	options.Keys, options.Signers = source.Keys{}, nil
 	return source.Open(options)
+}
+
+// Close ends the child process and releases the repository.
+func (p *Previewer) Close() {
+	p.Worker.Close()
+	p.Repository.Close()
 }
 
 // Preview is the plan of one pull request.
@@ -66,37 +71,57 @@ func (p *Previewer) Plan(ctx context.Context, request forge.PullRequest, base st
 			return nil, cmp.Or(err, ErrHeadMoved)
 		}
 	}
-	from, err := p.Repository.Snapshot(ctx, base)
-	if _, unusable := errors.AsType[*source.ProfileError](err); err != nil && !unusable {
+	s := &session{}
+	work, err := p.newJob(ctx, s, base, request.Head)
+	if err != nil {
 		return nil, err
 	}
+	planned, err := p.planInChild(ctx, work, s)
+	if err != nil {
+		return nil, err
+	}
+	planned.Request = request
+	return planned, nil
+}
 
-	bounded, cancel := context.WithTimeout(ctx, planTimeout)
-	defer cancel()
-	planned := make(chan *plan.Plan, 1)
-	go func() {
-		// A pull request must not be able to take the service down.
-		defer func() {
-			if recover() != nil {
-				planned <- failure(code.UnreadableFile,
-					"gitsync failed on this change; run gitsync plan on it, and report the bug")
-			}
-		}()
-		planned <- p.planMerge(bounded, from, base, request.Head)
-	}()
-	var result *plan.Plan
-	select {
-	case result = <-planned:
-	case <-bounded.Done():
-		result = failure(code.LimitExceeded, fmt.Sprintf("the preview took more than %s; split the change", planTimeout))
+// newJob gathers what the child cannot find out for itself.
+func (p *Previewer) newJob(ctx context.Context, s *session, base, head string) (job, error) {
+	offline, err := p.Repository.OfflineOptions()
+	if err != nil {
+		return job{}, err
 	}
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
+	work := job{
+		Location: offline.Location, Path: offline.Path, Roots: offline.Roots, Base: base, Head: head,
+		Layout: layout{Marker: p.marker(), Instance: p.Instance, CommentLimit: p.Forge.CommentLimit()},
 	}
-	result.From, result.To = base, request.Head
-	heading := fmt.Sprintf("instance %s · commit %.12s", p.Instance, request.Head)
-	markdown := p.marker() + report.Markdown(result, heading, p.Forge.CommentLimit()-len(p.marker()))
-	return &Preview{Request: request, Plan: result, Markdown: markdown}, nil
+	if p.CRDs != nil {
+		work.GivenCRDs = s.offer(p.CRDs())
+	}
+	if work.GivenCRDs == nil {
+		crds, err := p.Repository.GitCRDs(ctx, base)
+		if err != nil {
+			return job{}, err
+		}
+		work.BaseCRDs = s.offer(crds)
+	}
+	if p.Hints != nil {
+		err = work.setHints(p.Hints())
+	}
+	return work, err
+}
+
+// layout is what a comment needs beside the plan.
+type layout struct {
+	Marker, Instance string
+	CommentLimit     int
+}
+
+// present names the commits in the job's plan, and writes its comment.
+func (j *job) present(result *plan.Plan) *Preview {
+	result.From, result.To = j.Base, j.Head
+	heading := fmt.Sprintf("instance %s · commit %.12s", j.Layout.Instance, j.Head)
+	body := report.Markdown(result, heading, j.Layout.CommentLimit-len(j.Layout.Marker))
+	return &Preview{Plan: result, Markdown: j.Layout.Marker + body}
 }
 
 func (p *Previewer) marker() string {
@@ -105,37 +130,6 @@ func (p *Previewer) marker() string {
 
 func failure(problem, message string) *plan.Plan {
 	return plan.Empty(fleet.Problem{Severity: fleet.Error, Code: problem, Message: message})
-}
-
-func (p *Previewer) planMerge(ctx context.Context, from *fleet.Snapshot, base, head string) *plan.Plan {
-	merged, err := p.Repository.Merge(ctx, base, head)
-	if err == nil && from == nil {
-		from, err = p.Repository.Baseline(ctx, base, merged.Profile)
-	}
-	if conflict, ok := errors.AsType[*source.ConflictError](err); ok {
-		files := strings.Join(conflict.Files, ", ")
-		return failure(code.MergeConflict,
-			"the pull request conflicts with its base in "+files+", so there is no merge to plan; resolve the conflict")
-	}
-	if unusable, ok := errors.AsType[*source.ProfileError](err); ok {
-		return plan.Empty(unusable.Problems...)
-	}
-	if err != nil {
-		return failure(code.UnreadableFile, err.Error())
-	}
-
-	var options plan.Options
-	if p.CRDs != nil {
-		options.CRDs = p.CRDs()
-	}
-	if options.CRDs == nil && merged.CRDs == nil {
-		options.CRDs = from.CRDs
-	}
-	var hints observed.Hints
-	if p.Hints != nil {
-		hints = p.Hints()
-	}
-	return plan.Preview(from, merged, hints, options)
 }
 
 // Fails reports whether the preview's commit status is a failure.
