@@ -3,7 +3,7 @@ export CGO_ENABLED := 0
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 LDFLAGS := -s -w -X main.version=$(VERSION)
 
-.PHONY: build test demo bench lint dist clean
+.PHONY: build test sim demo bench lint dist clean
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -36,3 +36,9 @@ dist:
 
 clean:
 	rm -rf bin dist
+
+# Plays HISTORIES histories in memory and REAL against an API server and the built binary, from the seed SEED on.
+HISTORIES ?= 10000
+SEED ?= 1
+sim:
+	go test -count=1 -timeout 0 -v ./test/sim -run 'TestNoHistory' -histories $(HISTORIES) -seed $(SEED) $(SIMFLAGS)

@@ -1,0 +1,65 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+)
+
+// mostRounds allows for the longest chain: a deletion that ends, a recreation, an approval and a rollout.
+const mostRounds = 10
+
+// converge checks promise 5: once faults stop and the gates open, the fleet comes to equal Git.
+func (w *world) converge() {
+	if w.trace != nil {
+		w.trace("the faults stop and the gates open")
+	}
+	w.openEverything()
+	var kind, detail string
+	for range mostRounds {
+		w.operator.step(allMachines, w.clock)
+		w.take(Step{Do: "pass-with-drift"})
+		if kind, detail = w.oracle.whatIsLeft(); kind == "" || w.oracle.failure != nil {
+			return
+		}
+		w.approve(Step{N: 1})
+		w.clock = w.clock.Add(6 * time.Minute)
+	}
+	w.oracle.fail(5, "never converges: "+kind, "%s", detail)
+}
+
+func (w *world) openEverything() {
+	next := w.head().next()
+	mend(next, Step{}, w.clock)
+	endPauses(next, Step{}, w.clock)
+	next.needsApproval, next.hasWindows, next.reportsDrift, next.limit = false, false, false, 10
+
+	live := w.backend.live()
+	for _, object := range slices.Concat(sorted(live, hostedCluster), sorted(live, nodePool)) {
+		next.editFile(object, func(f *file) { f.suspended = false })
+		if !next.has(object) {
+			next.drop(object, Step{N: 1})
+		}
+		var lifted tree.Map
+		if w.oracle.pausedByHand[object] {
+			lifted = tree.Map{"spec": tree.Map{"pausedUntil": nil}}
+		}
+		if isSuspended(live[object]) {
+			lifted = tree.With(lifted, tree.Map{suspendAnnotation: nil}, "metadata", "annotations")
+		}
+		if lifted != nil {
+			w.backend.patch(object, "kubectl-patch", lifted)
+			w.oracle.sawHandEdit(object)
+		}
+	}
+	for _, cluster := range sorted(next.files, hostedCluster) {
+		next.editFile(cluster, func(f *file) { f.suspended = false })
+	}
+	w.push(next)
+	for name, p := range w.operator.pools {
+		p.jam = jam{}
+		w.operator.pools[name] = p
+	}
+	w.clock = w.clock.Add(4 * time.Hour) // Every timed pause ends.
+}

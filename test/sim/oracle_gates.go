@@ -1,0 +1,161 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/status"
+)
+
+// admissions is what the oracle knows of when a rollout may start.
+type admissions struct {
+	// listedAt holds, by rollout, the commits for which the status has shown it waiting.
+	listedAt  map[string][]*repository
+	approvals []approval
+
+	// current is the sync that is running, and interrupted holds those that a fault cut short.
+	current     occasion
+	interrupted []occasion
+	// started lists the pools that the current sync has set in motion, and units counts the units so far.
+	started []ref
+	units   int
+}
+
+// approval is a person's consent that a pool gets what some commit has for it.
+type approval struct {
+	pool   ref
+	inputs inputs
+	// used marks the inputs that were written under it. It is spent once gitsync has moved one of them on.
+	used  [inputCount]bool
+	spent bool
+}
+
+// occasion is one sync, at which rollouts may have been admitted.
+type occasion struct {
+	at     time.Time
+	commit *repository
+	// inMotion holds the pools that gitsync could know to be rolling, and repairable those that need no window.
+	inMotion, repairable map[ref]bool
+	// wrote is set once an input was written or released, by this sync or by one that took over from it.
+	wrote bool
+}
+
+// inputsOf returns what a commit has for a pool's machines.
+func (r *repository) inputsOf(name ref) inputs {
+	cluster := r.files[ref{hostedCluster, name.cluster()}]
+	return inputs{
+		releaseInput:        r.files[name].release,
+		nodeConfigInput:     r.files[ref{configMap, nodeConfigName}].content,
+		sshKeyInput:         r.files[ref{secret, cluster.sshKey}].content,
+		pullSecretNameInput: cluster.pullSecret,
+		instanceTypeInput:   r.files[name].instanceType,
+	}
+}
+
+func (o *oracle) beginOccasion() {
+	o.started = nil
+	o.current = occasion{at: o.clock, commit: o.head(), inMotion: map[ref]bool{}, repairable: map[ref]bool{}}
+	anyIsStuck := false
+	for name, l := range o.ledgers {
+		p := o.operator.pools[name]
+		o.current.inMotion[name] = p.reported.inMotion || !l.startedAt.IsZero() && o.wouldMove(name, l.demand)
+		isUnderWay := p.reported.inMotion || !l.startedAt.IsZero() && !o.operator.isAtRest(name, o.clock)
+		if isUnderWay {
+			o.current.repairable[name] = true
+			isOverdue := !l.startedAt.IsZero() && o.clock.Sub(l.startedAt) >= progressTimeout
+			anyIsStuck = anyIsStuck || isOverdue || !p.jam.since.IsZero() || p.reported.stalled
+		}
+	}
+	if !anyIsStuck {
+		clear(o.current.repairable)
+	}
+}
+
+func (o *oracle) endOccasion(wasInterrupted bool) {
+	for i, earlier := range o.interrupted {
+		o.interrupted[i].wrote = earlier.wrote || o.current.wrote && o.mayResume(earlier)
+	}
+	if wasInterrupted {
+		o.interrupted = append(o.interrupted, o.current)
+	}
+	for name, l := range o.ledgers {
+		if isOpen := !l.startedAt.IsZero() || l.unit != 0; isOpen && !wasInterrupted && o.operator.isAtRest(name, o.clock) {
+			l.startedAt, l.unit = time.Time{}, 0
+			o.ledgers[name] = l
+		}
+	}
+	// A sync that failed may leave a rollout listed that is for an earlier commit.
+	for _, cluster := range o.status().Clusters {
+		for _, waiting := range cluster.Waiting {
+			commits := o.listedAt[waiting.ID]
+			if len(commits) == 0 || !wasInterrupted && !slices.Contains(commits, o.head()) {
+				o.listedAt[waiting.ID] = append(commits, o.head())
+			}
+		}
+	}
+}
+
+// mayResume reports whether a rollout that was admitted on an earlier occasion may still go ahead.
+func (o *oracle) mayResume(earlier occasion) bool {
+	return earlier.wrote || o.clock.Sub(earlier.at) <= 11*time.Minute
+}
+
+// closedGate says which gate should have kept an input of a pool from being written now, or returns "".
+func (o *oracle) closedGate(name ref, input int, approved bool) string {
+	closedOn := func(on occasion) string {
+		switch {
+		case on.commit.needsApproval && !approved:
+			return "without approval"
+		case !on.commit.windowIsOpen(on.at) && !on.commit.windowIsOpen(on.at.Add(time.Minute)) && !on.repairable[name]:
+			return "outside the windows"
+		}
+		return ""
+	}
+	for _, earlier := range o.interrupted {
+		isSameChange := earlier.commit.inputsOf(name)[input] == o.head().inputsOf(name)[input]
+		if isSameChange && o.mayResume(earlier) && closedOn(earlier) == "" {
+			return ""
+		}
+	}
+	return closedOn(o.current)
+}
+
+// sawApproval notes that a person has approved a rollout that the status shows.
+func (o *oracle) sawApproval(rollout string, shown *status.Status) {
+	for _, cluster := range shown.Clusters {
+		for _, waiting := range cluster.Waiting {
+			if waiting.ID != rollout {
+				continue
+			}
+			for _, name := range waiting.Pools {
+				for _, commit := range o.listedAt[rollout] {
+					pool := ref{nodePool, name}
+					o.approvals = append(o.approvals, approval{pool: pool, inputs: commit.inputsOf(pool)})
+				}
+			}
+		}
+	}
+}
+
+// useApproval reports whether a person has approved that an input of a pool gets this value.
+func (o *oracle) useApproval(name ref, input int, value string) bool {
+	approved := false
+	for i := range o.approvals {
+		given := &o.approvals[i]
+		switch {
+		case given.pool != name || given.spent:
+		case given.inputs[input] == value:
+			given.used[input], approved = true, true
+		case given.used[input]:
+			given.spent = true
+		}
+	}
+	return approved
+}
+
+// reviveApprovals allows for restored records, which bring their approvals back.
+func (o *oracle) reviveApprovals() {
+	for i := range o.approvals {
+		o.approvals[i].used, o.approvals[i].spent = [inputCount]bool{}, false
+	}
+}

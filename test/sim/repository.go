@@ -1,0 +1,252 @@
+package sim
+
+import (
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// repository is one commit, in short form. It is not edited once it has been committed.
+type repository struct {
+	// number counts the commits before it.
+	number int
+	files  map[ref]file
+	// allowed lists what may be deleted.
+	allowed []ref
+
+	needsApproval, hasWindows, reportsDrift bool
+	limit                                   int
+}
+
+// file is one object in a file of its own. Each kind uses some of the fields.
+type file struct {
+	release, pausedUntil string
+
+	pullSecret, sshKey, aesKey string
+	suspended                  bool
+
+	clusterName, instanceType, config string
+	replicas                          int
+	inPlace, onDelete                 bool
+
+	// content is the one value of a Secret, in base64, or of a ConfigMap.
+	content string
+
+	// A typo has the object rejected. An unreadable file does not even tell which object it holds.
+	typo, unreadable bool
+}
+
+func (f file) broken() bool { return f.typo || f.unreadable }
+
+const (
+	nodeConfigName    = "chrony"
+	suspendAnnotation = "gitsync.hcp/suspend"
+	progressTimeout   = time.Hour
+)
+
+// firstCommit has three clusters that share a pull secret. Two of their four pools share a node configuration.
+func firstCommit() *repository {
+	r := &repository{limit: 5, files: map[ref]file{
+		{secret, "pull-0"}:          {content: pullSecretContent(0)},
+		{configMap, nodeConfigName}: {content: nodeConfigContent(0)},
+	}}
+	for _, name := range clusterNames {
+		addCluster(r, Step{On: name}, time.Time{})
+	}
+	return r
+}
+
+func (r *repository) next() *repository {
+	next := *r
+	next.number, next.files, next.allowed = r.number+1, maps.Clone(r.files), slices.Clip(r.allowed)
+	return &next
+}
+
+func (r *repository) has(object ref) bool {
+	_, found := r.files[object]
+	return found
+}
+
+// pullSecretOf returns the content that Git wants a cluster to have.
+func (r *repository) pullSecretOf(cluster string) string {
+	return r.files[ref{secret, r.files[ref{hostedCluster, cluster}].pullSecret}].content
+}
+
+// allows reports whether a cluster or pool that has left Git may be deleted.
+func (r *repository) allows(object ref) bool {
+	cluster := ref{hostedCluster, object.cluster()}
+	return slices.Contains(r.allowed, object) || !r.has(cluster) && slices.Contains(r.allowed, cluster)
+}
+
+// windowIsOpen knows the one schedule that profile sets: every even hour.
+func (r *repository) windowIsOpen(now time.Time) bool { return !r.hasWindows || now.Hour()%2 == 0 }
+
+func (r *repository) profile(namespace string) fleet.Profile {
+	profile := fleet.DefaultProfile()
+	profile.Roots = []string{"fleet"}
+	profile.InPlace.Preflight = false // It would call a registry.
+	profile.Rollouts.MaxConcurrentPools = r.limit
+	profile.Rollouts.ProgressTimeout.Duration = progressTimeout
+	if r.needsApproval {
+		profile.Rollouts.Approval = "required"
+	}
+	if r.hasWindows {
+		profile.Rollouts.Windows = []fleet.Window{
+			{Schedule: "0 */2 * * *", Duration: metav1.Duration{Duration: time.Hour}, TimeZone: "UTC"},
+		}
+	}
+	if r.reportsDrift {
+		profile.Drift.Action = "report"
+	}
+	for _, object := range r.allowed {
+		profile.Prune.Allow = append(profile.Prune.Allow, object.kind+"/"+namespace+"/"+object.name)
+	}
+	return profile
+}
+
+func pathOf(object ref) string { return "fleet/" + object.kind + "-" + object.name + ".yaml" }
+
+// manifest returns the object that a file holds.
+func manifest(object ref, f file, namespace string) tree.Map {
+	content := tree.Map{
+		"apiVersion": "v1", "kind": object.kind, "metadata": tree.Map{"name": object.name, "namespace": namespace},
+	}
+	switch {
+	case object.kind == hostedCluster:
+		content["apiVersion"], content["spec"] = "hypershift.openshift.io/v1beta1", clusterSpec(f)
+	case object.kind == nodePool:
+		content["apiVersion"], content["spec"] = "hypershift.openshift.io/v1beta1", poolSpec(f)
+	case strings.HasPrefix(object.name, "pull"):
+		content["type"] = "kubernetes.io/dockerconfigjson"
+		fallthrough
+	default:
+		content["data"] = tree.Map{dataKey(object): f.content}
+	}
+	if object.kind == secret && content["type"] == nil {
+		content["type"] = "Opaque"
+	}
+	if f.pausedUntil != "" {
+		content = tree.With(content, f.pausedUntil, "spec", "pausedUntil")
+	}
+	if f.suspended {
+		content = tree.With(content, "true", "metadata", "annotations", suspendAnnotation)
+	}
+	if f.typo {
+		content = tree.With(content, int64(1), "metadata", "labels", "tier") // A label must be a string.
+	}
+	return content
+}
+
+// dataKey returns the one key of a Secret or ConfigMap.
+func dataKey(source ref) string {
+	switch {
+	case source.kind == configMap:
+		return "config"
+	case strings.HasPrefix(source.name, "pull"):
+		return ".dockerconfigjson"
+	case strings.Contains(source.name, "ssh"):
+		return "id_rsa.pub"
+	}
+	return "key"
+}
+
+// contentOf returns the one value of a live Secret or ConfigMap, or "" if it is missing.
+func (o objects) contentOf(source ref) string { return tree.String(o[source], "data", dataKey(source)) }
+
+func clusterSpec(f file) tree.Map {
+	spec := tree.Map{
+		"release":    tree.Map{"image": f.release},
+		"pullSecret": tree.Map{"name": f.pullSecret},
+		"platform":   tree.Map{"type": "AWS"},
+	}
+	if f.sshKey != "" {
+		spec["sshKey"] = tree.Map{"name": f.sshKey}
+	}
+	if f.aesKey != "" {
+		spec["secretEncryption"] = tree.Map{"type": "aescbc", "aescbc": tree.Map{"activeKey": tree.Map{"name": f.aesKey}}}
+	}
+	return spec
+}
+
+func poolSpec(f file) tree.Map {
+	management := tree.Map{"upgradeType": "Replace", "replace": tree.Map{
+		"strategy": "RollingUpdate", "rollingUpdate": tree.Map{"maxSurge": int64(1)},
+	}}
+	if f.inPlace {
+		management = tree.Map{"upgradeType": "InPlace"}
+	} else if f.onDelete {
+		management = tree.With(management, "OnDelete", "replace", "strategy")
+	}
+	spec := tree.Map{
+		"clusterName": f.clusterName, "replicas": int64(f.replicas), "management": management,
+		"release":  tree.Map{"image": f.release},
+		"platform": tree.Map{"type": "AWS", "aws": tree.Map{"instanceType": f.instanceType}},
+	}
+	if f.config != "" {
+		spec["config"] = []any{tree.Map{"name": f.config}}
+	}
+	return spec
+}
+
+func releaseImage(patch int) string {
+	return fmt.Sprintf("registry.example.com/release:4.20.%d-multi", patch)
+}
+
+func versionOfImage(image string) string {
+	return strings.TrimSuffix(image[strings.LastIndex(image, ":")+1:], "-multi")
+}
+
+var instanceTypes = []string{"m6i.large", "m6i.xlarge", "m6i.2xlarge", "m6i.metal"}
+
+func encode(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+
+// secretMark begins every secret value, so that one search finds any of them.
+const secretMark = "sim-secret-mark"
+
+func pullSecretContent(n int) string {
+	return encode(`{"auths":{"registry.example.com":{"auth":"` + encode(fmt.Sprintf("%s:%d", secretMark, n)) + `"}}}`)
+}
+
+func aesKeyContent(n int) string { return encode(fmt.Sprintf("%s%017d", secretMark, n)) }
+
+func sshKeyContent(n int) string { return encode(fmt.Sprintf("ssh-ed25519 KEY%d ops@example.com", n)) }
+
+func nodeConfigContent(n int) string {
+	return "apiVersion: machineconfiguration.openshift.io/v1\nkind: MachineConfig\nmetadata:\n  name: chrony\n" +
+		fmt.Sprintf("spec:\n  kernelArguments:\n  - version=%d\n", n)
+}
+
+// sorted returns the keys of one kind in order, since the order of a map must not change a history.
+func sorted[V any](all map[ref]V, kind string) []ref {
+	found := make([]ref, 0, 8)
+	for object := range all {
+		if object.kind == kind {
+			found = append(found, object)
+		}
+	}
+	slices.SortFunc(found, func(a, b ref) int { return cmp.Compare(a.name, b.name) })
+	return found
+}
+
+// find returns the object that a step's On means, whatever it has been renamed to.
+func find[V any](all map[ref]V, name string) (ref, bool) {
+	candidates := []ref{
+		{hostedCluster, name}, {nodePool, name}, {nodePool, name + "2"}, {configMap, name},
+		{secret, name + "-0"}, {secret, name + "-1"}, {secret, name + "-2"},
+	}
+	for _, candidate := range candidates {
+		if _, found := all[candidate]; found {
+			return candidate, true
+		}
+	}
+	return ref{}, false
+}

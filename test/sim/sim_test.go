@@ -1,0 +1,99 @@
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"reflect"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/planner"
+	"github.com/gitsync-hcp/gitsync/internal/planner/work"
+)
+
+var (
+	historiesFlag = flag.Int("histories", 400, "how many histories to play in memory")
+	seedFlag      = flag.Int("seed", 1, "the seed of the first history, at least 1")
+	stepsFlag     = flag.Int("steps", 30, "how many steps each history has")
+	workersFlag   = flag.Int("workers", runtime.GOMAXPROCS(0), "how many histories to play at once in memory")
+	shrinkFlag    = flag.Duration("shrink", time.Second, "how long rapid may shrink each kind of failure")
+	traceFlag     = flag.Bool("trace", false, "show every write and status of a history that fails")
+)
+
+func TestMain(m *testing.M) {
+	// Little of what a history allocates outlives it, so collecting rarely saves much time and costs little memory.
+	debug.SetGCPercent(1600)
+	os.Exit(m.Run())
+}
+
+// run plays a campaign, and fails with one short history for each kind of failure.
+func run(t *testing.T, campaign Campaign, shrink func(Finding) History) Counts {
+	t.Helper()
+	campaign.Progress = t.Logf
+	began := time.Now()
+	counts, findings := campaign.Run()
+	t.Logf("played in %s:\n%s", time.Since(began).Round(time.Millisecond), counts)
+	for _, found := range findings {
+		history := shrink(found)
+		t.Errorf("%d histories, first that of seed %d: %v\n%v\n%s", found.Histories, found.Seed, found.Failure, history,
+			traceOf(campaign.Player, history))
+	}
+	return counts
+}
+
+func traceOf(player Player, history History) string {
+	if !*traceFlag {
+		return ""
+	}
+	var text strings.Builder
+	outcome := player.Play(history, func(format string, arguments ...any) { fmt.Fprintf(&text, format+"\n", arguments...) })
+	return fmt.Sprint(text.String(), outcome.Failure)
+}
+
+func inMemory(player InMemory, histories int) Campaign {
+	return Campaign{Player: player, Seed: *seedFlag, Histories: histories, Steps: *stepsFlag, Workers: *workersFlag}
+}
+
+func TestNoHistoryBreaksAPromiseInMemory(t *testing.T) {
+	campaign := inMemory(InMemory{}, *historiesFlag)
+	counts := run(t, campaign, func(found Finding) History { return campaign.Shrink(found, *shrinkFlag) })
+	if campaign.Histories < 400 {
+		return
+	}
+	// A simulation that reaches nothing proves nothing.
+	for _, name := range []string{
+		"rollouts", "approvals", "clusters in sync", "deletions of a HostedCluster", "deletions of a Secret",
+		"gate approval", "gate window", "gate slot", "gate halted", "gate blocked", "gate control-plane",
+		"interruption " + refused, "interruption " + answerLost, "interruption " + killed,
+	} {
+		if counts[name] == 0 {
+			t.Errorf("no history reached %q", name)
+		}
+	}
+}
+
+func TestAHistoryAlwaysGivesTheSameResultInMemory(t *testing.T) {
+	for seed := 1; seed <= 40; seed++ {
+		history := Histories(30).Example(seed)
+		if first, second := (InMemory{}).Play(history, nil), (InMemory{}).Play(history, nil); !reflect.DeepEqual(first, second) {
+			t.Errorf("seed %d gave\n%v%v\nand then\n%v%v", seed, first.Counts, first.Failure, second.Counts, second.Failure)
+		}
+	}
+}
+
+func TestTheGuardAloneKeepsPromise1(t *testing.T) {
+	writesEverythingAtOnce := func(decision *planner.Decision) *work.Work {
+		broken := *decision
+		broken.Split.Rolling = nil
+		return work.For(&broken)
+	}
+	campaign := inMemory(InMemory{Work: writesEverythingAtOnce}, *historiesFlag/2)
+	counts := run(t, campaign, func(found Finding) History { return campaign.Shrink(found, 0) })
+	if counts["refusals by the guard"] == 0 {
+		t.Error("the guard refused nothing, though the planner sent it every rolling edit")
+	}
+}
