@@ -77,8 +77,9 @@ func (s *service) standOnce(ctx context.Context, identity string, connection *li
 	working, stop := context.WithCancel(ctx)
 	defer stop()
 	go func() {
-		defer stop()
 		awaitLapse(elected, lock.writes)
+		stop()
+		resign() // Nothing more can be written, so another replica need not wait for the work to wind down.
 	}()
 	s.lead(working, lock.writes)
 	s.Log.Info("stopped leading")
