@@ -39,6 +39,7 @@ clean:
 
 # Plays HISTORIES histories in memory and REAL against an API server and the built binary, from the seed SEED on.
 HISTORIES ?= 10000
+REAL ?= 20
 SEED ?= 1
 sim:
-	go test -count=1 -timeout 0 -v ./test/sim -run 'TestNoHistory' -histories $(HISTORIES) -seed $(SEED) $(SIMFLAGS)
+	go test -count=1 -timeout 0 -v ./test/sim -run TestNoHistory -histories $(HISTORIES) -real $(REAL) -seed $(SEED) $(SIMFLAGS)

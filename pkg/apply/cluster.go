@@ -12,11 +12,11 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/hashicorp/go-multierror"
 	"k8s.io/client-go/rest"
 
+	"github.com/gitsync-hcp/gitsync/internal/clock"
 	"github.com/gitsync-hcp/gitsync/internal/crdsync"
 	"github.com/gitsync-hcp/gitsync/internal/event"
 	"github.com/gitsync-hcp/gitsync/internal/kube"
@@ -99,7 +99,7 @@ func Attach(connection *live.Cluster, propagator *propagate.Propagator, options 
 		registries: preflight.NewChecker(), crds: crdsync.New(connection, writer),
 		runner: &pass.Runner{
 			Instance: connection.Instance, Server: server{writer, connection}, Records: connection.Records,
-			Clock: time.Now, Events: event.ToAll(event.Log(options.Logger), connection.RecordEvent), Workers: workers,
+			Clock: clock.Now, Events: event.ToAll(event.Log(options.Logger), connection.RecordEvent), Workers: workers,
 			Progress: func(done, total int) { options.Progress("applying", done, total) },
 		},
 	}

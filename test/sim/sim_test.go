@@ -17,10 +17,11 @@ import (
 
 var (
 	historiesFlag = flag.Int("histories", 400, "how many histories to play in memory")
+	realFlag      = flag.Int("real", 2, "how many histories to play against an API server and the built binary")
 	seedFlag      = flag.Int("seed", 1, "the seed of the first history, at least 1")
 	stepsFlag     = flag.Int("steps", 30, "how many steps each history has")
-	workersFlag   = flag.Int("workers", runtime.GOMAXPROCS(0), "how many histories to play at once in memory")
-	shrinkFlag    = flag.Duration("shrink", time.Second, "how long rapid may shrink each kind of failure")
+	workersFlag   = flag.Int("workers", runtime.GOMAXPROCS(0), "how many cores to keep busy")
+	shrinkFlag    = flag.Duration("shrink", time.Second, "how long rapid may shrink each failure; 0 spares the real server")
 	traceFlag     = flag.Bool("trace", false, "show every write and status of a history that fails")
 )
 
@@ -74,6 +75,28 @@ func TestNoHistoryBreaksAPromiseInMemory(t *testing.T) {
 			t.Errorf("no history reached %q", name)
 		}
 	}
+}
+
+func TestNoHistoryBreaksAPromiseOnARealServer(t *testing.T) {
+	if *realFlag == 0 {
+		t.Skip("-real is 0")
+	}
+	// A history mostly waits, so more of them than there are cores can run at once.
+	campaign := Campaign{
+		Player: NewReal(t), Seed: *seedFlag, Histories: *realFlag, Steps: *stepsFlag, Workers: 2 * *workersFlag,
+	}
+	inMemory := inMemory(InMemory{}, 0)
+	run(t, campaign, func(found Finding) History {
+		// Each try takes seconds here, so a failure that shows in memory too is shrunk there.
+		history := Histories(campaign.Steps).Example(found.Seed)
+		if failure := inMemory.Player.Play(history, nil).Failure; failure != nil && failure.Kind == found.Kind {
+			return inMemory.Shrink(found, *shrinkFlag)
+		}
+		if *shrinkFlag == 0 {
+			return history
+		}
+		return campaign.Shrink(found, 0)
+	})
 }
 
 func TestAHistoryAlwaysGivesTheSameResultInMemory(t *testing.T) {

@@ -1,0 +1,155 @@
+package sim
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/status"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+)
+
+// changeLeader does nothing, since every command is a new process.
+func (b *realBackend) changeLeader() {}
+
+// push makes a commit in the real repository.
+func (b *realBackend) push(commit *repository) {
+	if commit == b.commit {
+		return
+	}
+	b.repo.Remove("fleet")
+	for object, f := range commit.files {
+		text := tree.JSON(manifest(object, f, b.namespace))
+		if f.unreadable {
+			text = "kind: [\n"
+		}
+		b.repo.Write(pathOf(object), text)
+	}
+	profile := commit.profile(b.namespace)
+	b.repo.Write("gitsync.yaml", tree.JSON(tree.Compact(tree.Map{
+		"apiVersion": profile.APIVersion, "kind": profile.Kind, "roots": profile.Roots, "rollouts": profile.Rollouts,
+		"inPlace": tree.Map{"preflight": profile.InPlace.Preflight}, "prune": profile.Prune,
+		"drift": tree.Map{"action": profile.Drift.Action},
+	})))
+	b.repo.Commit(fmt.Sprintf("Commit %d", commit.number))
+	b.commit = commit
+}
+
+// process is one run of the binary.
+type process struct {
+	*exec.Cmd
+	stdout, stderr bytes.Buffer
+}
+
+func (b *realBackend) command(ctx context.Context, arguments ...string) *process {
+	common := []string{"--kubeconfig", b.proxy.Kubeconfig, "--instance", b.namespace, "--namespace", b.namespace}
+	p := &process{Cmd: exec.CommandContext(ctx, b.binary, append(arguments, common...)...)}
+	p.Env = []string{"GITSYNC_SIM_CLOCK=" + b.clockFile, "HOME=" + b.repo.Dir, "GOGC=off", "GOMAXPROCS=2"}
+	p.Stdout, p.Stderr = &p.stdout, &p.stderr
+	return p
+}
+
+// mustRun runs a command that has no reason to fail, and returns what it printed.
+func (b *realBackend) mustRun(arguments ...string) string {
+	p := b.command(b.ctx, arguments...)
+	if err := p.Run(); err != nil {
+		panic(fmt.Sprintf("gitsync %s: %v\n%s", arguments[0], err, &p.stderr))
+	}
+	return p.stdout.String()
+}
+
+func (b *realBackend) approve(rollout string) { b.mustRun("approve", rollout) }
+
+func (b *realBackend) status(seenBy witness) *status.Status {
+	text, shown := b.mustRun("status", "-o", "json"), &status.Status{}
+	seenBy.output("the status", text)
+	must(json.Unmarshal([]byte(text), shown))
+	return shown
+}
+
+// syncTimeout is far longer than any sync of this fleet takes, even on a busy machine.
+const syncTimeout = 2 * time.Minute
+
+// sync runs gitsync sync, which has no way to leave drift alone unless the profile says so, or gitsync drift --fix.
+func (b *realBackend) sync(commit *repository, asked scope, seenBy witness) syncResult {
+	b.push(commit)
+	result := syncResult{scope: scope{commits: asked.commits, drift: !commit.reportsDrift}}
+	arguments := []string{"sync"}
+	if !asked.commits {
+		arguments = []string{"drift", "--fix"}
+	}
+	ctx, cancel := context.WithTimeout(b.ctx, syncTimeout)
+	defer cancel()
+	p := b.command(ctx, append(arguments, "--repo", b.repo.Dir, "-o", "json")...)
+
+	b.locked(func() {
+		b.witness, b.kill = seenBy, cancel
+		b.setClock()
+	})
+	must(p.Start())
+	ended := make(chan error)
+	go func() { ended <- p.Wait() }()
+	err := b.idleUntil(ended)
+	b.locked(func() { b.witness = nil })
+	b.proxy.Take() // Or it would keep every request.
+	if b.crash != nil {
+		panic(b.crash)
+	}
+
+	seenBy.output("the plan", p.stdout.String())
+	seenBy.output("the log", p.stderr.String())
+	if strings.Contains(p.stderr.String(), "panic: ") {
+		panic(p.stderr.String())
+	}
+	// Exit codes above 1 say what the plan found.
+	if exit := p.ProcessState.ExitCode(); exit < 0 || exit == 1 {
+		result.err = fmt.Errorf("%w: %s", err, &p.stderr)
+	}
+	result.endless = ctx.Err() == context.DeadlineExceeded
+	return result
+}
+
+// idleUntil lets time pass whenever gitsync has paused a pool and gone quiet, until the process has ended.
+func (b *realBackend) idleUntil(ended <-chan error) error {
+	const quiet = 300 * time.Millisecond
+	for {
+		select {
+		case err := <-ended:
+			return err
+		case <-time.After(quiet / 3):
+		}
+		b.locked(func() {
+			if time.Since(b.lastWriteAt) > quiet && b.hasOwnPause() {
+				b.witness.idle()
+				b.setClock()
+				b.lastWriteAt = time.Now()
+			}
+		})
+	}
+}
+
+func (b *realBackend) hasOwnPause() bool {
+	for _, content := range b.contents {
+		if standingPause(content) != tree.String(content, "spec", "pausedUntil") {
+			return true
+		}
+	}
+	return false
+}
+
+func (b *realBackend) locked(do func()) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	do()
+}
+
+// setClock replaces the clock's file in one step, since gitsync may be reading it.
+func (b *realBackend) setClock() {
+	must(os.WriteFile(b.clockFile+".new", []byte(b.witness.now().Format(time.RFC3339)), 0o600))
+	must(os.Rename(b.clockFile+".new", b.clockFile))
+}

@@ -1,0 +1,266 @@
+package sim
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/test/testenv"
+)
+
+var resources = map[string]schema.GroupVersionResource{
+	hostedCluster:     {Group: "hypershift.openshift.io", Version: "v1beta1", Resource: "hostedclusters"},
+	nodePool:          {Group: "hypershift.openshift.io", Version: "v1beta1", Resource: "nodepools"},
+	machineDeployment: {Group: "cluster.x-k8s.io", Version: "v1beta1", Resource: "machinedeployments"},
+	machineSet:        {Group: "cluster.x-k8s.io", Version: "v1beta1", Resource: "machinesets"},
+	secret:            {Version: "v1", Resource: "secrets"},
+	configMap:         {Version: "v1", Resource: "configmaps"},
+	"Namespace":       {Version: "v1", Resource: "namespaces"},
+	"DaemonSet":       {Group: "apps", Version: "v1", Resource: "daemonsets"},
+}
+
+// realBackend is the backend of Real, for one history.
+type realBackend struct {
+	*Real
+	ctx context.Context
+	// namespace holds the fleet and the records, and is the name of the instance too.
+	namespace string
+	// contents mirrors the server. That takes no watch, since every write passes through this backend.
+	contents objects
+	// copies holds the content of the Secrets in the control planes.
+	copies map[ref]string
+	backup struct{ contents, records objects }
+
+	repo      *testenv.Repo
+	commit    *repository
+	proxy     *testenv.Proxy
+	clockFile string
+
+	// mutex lets one write of gitsync's through at a time, and guards what follows.
+	mutex       sync.Mutex
+	witness     witness
+	kill        func()
+	lastWriteAt time.Time
+	// crash is a panic from serving one of gitsync's requests.
+	crash any
+}
+
+func (r *Real) create(namespace string, content tree.Map) tree.Map {
+	client := r.client.Resource(resources[tree.String(content, "kind")]).Namespace(namespace)
+	created, err := client.Create(context.Background(), &unstructured.Unstructured{Object: content}, metav1.CreateOptions{})
+	must(err)
+	return created.Object
+}
+
+func newSecret(name, key, value string) tree.Map {
+	return tree.Map{"apiVersion": "v1", "kind": secret, "metadata": tree.Map{"name": name}, "data": tree.Map{key: value}}
+}
+
+func (b *realBackend) namespaces() []string {
+	names := []string{b.namespace}
+	for _, cluster := range clusterNames {
+		names = append(names, b.namespace+"-"+cluster)
+	}
+	return names
+}
+
+func (b *realBackend) setUp(t testenv.T) {
+	for _, name := range b.namespaces() {
+		b.create("", tree.Map{"apiVersion": "v1", "kind": "Namespace", "metadata": tree.Map{"name": name}})
+	}
+	t.Cleanup(b.tearDown)
+	b.create(b.namespace, newSecret(kubeconfigSecret, "kubeconfig", encode(string(b.server.Kubeconfig))))
+
+	config := rest.CopyConfig(b.server.Config)
+	config.Wrap(b.intercept)
+	b.repo, b.proxy, b.clockFile = testenv.NewRepo(t), testenv.NewProxy(t, config), t.TempDir()+"/clock"
+}
+
+// tearDown leaves only the empty namespaces, which no controller is there to remove.
+func (b *realBackend) tearDown() {
+	for object := range b.contents {
+		b.purge(object)
+	}
+	deleteAll := func(kind, namespace string) {
+		client := b.client.Resource(resources[kind]).Namespace(namespace)
+		must(client.DeleteCollection(b.ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+	}
+	deleteAll(configMap, b.namespace)
+	for _, namespace := range b.namespaces() {
+		deleteAll(secret, namespace)
+	}
+}
+
+func (b *realBackend) namespaceOf(object ref) string {
+	if object.kind == machineDeployment || object.kind == machineSet {
+		return b.namespace + "-" + object.cluster()
+	}
+	return b.namespace
+}
+
+func (b *realBackend) clientFor(object ref) dynamic.ResourceInterface {
+	return b.client.Resource(resources[object.kind]).Namespace(b.namespaceOf(object))
+}
+
+func (b *realBackend) live() objects { return b.contents }
+
+// mirror takes in the server's answer about an object.
+func (b *realBackend) mirror(object ref, answer *unstructured.Unstructured, err error) {
+	if !apierrors.IsNotFound(err) {
+		must(err)
+	}
+	if err != nil || isDeleting(answer.Object) && len(answer.GetFinalizers()) == 0 {
+		delete(b.contents, object)
+	} else {
+		b.contents[object] = answer.Object
+	}
+}
+
+func (b *realBackend) refresh(object ref) {
+	answer, err := b.clientFor(object).Get(b.ctx, object.name, metav1.GetOptions{})
+	b.mirror(object, answer, err)
+}
+
+func (b *realBackend) patch(object ref, manager string, patch tree.Map) {
+	options := metav1.PatchOptions{FieldManager: manager}
+	answer, err := b.clientFor(object).Patch(b.ctx, object.name, types.MergePatchType, []byte(tree.JSON(patch)), options)
+	b.mirror(object, answer, err)
+}
+
+func (b *realBackend) setStatus(object ref, status tree.Map) {
+	next := &unstructured.Unstructured{Object: tree.With(b.contents[object], status, "status")}
+	answer, err := b.clientFor(object).UpdateStatus(b.ctx, next, metav1.UpdateOptions{FieldManager: operatorManager})
+	b.mirror(object, answer, err)
+}
+
+func (b *realBackend) put(object ref, content tree.Map) {
+	old := b.contents[object]
+	if old == nil {
+		b.contents[object] = b.create(b.namespaceOf(object), content)
+		return
+	}
+	content = tree.With(content, tree.Get(old, "metadata", "resourceVersion"), "metadata", "resourceVersion")
+	answer, err := b.clientFor(object).Update(b.ctx, &unstructured.Unstructured{Object: content}, metav1.UpdateOptions{})
+	b.mirror(object, answer, err)
+}
+
+func (b *realBackend) remove(object ref) {
+	if b.contents[object] != nil {
+		must(b.clientFor(object).Delete(b.ctx, object.name, metav1.DeleteOptions{}))
+		b.refresh(object)
+	}
+}
+
+// purge removes an object whatever its finalizers.
+func (b *realBackend) purge(object ref) {
+	if tree.Get(b.contents[object], "metadata", "finalizers") != nil {
+		b.patch(object, operatorManager, tree.Map{"metadata": tree.Map{"finalizers": nil}})
+	}
+	b.remove(object)
+}
+
+// copySources does at once what the operator does for a control plane, since a sync waits for these copies.
+func (b *realBackend) copySources() {
+	for _, cluster := range sorted(b.contents, hostedCluster) {
+		spec := b.contents[cluster]["spec"]
+		aesKey := tree.String(spec, "secretEncryption", "aescbc", "activeKey", "name")
+		b.copySource(cluster, tree.String(spec, "pullSecret", "name"), "pull-secret")
+		b.copySource(cluster, tree.String(spec, "sshKey", "name"), "ssh-key")
+		b.copySource(cluster, aesKey, aesKey)
+	}
+}
+
+func (b *realBackend) copySource(cluster ref, name, copyName string) {
+	source, copied := ref{secret, name}, ref{secret, cluster.name + "/" + copyName}
+	content := b.contents.contentOf(source)
+	if content == "" || content == b.copies[copied] {
+		return
+	}
+	b.copies[copied] = content
+	client := b.client.Resource(resources[secret]).Namespace(b.namespace + "-" + cluster.name)
+	object := &unstructured.Unstructured{Object: newSecret(copyName, dataKey(source), content)}
+	_, err := client.Apply(b.ctx, copyName, object, metav1.ApplyOptions{FieldManager: operatorManager})
+	must(err)
+}
+
+// records reads the instance's records, and its key.
+func (b *realBackend) records() objects {
+	found := objects{}
+	for _, kind := range []string{configMap, secret} {
+		list, err := b.clientFor(ref{kind: kind}).List(b.ctx, metav1.ListOptions{})
+		must(err)
+		for _, item := range list.Items {
+			if b.isRecord(item.GetName()) {
+				found[ref{kind, item.GetName()}] = item.Object
+			}
+		}
+	}
+	return found
+}
+
+func (b *realBackend) loseRecords(which string) {
+	for record := range b.records() {
+		if which == "" || recordNamed(record.name) == which {
+			must(b.clientFor(record).Delete(b.ctx, record.name, metav1.DeleteOptions{}))
+		}
+	}
+}
+
+func (b *realBackend) backUp() {
+	b.backup.contents, b.backup.records = maps.Clone(b.contents), b.records()
+}
+
+func (b *realBackend) restoreRecords(which string) {
+	b.loseRecords(which)
+	for record, content := range b.backup.records {
+		if which == "" || recordNamed(record.name) == which {
+			b.create(b.namespace, asNew(content))
+		}
+	}
+}
+
+func asNew(content tree.Map) tree.Map {
+	for _, key := range []string{"uid", "resourceVersion", "deletionTimestamp", "deletionGracePeriodSeconds"} {
+		content = tree.With(content, nil, "metadata", key)
+	}
+	return content
+}
+
+// restoreObjects stands in for a restore of etcd, which the shared server cannot have. It writes the old objects back,
+// so their versions go on rising, and one that was deleted meanwhile gets a new UID.
+func (b *realBackend) restoreObjects() {
+	sameAt := func(object ref, key string) bool {
+		return tree.Get(b.contents[object], "metadata", key) == tree.Get(b.backup.contents[object], "metadata", key)
+	}
+	for object, content := range b.contents {
+		canBeUpdated := sameAt(object, "uid") && !isDeleting(content) && b.namespaceOf(object) == b.namespace
+		if !sameAt(object, "resourceVersion") && !canBeUpdated {
+			b.purge(object)
+		}
+	}
+	for object, old := range b.backup.contents {
+		if sameAt(object, "resourceVersion") {
+			continue
+		}
+		b.put(object, asNew(old))
+		if object.kind == hostedCluster || object.kind == nodePool {
+			b.setStatus(object, tree.Object(old, "status"))
+		}
+		managers := tree.Get(old, "metadata", "managedFields")
+		b.patch(object, operatorManager, tree.Map{"metadata": tree.Map{"managedFields": managers}})
+		if isDeleting(old) {
+			b.remove(object)
+		}
+	}
+	b.copySources()
+}
