@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
 // mostRounds allows for the longest chain: a deletion that ends, a recreation, an approval and a rollout.
@@ -24,9 +25,21 @@ func (w *world) converge() {
 			return
 		}
 		w.approve(Step{N: 1})
+		w.resolveAliasConflict()
 		w.clock = w.clock.Add(6 * time.Minute)
 	}
 	w.oracle.fail(5, "never converges: "+kind, "%s", detail)
+}
+
+// resolveAliasConflict does what that error asks for. It is a mistake in Git that only the live aliases reveal.
+func (w *world) resolveAliasConflict() {
+	for _, cluster := range w.status().Clusters {
+		if slices.ContainsFunc(cluster.Problems, func(p fleet.Problem) bool { return p.Code == "AliasConflict" }) {
+			w.counts["alias conflicts at the end"]++
+			w.take(Step{Do: "pull-rename", N: 7}) // No other step uses this name.
+			return
+		}
+	}
 }
 
 func (w *world) openEverything() {
