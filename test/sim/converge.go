@@ -69,6 +69,10 @@ func (w *world) openEverything() {
 	for _, cluster := range sorted(next.files, hostedCluster) {
 		next.editFile(cluster, func(f *file) { f.suspended = false })
 	}
+	// gitsync deletes a source that its inventory has lost only once someone lists it.
+	if w.inventoryWasLost {
+		next.allowed = slices.Concat(next.allowed, sorted(live, secret))
+	}
 	w.push(next)
 	for name, p := range w.operator.pools {
 		p.jam = jam{}

@@ -51,6 +51,8 @@ type world struct {
 	commits []*repository
 	// shown is the status as it was last read, or nil if it may have changed since.
 	shown *status.Status
+	// inventoryWasLost is set once the inventory was deleted or put back by itself.
+	inventoryWasLost bool
 	// backup is what the world keeps beside the backend's backup.
 	backup struct {
 		operator operatorState
@@ -239,12 +241,14 @@ func (w *world) deleteByHand(object ref) {
 func (w *world) loseRecord(step Step) {
 	w.operator.step(onlyLook, w.clock)
 	w.backend.loseRecords(step.On)
+	w.inventoryWasLost = w.inventoryWasLost || step.On == inventoryRecord
 	w.shown = nil
 }
 
 func (w *world) restoreRecords(step Step) {
 	w.operator.step(onlyLook, w.clock)
 	w.backend.restoreRecords(step.On)
+	w.inventoryWasLost = w.inventoryWasLost || step.On == inventoryRecord || step.On == ""
 	w.oracle.reviveApprovals()
 	w.shown = nil
 }

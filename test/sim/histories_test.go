@@ -1,0 +1,74 @@
+package sim
+
+import "testing"
+
+// histories are played in every run. Paste here each history that the simulation prints, once its fault is mended.
+var histories = map[string]History{
+	"a pause that gets an end time releases a rollout": {
+		{Do: "approval", N: 1},
+		{Do: "pause", On: "b-web", N: 1},
+		{Do: "pass"},
+		{Do: "instance-type", On: "b-web", N: 1},
+		{Do: "pass"},
+		{Do: "pause", On: "b-web", N: 3},
+		{Do: "pass"},
+		{Do: "wait", N: 2},
+		{Do: "operator"},
+	},
+	"the key is lost while a correction waits for approval": {
+		{Do: "hand-instance-type", On: "a-web", N: 3},
+		{Do: "operator", N: 2},
+		{Do: "pass-with-drift"},
+		{Do: "lose-record", On: "digest-key"},
+		{Do: "new-leader"},
+		{Do: "pass-with-drift"},
+		{Do: "operator"},
+	},
+	"a hand edit comes between the plan and an in-place write": {
+		{Do: "scale", On: "c-web", N: 2},
+		{Do: "pass", With: "hand-instance-type", At: 1, On: "c-web", N: 3},
+		{Do: "operator"},
+	},
+	"the AES key is renamed while etcd still uses the old one": {
+		{Do: "aes-rename", N: 1},
+		{Do: "pass"},
+		{Do: "pass"},
+	},
+	"a renamed pool's successor is refused": {
+		{Do: "rename-pool", On: "c-web", N: 1},
+		{Do: "pass", With: "refused", At: 2},
+	},
+	"a write lands without its record, and is reverted": {
+		{Do: "scale", On: "c-web", N: 2},
+		{Do: "pass", With: "killed", At: 2},
+		{Do: "revert"},
+		{Do: "pass"},
+	},
+	"the shared pull secret is renamed beside a broken cluster": {
+		{Do: "typo", On: "b"},
+		{Do: "pass"},
+		{Do: "pull-rename", N: 3},
+		{Do: "pass"},
+		{Do: "operator"},
+	},
+	"a suspended cluster holds back the shared pull secret": {
+		{Do: "hand-suspend", On: "a"},
+		{Do: "pull-content", On: "a"},
+		{Do: "pass"},
+	},
+	"a pool has a bad clusterName": {
+		{Do: "bad-cluster-name"},
+		{Do: "scale", On: "b-web", N: 2},
+		{Do: "pass"},
+	},
+}
+
+func TestHistoriesThatOnceBrokeAPromise(t *testing.T) {
+	for name, history := range histories {
+		t.Run(name, func(t *testing.T) {
+			if failure := (InMemory{}).Play(history, nil).Failure; failure != nil {
+				t.Errorf("%v\n%s", failure, traceOf(InMemory{}, history))
+			}
+		})
+	}
+}
