@@ -3,6 +3,7 @@ package source
 import (
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 
 	"github.com/gitsync-hcp/gitsync/internal/tree"
@@ -73,6 +74,21 @@ func (in *rootInput) stat(file string) (fileInfo, error) {
 		return fileInfo{}, err
 	}
 	return fileInfo{Exists: true, Kind: found.kind}, nil
+}
+
+// overview returns what stat would say of the root and of the entries directly in it.
+func (in *rootInput) overview() map[string]fileInfo {
+	known := map[string]fileInfo{}
+	found, _ := in.find(in.root) // It keeps its error.
+	if found == nil {
+		return known
+	}
+	known[in.root] = fileInfo{Exists: true, Kind: found.kind}
+	entries, _ := found.list() // If this fails, so does the first stat below the root.
+	for _, child := range entries {
+		known[path.Join(in.root, child.name)] = fileInfo{Exists: true, Kind: child.kind}
+	}
+	return known
 }
 
 func (in *rootInput) read(file string) (fileContent, error) {

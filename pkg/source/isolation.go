@@ -91,7 +91,7 @@ func (w *workers) kustomize(ctx context.Context, job kustomizeJob, input *rootIn
 	if w == nil {
 		return job.run(input), nil
 	}
-	job.MaxWeight = w.maxWeight()
+	job.MaxWeight, job.Known = w.maxWeight(), input.overview()
 	var output buildOutput
 	fault, err := w.run(ctx, "the build", worker.Job{Name: jobKustomize, Input: job, Answer: input.answer}, &output)
 	if fault != nil {

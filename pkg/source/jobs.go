@@ -28,7 +28,7 @@ func ServeBuilds() {
 			if err := request.Decode(&job); err != nil {
 				return nil, err
 			}
-			return job.run(&parentInput{parent: parent, known: map[string]fileInfo{}}), nil
+			return job.run(&parentInput{parent: parent, known: job.Known}), nil
 		case jobParse:
 			var job parseJob
 			if err := request.Decode(&job); err != nil {

@@ -29,6 +29,8 @@ type kustomizeJob struct {
 	Root, Kustomization string
 	// MaxWeight, unless zero, bounds the memory that the objects may take.
 	MaxWeight int64
+	// Known answers, ahead of time, what a child would ask first. Each question costs two switches of process.
+	Known map[string]fileInfo
 }
 
 func (j kustomizeJob) run(input buildInput) buildOutput {
