@@ -103,7 +103,8 @@ func crdsOf(headers []crdHeader, parent *worker.Parent) []*fleet.CRD {
 			return content, err
 		}
 		crds = append(crds, &fleet.CRD{
-			Name: header.Name, File: header.File, Digest: header.Digest, FeatureSets: header.FeatureSets, Decode: decode,
+			Name: header.Name, File: header.File, Digest: header.Digest, FeatureSets: header.FeatureSets,
+			Decode: decode,
 		})
 	}
 	return crds

@@ -123,7 +123,8 @@ func (p *Previewer) planInChild(ctx context.Context, work job, s *session) (*Pre
 		failed = failure(code.LimitExceeded,
 			fmt.Sprintf("reading the base branch %s; mend it there, or raise the limit", limit))
 	case errors.Is(err, worker.ErrCrashed):
-		failed = failure(code.UnreadableFile, "gitsync failed on this change; run gitsync plan on it, and report the bug")
+		failed = failure(code.UnreadableFile,
+			"gitsync failed on this change; run gitsync plan on it, and report the bug")
 	case err != nil:
 		return nil, err
 	default:

@@ -36,7 +36,7 @@ func (p *Parent) Ask(name string, question, answer any) error {
 
 // Serve makes this process a child: it does each job with handle, and exits when the parent has gone.
 func Serve(handle func(job Request, parent *Parent) (any, error)) {
-	// If the whole container runs short, Linux should kill this process and not the parent. Other systems lack the file.
+	// If the container runs short, Linux should kill this process and not the parent. Other systems lack the file.
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
 
 	parent := &Parent{output: os.NewFile(outputDescriptor, "parent"), incoming: make(chan message)}

@@ -35,7 +35,8 @@ func serveGit(t *testing.T, repo *testenv.Repo, deliver func(http.ResponseWriter
 	git, err := exec.LookPath("git")
 	check(t, err)
 	backend := &cgi.Handler{
-		Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + repo.Dir, "GIT_HTTP_EXPORT_ALL=1"},
+		Path: git, Args: []string{"http-backend"},
+		Env: []string{"GIT_PROJECT_ROOT=" + repo.Dir, "GIT_HTTP_EXPORT_ALL=1"},
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		response := httptest.NewRecorder()
@@ -105,7 +106,8 @@ func TestASilentCRDSourceIsAProblem(t *testing.T) {
 	silent, err := (&net.ListenConfig{}).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	check(t, err)
 	defer silent.Close()
-	crds := "crds: {platforms: [None], source: {git: {url: 'http://" + silent.Addr().String() + "/crds.git', ref: v1}}}\n"
+	url := "http://" + silent.Addr().String() + "/crds.git"
+	crds := "crds: {platforms: [None], source: {git: {url: '" + url + "', ref: v1}}}\n"
 	repo := newRepo(t, files{source.ProfileFile: profile + crds, "clusters/a.yaml": configMap("a", "one")})
 	repo.Commit("first")
 	snapshot := read(t, open(t, source.Options{Location: repo.Dir, CacheDir: t.TempDir()}), "")

@@ -45,7 +45,8 @@ func TestIsolationChangesNoResult(t *testing.T) {
 	identity, recipient := testenv.NewAgeKey(t)
 	repo := newRepo(t, files{
 		"base/kustomization.yaml": "resources: [pool.yaml]",
-		"base/pool.yaml":          "# A comment.\n" + pool("web") + "  empty: {list: [], map: {}, half: 0.5, minus: -3}\n",
+		"base/pool.yaml": "# A comment.\n" + pool("web") +
+			"  empty: {list: [], map: {}, half: 0.5, minus: -3}\n",
 		"clusters/a/kustomization.yaml": "namespace: clusters\nresources: [../../base, sealed.yaml]\n" +
 			"configMapGenerator: [{name: made, literals: [a=b]}]",
 		"clusters/a/sealed.yaml":             testenv.EncryptYAML(t, recipient, secret("pull", password)),
@@ -96,7 +97,8 @@ func TestARootPastTheMemoryCapFailsAlone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			repo := newRepo(t, content)
 			write(repo, files{
-				"clusters/good/kustomization.yaml": "resources: [b.yaml]", "clusters/good/b.yaml": configMap("b", "two"),
+				"clusters/good/kustomization.yaml": "resources: [b.yaml]",
+				"clusters/good/b.yaml":             configMap("b", "two"),
 			})
 			repo.Commit("first")
 			snapshot := read(t, open(t, source.Options{Location: repo.Dir, Isolation: isolation(t, time.Minute)}), "")
@@ -110,7 +112,8 @@ func TestARootPastTheMemoryCapFailsAlone(t *testing.T) {
 func TestABuildPastTheTimeLimitIsRememberedUntilItsFilesChange(t *testing.T) {
 	const limit = 3 * time.Second
 	repo := newRepo(t, files{
-		"clusters/slow/kustomization.yaml": "resources: [../../base/many.yaml]", "base/many.yaml": manyConfigMaps(12_000),
+		"clusters/slow/kustomization.yaml": "resources: [../../base/many.yaml]",
+		"base/many.yaml":                   manyConfigMaps(12_000),
 	})
 	repo.Commit("first")
 	options := source.Options{Location: repo.Dir, Isolation: isolation(t, limit)}

@@ -99,7 +99,8 @@ func (f *fileKeys) call(request *keyservice.DecryptRequest) ([]byte, error) {
 func (f *fileKeys) find(request *keyservice.DecryptRequest) serviceKey {
 	for _, key := range slices.Concat(f.metadata.KeyGroups...) {
 		described := keyservice.KeyFromMasterKey(key)
-		isAskedFor := described.String() == request.Key.String() && slices.Equal(key.EncryptedDataKey(), request.Ciphertext)
+		isSameKey := described.String() == request.Key.String()
+		isAskedFor := isSameKey && slices.Equal(key.EncryptedDataKey(), request.Ciphertext)
 		if callable, isCallable := key.(serviceKey); isAskedFor && isCallable {
 			return callable
 		}

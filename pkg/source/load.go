@@ -128,7 +128,8 @@ func (r *Repository) readProfile(ctx context.Context, top *entry) (fleet.Profile
 			err = r.workers.vet(ctx, text, largeManifest)
 		}
 		if fault, isFault := errors.AsType[*yamldoc.Error](err); isFault {
-			return profile, &ProfileError{Problems: fleet.Problems{*errorAt(file, fault.Code, fault.Line, fault.Message)}}
+			problem := errorAt(file, fault.Code, fault.Line, fault.Message)
+			return profile, &ProfileError{Problems: fleet.Problems{*problem}}
 		}
 		if err != nil {
 			return profile, fmt.Errorf("%s: %w", file, err)

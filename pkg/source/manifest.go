@@ -89,7 +89,8 @@ func (l *loader) parseManifests(file string, text []byte) (*unit, error) {
 // noteKeyFailure says why a key service did not open a file: at each object that stays encrypted, else at the file.
 func (u *unit) noteKeyFailure(file, cause string) {
 	u.encrypted = true
-	message := fmt.Sprintf("%s stays encrypted, since %s; check the service and gitsync's access to the key", file, cause)
+	message := fmt.Sprintf("%s stays encrypted, since %s; check the service and gitsync's access to the key",
+		file, cause)
 	var problems fleet.Problems
 	for _, object := range u.objects {
 		if object.Encrypted && object.File == file {
