@@ -107,6 +107,7 @@ func remarks(pool plan.Pool) []string {
 
 var whenTexts = map[plan.When]string{
 	plan.Now: "now", plan.Approval: "after approval", plan.Window: "next window", plan.Slot: "when a slot is free",
+	plan.Paused:       "after its pause",
 	plan.ControlPlane: "after the control plane", plan.Halted: "after the stuck rollout", plan.Blocked: "held back",
 }
 

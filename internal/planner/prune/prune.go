@@ -191,6 +191,6 @@ func staysByDesign(d *draft.Draft, object *draft.Object, keeper fleet.ID) bool {
 	needed := neededAs(object)
 	hasSuccessor := needed != object.ID && (d.IsProvided(needed) || d.Git.Objects[needed] != nil)
 	inGit := d.Git.Objects[keeper]
-	onlyLiveReferenceIsKept := inGit != nil && !slices.Contains(inGit.References(), needed)
+	onlyLiveReferenceIsKept := needed.IsSource() && inGit != nil && !slices.Contains(inGit.References(), needed)
 	return hasSuccessor || onlyLiveReferenceIsKept && !encryptsEtcd(d.Object(keeper), needed)
 }

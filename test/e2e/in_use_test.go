@@ -1,0 +1,62 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/gitsync-hcp/gitsync/test/testenv"
+)
+
+// The tests in this file try to get something deleted that is still needed.
+
+func TestTheKeyThatEtcdIsEncryptedWithStays(t *testing.T) {
+	if !testenv.CurrentCRDs() {
+		t.Skip("the older CRDs have no status.secretEncryption; set GITSYNC_TEST_CRDS")
+	}
+	w := newWorld(t, "a")
+	useKey := func(name string) {
+		w.Write("clusters/a/key.yaml", w.manifest("Secret", name, "key", strings.Repeat(name[len(name)-1:], 32)))
+	}
+	report := func(name string) {
+		key := `{"provider":"AESCBC","aescbc":{"secret":{"name":"` + name + `"},"dataHash":"` + strings.Repeat("0", 64) + `"}}`
+		w.must(w.kubectl("patch", "hostedcluster", "a", "-n", w.name, "--subresource=status", "--type=merge",
+			"-p", `{"status":{"secretEncryption":{"activeKey":`+key+`}}}`).Run())
+	}
+	useKey("key-1")
+	w.addToSpec("clusters/a/cluster.yaml", "secretEncryption: {type: aescbc, aescbc: {activeKey: {name: key-1}}}")
+	w.commitAndSync(0)
+	report("key-1")
+
+	useKey("key-2")
+	w.Replace("clusters/a/cluster.yaml", "key-1", "key-2")
+	w.commitAndSync(0)
+	w.sync(0).expectProblem("DeletionDeferred", "key-1")
+	if !w.exists(secrets, "key-1") {
+		t.Fatal("the key was deleted while the status named it")
+	}
+	report("key-2")
+	w.sync(0)
+	if w.exists(secrets, "key-1") {
+		t.Fatal("the key was kept after the status had let it go")
+	}
+}
+
+func TestAPoolOutlivesItsFailedReplacement(t *testing.T) {
+	for name, spoil := range map[string]func(*world){
+		"the server refuses it":   func(w *world) { w.refuse(`"a-web2"`) },
+		"its manifest is broken":  func(w *world) { w.Replace("clusters/a/web.yaml", "metadata:\n", "metadata:\n  labels: {tier: 1}\n") },
+		"its cluster is mistyped": func(w *world) { w.Replace("clusters/a/web.yaml", "clusterName: a", "clusterName: aa") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, "a")
+			w.profile("prune: {allow: [NodePool/" + w.name + "/a-web]}")
+			w.commitAndSync(0)
+			w.Replace("clusters/a/web.yaml", "name: a-web", "name: a-web2")
+			spoil(w)
+			w.commitAndSync(2)
+			if !w.exists(pools, "a-web") || w.exists(pools, "a-web2") {
+				t.Fatal("the old pool is gone, or the new one was made")
+			}
+		})
+	}
+}
