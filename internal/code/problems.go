@@ -72,6 +72,7 @@ const (
 	ApplyFailed          = "ApplyFailed"
 	GuardRefused         = "GuardRefused"
 	RecordUnusable       = "RecordUnusable"
+	NotYetApplied        = "NotYetApplied"
 	SourceHeld           = "SourceHeld"
 	OwnedByOtherInstance = "OwnedByOtherInstance"
 	ClusterSuspended     = "ClusterSuspended"

@@ -47,6 +47,9 @@ func (p *Pass) delete(ctx context.Context, deletion work.Delete, current *guard.
 	isGone := p.isMissing(id) && !id.IsCluster() && !id.IsPool()
 	p.locked(func() {
 		p.result.Writes++
+		// Without its digests, the object is a commit and no drift if Git brings it back.
+		known := p.seen.Inventory[id]
+		p.entries[id] = state.Entry{APIVersion: known.APIVersion, File: known.File}
 		if isGone {
 			p.entries[id] = state.Entry{}
 		}

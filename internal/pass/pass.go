@@ -101,6 +101,8 @@ type Pass struct {
 	failures map[fleet.ID][]failure
 	// unrecorded holds the clusters whose record could not be written.
 	unrecorded map[fleet.ID]bool
+	// onCourse holds the IDs of the rollouts that have been written whole, or wait only for their pauses to be seen.
+	onCourse map[string]bool
 	// entries are the inventory's new entries, and unsettled the objects from Git that are not applied whole.
 	entries   map[fleet.ID]state.Entry
 	unsettled []fleet.ID
@@ -114,7 +116,7 @@ func (r *Runner) Begin(git *fleet.Snapshot, scope observed.Scope) *Pass {
 	}
 	return &Pass{
 		Runner: r, Git: git, Scope: scope, Now: r.Clock().UTC().Truncate(time.Second),
-		failures: map[fleet.ID][]failure{}, unrecorded: map[fleet.ID]bool{},
+		failures: map[fleet.ID][]failure{}, unrecorded: map[fleet.ID]bool{}, onCourse: map[string]bool{},
 	}
 }
 

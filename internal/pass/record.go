@@ -138,22 +138,33 @@ func (p *Pass) announceNews(
 	}
 }
 
-// recordFailures adds to the records what failed after recordClusters.
+// recordFailures adds to the records what went wrong after recordClusters.
 func (p *Pass) recordFailures(ctx context.Context) {
-	for _, id := range slices.SortedFunc(maps.Keys(p.failures), fleet.ID.Compare) {
+	// A cluster can fall short with no error of its own: a write lost a race, or its rollout failed in a neighbour.
+	fellShort := map[fleet.ID]bool{}
+	for id := range p.failures {
+		fellShort[id] = true
+	}
+	for _, next := range p.work.Rollouts {
+		for _, pool := range next.Pools {
+			if !p.onCourse[next.ID] {
+				fellShort[pool.Cluster] = true
+			}
+		}
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(fellShort), fleet.ID.Compare) {
 		outcome := p.work.Clusters[id]
 		if outcome == nil || p.Records.Cluster(id) == nil || !p.Records.CanRecord(id) || p.unrecorded[id] {
 			continue
 		}
-		problems := slices.Concat(outcome.Problems, p.problemsOf(id))
+		problems := slices.Concat(outcome.Problems, p.problemsOf(id)).Sorted()
 		if len(problems) == 0 {
-			// Its write lost a race, so the cluster is not in sync until the next pass has judged it again.
-			problems = append(problems, fleet.Problem{
-				Severity: fleet.Warning, Code: code.ApplyFailed, Object: id.String(),
-				Message: "someone changed one of its objects during the pass; the next pass tries again",
-			})
+			problems = fleet.Problems{{
+				Severity: fleet.Warning, Code: code.NotYetApplied, Object: id.String(),
+				Message: "the last pass could not make all its writes; the next one tries again",
+			}}
 		}
-		if err := p.Records.UpdateCluster(ctx, id, func(record *state.Cluster) { record.Problems = problems.Sorted() }); err != nil {
+		if err := p.Records.UpdateCluster(ctx, id, func(record *state.Cluster) { record.Problems = problems }); err != nil {
 			p.failToRecord(id, err)
 		}
 	}

@@ -56,7 +56,7 @@ func (p *Pass) startRollout(ctx context.Context, next work.Rollout) {
 		allReady = allReady && ready
 	}
 	if !allReady {
-		p.locked(func() { p.result.Unfinished = true })
+		p.locked(func() { p.result.Unfinished, p.onCourse[next.ID] = true, true })
 		return
 	}
 	permit := permitFor(next, next.Writes)
@@ -66,6 +66,7 @@ func (p *Pass) startRollout(ctx context.Context, next work.Rollout) {
 			return
 		}
 	}
+	p.locked(func() { p.onCourse[next.ID] = true })
 	for _, pool := range next.Pools {
 		p.editRollout(ctx, pool.Cluster, pool.ID, func(record *state.Pool) {
 			written, _ := rollout.Next(*record.Rollout, rollout.Observation{Standing: rollout.Written}, p.Clock().UTC())

@@ -38,8 +38,8 @@ type Decision struct {
 	Forecast reach.Forecast
 	// Rollouts has those that make a cluster again first, and then one for each unit.
 	Rollouts []Rollout
-	// HeldSources tell the clusters whose shared sources wait for a neighbour.
-	HeldSources draft.Findings
+	// LeftOver says what else keeps a cluster from being in sync.
+	LeftOver draft.Findings
 
 	// rolloutOf gives the index in Rollouts for each pool of a unit.
 	rolloutOf map[fleet.ID]int
@@ -68,14 +68,14 @@ func Decide(git *fleet.Snapshot, seen *observed.Observed) *Decision {
 	decision.Split = split.Halves(d, decision.Checks.HeldObjects)
 	decision.Rollouts, decision.rolloutOf = admit(d, decision.Checks, decision.Split)
 	decision.Forecast = reach.ForPools(d, survivingPools(d, decision.Prune), decision.Split.Targets)
-	decision.HeldSources = heldSources(decision)
+	decision.LeftOver = append(heldSources(decision), unappliedMembers(decision)...)
 	decision.Needs = Needs{Sources: absentSources(d), Syncers: unaskedSyncers(d, decision.Forecast)}
 	return decision
 }
 
 // Findings returns what all the stages found.
 func (d *Decision) Findings() draft.Findings {
-	return slices.Concat(d.Checks.Findings, d.Prune.Findings, d.Forecast.Findings, d.HeldSources)
+	return slices.Concat(d.Checks.Findings, d.Prune.Findings, d.Forecast.Findings, d.LeftOver)
 }
 
 // RolloutOfPool returns the rollout that a pool is part of, or nil.

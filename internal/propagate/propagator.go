@@ -157,7 +157,7 @@ func (s *step) mayDeliver() bool {
 	}
 	suspended := s.record.Suspended || s.annotation(state.SuspendAnnotation) == "true"
 	deleting := tree.Get(s.cluster, "metadata", "deletionTimestamp") != nil
-	return s.record.Managed && !suspended && !deleting
+	return s.record.Managed && s.record.Damage == nil && !suspended && !deleting
 }
 
 // isUrgent reports whether new nodes may fail to boot now, and waiting for the operator will mend that.

@@ -69,7 +69,8 @@ func hashesUnmoved(record state.Rollout, pool tree.Map) bool {
 	config, template := hypershift.CompletedHashes(pool)
 	configUnmoved := record.ExpectConfig && config != "" && config == record.ConfigHash
 	templateUnmoved := record.ExpectTemplate && template != "" && template == record.TemplateHash
-	return configUnmoved || templateUnmoved
+	bothUnmoved := record.ExpectEither && config != "" && config == record.ConfigHash && template == record.TemplateHash
+	return configUnmoved || templateUnmoved || bothUnmoved
 }
 
 // whyStuck says why a rollout counts as stuck, or returns "".

@@ -26,6 +26,9 @@ func (p Pool) IsBeingWritten() bool {
 	return p.Rollout != nil && p.Rollout.Phase == Writing
 }
 
+// HoldsSlot reports whether the pool counts as rolling.
+func (p Pool) HoldsSlot() bool { return p.Rollout != nil && p.Rollout.Gated }
+
 // HasOpenWork reports whether the last pass left something for the cluster that needs no new commit to go on.
 func (c *Cluster) HasOpenWork() bool {
 	for _, pool := range c.Pools {

@@ -235,6 +235,7 @@ type Rollout struct {
 	TemplateHash   string `json:"templateHash,omitempty"`
 	ExpectConfig   bool   `json:"expectConfig,omitempty"`
 	ExpectTemplate bool   `json:"expectTemplate,omitempty"`
+	ExpectEither   bool   `json:"expectEither,omitempty"`
 	Certain        bool   `json:"certain,omitempty"`
 	// CoreConfigs holds the resource versions of the core ignition ConfigMaps from before.
 	// CoreChanges is how many of them must change.

@@ -58,7 +58,7 @@ func Index(element string) (int, bool) {
 
 // ParsePath is the inverse of Path.String.
 func ParsePath(text string) Path {
-	var path Path
+	path := make(Path, 0, strings.Count(text, ".")+strings.Count(text, "[")+1)
 	for text != "" {
 		if text[0] == '[' {
 			key, rest, _ := strings.Cut(text[1:], "]")
@@ -69,9 +69,9 @@ func ParsePath(text string) Path {
 			path, text = append(path, key), strings.TrimPrefix(rest, ".")
 			continue
 		}
-		end := strings.IndexAny(text, ".[")
-		if end < 0 {
-			return append(path, text)
+		end := 0
+		for end < len(text) && text[end] != '.' && text[end] != '[' {
+			end++
 		}
 		path, text = append(path, text[:end]), strings.TrimPrefix(text[end:], ".")
 	}

@@ -26,6 +26,22 @@ type Owners struct {
 
 // Of reads an object's managed fields. An entry that does not parse owns nothing.
 func Of(object tree.Map) *Owners {
+	text, isText := tree.Get(object, "metadata", "managedFields").(string)
+	if !isText {
+		return read(object)
+	}
+	if known, found := recent.Get(text); found {
+		return known.(*Owners)
+	}
+	owners := read(object)
+	recent.Add(text, owners)
+	return owners
+}
+
+// recent spares reading a cached object's managers again in every pass for which its cluster has open work.
+var recent = lru.New(1024)
+
+func read(object tree.Map) *Owners {
 	owners := &Owners{}
 	for _, entry := range entriesOf(object) {
 		if entry.Subresource == "status" {

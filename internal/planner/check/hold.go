@@ -85,6 +85,8 @@ func (r *Result) holdObjectsOfHeldClusters(d *draft.Draft) {
 			r.HeldObjects[id] = draft.HeldBySuspension
 		case !slices.Contains(holds, ""):
 			r.HeldObjects[id] = holds[0]
+		case id.IsPool() && object.Git != nil && hypershift.IsBeingDeleted(object.Before):
+			r.HeldObjects[id] = draft.HeldByDeletion
 		}
 	}
 }

@@ -162,12 +162,12 @@ func (d *Draft) standstill(pool *Pool, on PoolState) Standstill {
 }
 
 // stalls reports whether a pool counts as stalled. In a cluster, a stall opens no gate: only what the operator has
-// refused already counts, and any new inputs may be the ones that it accepts.
+// refused already counts. New inputs may be the ones that it accepts, and a pause may have hidden what it would.
 func (d *Draft) stalls(pool *Pool, on PoolState) bool {
 	if d.Observed.Unknown.Status {
 		return on.Stalls()
 	}
-	return !pool.Moves(on) && on.IsStalled()
+	return !pool.Moves(on) && pool.Current.RestsUntil.IsZero() && on.IsStalled()
 }
 
 // Moves reports whether the pool's rollout inputs differ in the given state.

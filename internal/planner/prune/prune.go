@@ -53,6 +53,7 @@ func Find(d *draft.Draft, heldClusters, heldObjects map[fleet.ID]draft.Hold) Res
 		switch object := d.Object(id); {
 		case object.Declared != nil: // An alias lives on in it.
 		case d.Git.Has(id): // It is broken, or of a kind that is skipped.
+		case object.Before == nil && len(d.Git.Unreadable) > 0: // Git may still have it, and its entry says where.
 		case !d.Observed.IsOurs(object.Before): // It is gone, or was handed over.
 			result.Forget = append(result.Forget, id)
 		case id.IsCluster() || id.IsPool():

@@ -61,7 +61,9 @@ func completed(d *draft.Draft, unit Unit, targets map[fleet.ID]draft.PoolState) 
 	for _, pool := range unit.Pools {
 		target := targets[pool.ID]
 		rollsLater := pauseCanLapse(d, pool, target) && pool.Outdated(target)
-		if pool.Rolls(target) || rollsLater {
+		// Restoring a ConfigMap takes a pool back to inputs that it may be only halfway to.
+		goesOnRolling := pool.Record.HoldsSlot() && target.Standstill == "" && pool.Moves(target)
+		if pool.Rolls(target) || rollsLater || goesOnRolling {
 			unit.Gated = append(unit.Gated, pool)
 		}
 	}

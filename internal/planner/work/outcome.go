@@ -84,7 +84,8 @@ func standingProblems(problems fleet.Problems, cluster fleet.ID, hold draft.Hold
 	aWarningHoldsIt := hold == draft.HeldBySuspension || hold == draft.HeldByDeletion
 	return slices.DeleteFunc(problems.Sorted(), func(problem fleet.Problem) bool {
 		explainsHold := aWarningHoldsIt && problem.Object == cluster.String()
-		return problem.Severity != fleet.Error && !explainsHold && problem.Code != code.SourceHeld
+		isLeftOver := problem.Code == code.SourceHeld || problem.Code == code.NotYetApplied
+		return problem.Severity != fleet.Error && !explainsHold && !isLeftOver
 	})
 }
 

@@ -75,10 +75,13 @@ func followRecord(d *draft.Draft, admitted *planner.Rollout, pool *draft.Pool, t
 	follow.Certain = hypershift.AnyCertain(differences) && !mayUndo
 
 	if earlier != nil {
-		// The operator's hashes still stand at From, and a change that goes back there will not move them.
-		follow.Before = follow.From
-		follow.From, follow.Gated = earlier.From, follow.Gated || earlier.Gated
-		return follow
+		follow.Before, follow.Gated = follow.From, follow.Gated || earlier.Gated
+		if follow.ConfigHash == earlier.ConfigHash && follow.TemplateHash == earlier.TemplateHash {
+			// The operator's hashes still stand for the earlier From. Digests do not tell which of them will move,
+			// and a change that goes back there moves neither.
+			follow.From, follow.ExpectEither, follow.Certain = earlier.From, earlier.From != target.Digest, false
+			return follow
+		}
 	}
 	for _, difference := range differences {
 		follow.ExpectConfig = follow.ExpectConfig || difference.Class == hypershift.Config

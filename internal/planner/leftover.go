@@ -6,11 +6,44 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
+// The functions in this file find what keeps a cluster from being in sync though it has no error and no waiting rollout.
+
+// unappliedMembers tells each cluster which of its own objects this pass leaves different from Git.
+func unappliedMembers(decision *Decision) (findings draft.Findings) {
+	d := decision.Draft
+	for _, cluster := range d.Clusters {
+		if d.Observed.Unknown.StartTime || cluster.Idle || decision.Checks.HeldClusters[cluster.ID] != "" {
+			continue
+		}
+		for _, member := range cluster.Members() {
+			if why := whyMemberWaits(decision, d.Object(member)); why != "" {
+				problem := d.Object(member).Problem(fleet.Warning, code.NotYetApplied, "", "%s", why)
+				findings = append(findings, draft.Finding{Problem: problem, Clusters: []fleet.ID{cluster.ID}, StatusOnly: true})
+			}
+		}
+	}
+	return findings
+}
+
+func whyMemberWaits(decision *Decision, member *draft.Object) string {
+	d, awaited := decision.Draft, decision.RolloutOfObject(member.ID)
+	isLeaving := member.Git == nil && member.Managed() && d.Observed.IsOurs(member.Before)
+	switch {
+	case isLeaving && d.Observed.Scope != observed.DriftOnly:
+		return "it is gone from Git, and not yet from the cluster"
+	case decision.Checks.HeldObjects[member.ID] == draft.HeldByDeletion:
+		return "it is being deleted, and is made again once it is gone"
+	case awaited != nil && !awaited.Starts() && !awaited.Disrupts():
+		return "it is not written: " + awaited.Message
+	}
+	return ""
+}
+
 // heldSources tells each cluster that is well in itself which of its sources is not written, and because of whom.
-// Without that it would look in sync.
 func heldSources(decision *Decision) (findings draft.Findings) {
 	d := decision.Draft
 	for _, object := range d.InWritingOrder() {
