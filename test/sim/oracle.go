@@ -27,6 +27,8 @@ type memories struct {
 	ledgers map[ref]ledger
 	// editedByHand holds the objects that a person has changed since the last drift check.
 	editedByHand map[ref]bool
+	// everEditedByHand does not forget at a drift check.
+	everEditedByHand map[ref]bool
 	// pauseValues holds each object's pausedUntil, and pausedByHand whether a person set it.
 	pauseValues  map[ref]string
 	pausedByHand map[ref]bool
@@ -39,8 +41,8 @@ type credential struct{ cluster, content string }
 
 func (m memories) clone() memories {
 	return memories{
-		maps.Clone(m.ledgers), maps.Clone(m.editedByHand), maps.Clone(m.pauseValues), maps.Clone(m.pausedByHand),
-		maps.Clone(m.pullSecrets), maps.Clone(m.leftBehind),
+		maps.Clone(m.ledgers), maps.Clone(m.editedByHand), maps.Clone(m.everEditedByHand), maps.Clone(m.pauseValues),
+		maps.Clone(m.pausedByHand), maps.Clone(m.pullSecrets), maps.Clone(m.leftBehind),
 	}
 }
 
@@ -49,8 +51,9 @@ func newOracle(w *world) *oracle {
 		world: w, failedWrites: map[ref]bool{},
 		admissions: admissions{listedAt: map[string][]*repository{}},
 		memories: memories{
-			ledgers: map[ref]ledger{}, editedByHand: map[ref]bool{}, pauseValues: map[ref]string{},
-			pausedByHand: map[ref]bool{}, pullSecrets: map[string]string{}, leftBehind: map[credential]bool{},
+			ledgers: map[ref]ledger{}, editedByHand: map[ref]bool{}, everEditedByHand: map[ref]bool{},
+			pauseValues: map[ref]string{}, pausedByHand: map[ref]bool{},
+			pullSecrets: map[string]string{}, leftBehind: map[credential]bool{},
 		},
 	}
 }
@@ -107,7 +110,7 @@ func standingPause(object tree.Map) string {
 }
 
 func (o *oracle) sawHandEdit(object ref) {
-	o.editedByHand[object] = true
+	o.editedByHand[object], o.everEditedByHand[object] = true, true
 	o.sawChange(byHand)
 }
 
@@ -126,6 +129,12 @@ func (o *oracle) sawFailedWrite(sent write, fault string) {
 }
 
 func (o *oracle) sawPassEnd() { clear(o.failedWrites) }
+
+// sawRecordsRestored allows for older records, which undo the drift checks since and bring their approvals back.
+func (o *oracle) sawRecordsRestored() {
+	maps.Copy(o.editedByHand, o.everEditedByHand)
+	o.reviveApprovals()
+}
 
 func (o *oracle) sawRestore(earlier memories) {
 	o.memories = earlier.clone()

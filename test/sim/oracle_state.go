@@ -82,6 +82,8 @@ func (o *oracle) checkGoodNews() {
 		for _, found := range o.differences(shown.Name) {
 			switch {
 			case o.editedByHand[found.object] || o.editedByHand[cluster] && found.what == "existence":
+			case o.head().files[found.object].broken() && found.what == "existence":
+				// Nothing tells which cluster a new pool is for while its file is broken.
 			case o.head().files[found.object].broken() || o.head().files[cluster].broken():
 				o.fail(4, "in sync, though a broken file has a change for it", "%s of %s", found.what, found.object)
 			default:
@@ -115,6 +117,13 @@ func (o *oracle) hasFault(name string) bool {
 	wanted := git.files[cluster]
 	if wanted.suspended || isSuspended(live[cluster]) || live[cluster] == nil || isDeleting(live[cluster]) {
 		return true
+	}
+	for _, other := range clusterNames {
+		// Git gives it a name that another cluster keeps as an alias for other content.
+		isTaken := live.pullSecretNameOf(other) == wanted.pullSecret && git.pullSecretOf(other) != git.pullSecretOf(name)
+		if isTaken && live.pullSecretOf(other) != git.pullSecretOf(name) {
+			return true
+		}
 	}
 	for object, f := range git.files {
 		if f.broken() && (object.cluster() == name || object.cluster() == "") {

@@ -249,7 +249,7 @@ func (w *world) restoreRecords(step Step) {
 	w.operator.step(onlyLook, w.clock)
 	w.backend.restoreRecords(step.On)
 	w.inventoryWasLost = w.inventoryWasLost || step.On == inventoryRecord || step.On == ""
-	w.oracle.reviveApprovals()
+	w.oracle.sawRecordsRestored()
 	w.shown = nil
 }
 
