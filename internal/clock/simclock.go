@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Now returns the time in the file that GITSYNC_SIM_CLOCK names. It is a file, so that it can move while a process runs.
+// Now returns the time in the file that GITSYNC_SIM_CLOCK names. A file can change while a process runs.
 func Now() time.Time {
 	text, err := os.ReadFile(os.Getenv("GITSYNC_SIM_CLOCK"))
 	if err != nil {

@@ -238,13 +238,24 @@ func deleteCluster(r *repository, step Step, _ time.Time) {
 }
 
 // setGates sets approval by the lowest bit of N, windows by the next, and the limit by the rest.
+// From 12 on, it sets windows that are closed at first, and each of the limits.
 func setGates(r *repository, step Step, now time.Time) {
+	if step.N >= 12 {
+		setApproval(r, Step{}, now)
+		setWindow(r, Step{N: 2}, now)
+		setLimit(r, Step{N: step.N - 12}, now)
+		return
+	}
 	setApproval(r, Step{N: step.N % 2}, now)
 	setWindow(r, Step{N: step.N / 2 % 2}, now)
 	setLimit(r, Step{N: step.N / 4}, now)
 }
 
 func setApproval(r *repository, step Step, _ time.Time)    { r.needsApproval = step.N == 1 }
-func setWindow(r *repository, step Step, _ time.Time)      { r.hasWindows = step.N == 1 }
 func setLimit(r *repository, step Step, _ time.Time)       { r.limit = []int{5, 1, 2}[step.N] }
 func setDriftAction(r *repository, step Step, _ time.Time) { r.reportsDrift = step.N == 1 }
+
+// setWindow sets no windows, the even hours, or the odd ones.
+func setWindow(r *repository, step Step, _ time.Time) {
+	r.hasWindows, r.firstWindow = step.N > 0, step.N/2
+}

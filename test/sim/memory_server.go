@@ -117,7 +117,8 @@ func (s *memoryServer) applied(object ref, config tree.Map, claims []tree.Path) 
 	}
 	var declared []string
 	eachField(config, nil, func(path []string, value any) {
-		if isIdentity := path[0] == "apiVersion" || path[0] == "kind" || path[0] == "metadata" && len(path) == 2; isIdentity {
+		isName := path[0] == "metadata" && len(path) == 2
+		if isName || path[0] == "apiVersion" || path[0] == "kind" {
 			return
 		}
 		field := strings.Join(path, separator)
@@ -213,7 +214,8 @@ func (o owners) text(apiVersion string) string {
 func managedFieldsEntry(apiVersion, manager string, fields []string) string {
 	set, operation := tree.Map{}, "Update"
 	for _, field := range fields {
-		set = tree.With(set, tree.Map{}, strings.Split("f:"+strings.ReplaceAll(field, separator, separator+"f:"), separator)...)
+		prefixed := "f:" + strings.ReplaceAll(field, separator, separator+"f:")
+		set = tree.With(set, tree.Map{}, strings.Split(prefixed, separator)...)
 	}
 	if manager == applier {
 		manager, operation = "gitsync", "Apply"

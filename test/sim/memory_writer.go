@@ -110,7 +110,8 @@ func (m memoryWriter) Apply(_ context.Context, request kube.Request) (kube.Resul
 }
 
 func (m memoryWriter) Patch(_ context.Context, object *fleet.Object, patch tree.Map) (*fleet.Object, error) {
-	if err := m.writeObject("patch", object.ID, object, func() { m.patch(refOf(object.ID), "gitsync", patch) }); err != nil {
+	err := m.writeObject("patch", object.ID, object, func() { m.patch(refOf(object.ID), "gitsync", patch) })
+	if err != nil {
 		return nil, err
 	}
 	return m.cached[object.ID], nil

@@ -9,7 +9,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 )
 
-// This file is the stand-in's model of a NodePool: what its machines are made from, what holds them, and what it reports.
+// This file is the model of a NodePool: what its machines are made from, what holds them, and what it reports.
 
 // The inputs that a machine is made from.
 const (

@@ -79,7 +79,8 @@ func (o *oracle) endOccasion(wasInterrupted bool) {
 		o.interrupted = append(o.interrupted, o.current)
 	}
 	for name, l := range o.ledgers {
-		if isOpen := !l.startedAt.IsZero() || l.unit != 0; isOpen && !wasInterrupted && o.operator.isAtRest(name, o.clock) {
+		isOpen := !l.startedAt.IsZero() || l.unit != 0
+		if isOpen && !wasInterrupted && o.operator.isAtRest(name, o.clock) {
 			l.startedAt, l.unit = time.Time{}, 0
 			o.ledgers[name] = l
 		}

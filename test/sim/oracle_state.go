@@ -35,8 +35,10 @@ func (o *oracle) differences(name string) (found []difference) {
 		wanted := git.files[member]
 		isUndeclared := wanted.pausedUntil == "" && o.pausedByHand[member]
 		hasOwnPause := o.pauseValues[member] != tree.String(live[member], "spec", "pausedUntil")
-		note(exists && o.pauseValues[member] != wanted.pausedUntil && !isUndeclared && !hasOwnPause, member, "pause", false)
-		note(exists && tree.String(live[member], "spec", "release", "image") != wanted.release, member, "release", false)
+		pauseDiffers := o.pauseValues[member] != wanted.pausedUntil && !isUndeclared && !hasOwnPause
+		note(exists && pauseDiffers, member, "pause", false)
+		release := tree.String(live[member], "spec", "release", "image")
+		note(exists && release != wanted.release, member, "release", false)
 		return exists
 	}
 
@@ -120,8 +122,9 @@ func (o *oracle) hasFault(name string) bool {
 	}
 	for _, other := range clusterNames {
 		// Git gives it a name that another cluster keeps as an alias for other content.
-		isTaken := live.pullSecretNameOf(other) == wanted.pullSecret && git.pullSecretOf(other) != git.pullSecretOf(name)
-		if isTaken && live.pullSecretOf(other) != git.pullSecretOf(name) {
+		content := git.pullSecretOf(name)
+		holdsOtherContent := git.pullSecretOf(other) != content && live.pullSecretOf(other) != content
+		if live.pullSecretNameOf(other) == wanted.pullSecret && holdsOtherContent {
 			return true
 		}
 	}

@@ -62,8 +62,8 @@ func build(binary string) error {
 // schemalessCRDs spares the server and every gitsync process the compiling of HyperShift's validation rules.
 func schemalessCRDs() (crds []*apiextensionsv1.CustomResourceDefinition) {
 	for _, kind := range []string{hostedCluster, nodePool, machineDeployment, machineSet} {
-		served := resources[kind]
-		crd := standin.SchemalessCRD(served.Group, served.Version, served.Resource, kind, apiextensionsv1.NamespaceScoped)
+		api := resources[kind]
+		crd := standin.SchemalessCRD(api.Group, api.Version, api.Resource, kind, apiextensionsv1.NamespaceScoped)
 		if kind == hostedCluster || kind == nodePool {
 			crd.Spec.Versions[0].Subresources = &apiextensionsv1.CustomResourceSubresources{
 				Status: &apiextensionsv1.CustomResourceSubresourceStatus{},

@@ -57,13 +57,16 @@ type realBackend struct {
 
 func (r *Real) create(namespace string, content tree.Map) tree.Map {
 	client := r.client.Resource(resources[tree.String(content, "kind")]).Namespace(namespace)
-	created, err := client.Create(context.Background(), &unstructured.Unstructured{Object: content}, metav1.CreateOptions{})
+	object := &unstructured.Unstructured{Object: content}
+	created, err := client.Create(context.Background(), object, metav1.CreateOptions{})
 	must(err)
 	return created.Object
 }
 
 func newSecret(name, key, value string) tree.Map {
-	return tree.Map{"apiVersion": "v1", "kind": secret, "metadata": tree.Map{"name": name}, "data": tree.Map{key: value}}
+	return tree.Map{
+		"apiVersion": "v1", "kind": secret, "metadata": tree.Map{"name": name}, "data": tree.Map{key: value},
+	}
 }
 
 func (b *realBackend) namespaces() []string {
@@ -132,8 +135,8 @@ func (b *realBackend) refresh(object ref) {
 }
 
 func (b *realBackend) patch(object ref, manager string, patch tree.Map) {
-	options := metav1.PatchOptions{FieldManager: manager}
-	answer, err := b.clientFor(object).Patch(b.ctx, object.name, types.MergePatchType, []byte(tree.JSON(patch)), options)
+	body, options := []byte(tree.JSON(patch)), metav1.PatchOptions{FieldManager: manager}
+	answer, err := b.clientFor(object).Patch(b.ctx, object.name, types.MergePatchType, body, options)
 	b.mirror(object, answer, err)
 }
 
@@ -150,7 +153,8 @@ func (b *realBackend) put(object ref, content tree.Map) {
 		return
 	}
 	content = tree.With(content, tree.Get(old, "metadata", "resourceVersion"), "metadata", "resourceVersion")
-	answer, err := b.clientFor(object).Update(b.ctx, &unstructured.Unstructured{Object: content}, metav1.UpdateOptions{})
+	next := &unstructured.Unstructured{Object: content}
+	answer, err := b.clientFor(object).Update(b.ctx, next, metav1.UpdateOptions{})
 	b.mirror(object, answer, err)
 }
 

@@ -30,7 +30,8 @@ const hyperShiftAPI = "/apis/hypershift.openshift.io/v1beta1/"
 
 func (i interceptor) RoundTrip(request *http.Request) (response *http.Response, err error) {
 	// gitsync reads the clusters and pools of all namespaces, and must not see those of other histories.
-	if resource, _ := strings.CutPrefix(request.URL.Path, hyperShiftAPI); resource != "" && !strings.Contains(resource, "/") {
+	resource, isHyperShifts := strings.CutPrefix(request.URL.Path, hyperShiftAPI)
+	if isHyperShifts && !strings.Contains(resource, "/") {
 		request = request.Clone(request.Context())
 		request.URL.Path = hyperShiftAPI + "namespaces/" + i.namespace + "/" + resource
 	}

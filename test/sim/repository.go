@@ -24,7 +24,9 @@ type repository struct {
 	allowed []ref
 
 	needsApproval, hasWindows, reportsDrift bool
-	limit                                   int
+	// firstWindow is the hour of the day's first window, 0 or 1. Each lasts an hour, and comes again after two.
+	firstWindow int
+	limit       int
 }
 
 // file is one object in a file of its own. Each kind uses some of the fields.
@@ -87,8 +89,9 @@ func (r *repository) allows(object ref) bool {
 	return slices.Contains(r.allowed, object) || !r.has(cluster) && slices.Contains(r.allowed, cluster)
 }
 
-// windowIsOpen knows the one schedule that profile sets: every even hour.
-func (r *repository) windowIsOpen(now time.Time) bool { return !r.hasWindows || now.Hour()%2 == 0 }
+func (r *repository) windowIsOpen(now time.Time) bool {
+	return !r.hasWindows || now.Hour()%2 == r.firstWindow
+}
 
 func (r *repository) profile(namespace string) fleet.Profile {
 	profile := fleet.DefaultProfile()
@@ -100,8 +103,9 @@ func (r *repository) profile(namespace string) fleet.Profile {
 		profile.Rollouts.Approval = "required"
 	}
 	if r.hasWindows {
+		schedule := fmt.Sprintf("0 %d-23/2 * * *", r.firstWindow)
 		profile.Rollouts.Windows = []fleet.Window{
-			{Schedule: "0 */2 * * *", Duration: metav1.Duration{Duration: time.Hour}, TimeZone: "UTC"},
+			{Schedule: schedule, Duration: metav1.Duration{Duration: time.Hour}, TimeZone: "UTC"},
 		}
 	}
 	if r.reportsDrift {
@@ -172,7 +176,8 @@ func clusterSpec(f file) tree.Map {
 		spec["sshKey"] = tree.Map{"name": f.sshKey}
 	}
 	if f.aesKey != "" {
-		spec["secretEncryption"] = tree.Map{"type": "aescbc", "aescbc": tree.Map{"activeKey": tree.Map{"name": f.aesKey}}}
+		keys := tree.Map{"activeKey": tree.Map{"name": f.aesKey}}
+		spec["secretEncryption"] = tree.Map{"type": "aescbc", "aescbc": keys}
 	}
 	return spec
 }

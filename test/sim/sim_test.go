@@ -21,7 +21,7 @@ var (
 	seedFlag      = flag.Int("seed", 1, "the seed of the first history, at least 1")
 	stepsFlag     = flag.Int("steps", 30, "how many steps each history has")
 	workersFlag   = flag.Int("workers", runtime.GOMAXPROCS(0), "how many cores to keep busy")
-	shrinkFlag    = flag.Duration("shrink", time.Second, "how long rapid may shrink each failure; 0 spares the real server")
+	shrinkFlag    = flag.Duration("shrink", time.Second, "rapid's time for each failure; 0 shrinks none on a server")
 	traceFlag     = flag.Bool("trace", false, "show every write and status of a history that fails")
 )
 
@@ -51,7 +51,8 @@ func traceOf(player Player, history History) string {
 		return ""
 	}
 	var text strings.Builder
-	outcome := player.Play(history, func(format string, arguments ...any) { fmt.Fprintf(&text, format+"\n", arguments...) })
+	trace := func(format string, arguments ...any) { fmt.Fprintf(&text, format+"\n", arguments...) }
+	outcome := player.Play(history, trace)
 	return fmt.Sprint(text.String(), outcome.Failure)
 }
 
@@ -102,8 +103,9 @@ func TestNoHistoryBreaksAPromiseOnARealServer(t *testing.T) {
 func TestAHistoryAlwaysGivesTheSameResultInMemory(t *testing.T) {
 	for seed := 1; seed <= 40; seed++ {
 		history := Histories(30).Example(seed)
-		if first, second := (InMemory{}).Play(history, nil), (InMemory{}).Play(history, nil); !reflect.DeepEqual(first, second) {
-			t.Errorf("seed %d gave\n%v%v\nand then\n%v%v", seed, first.Counts, first.Failure, second.Counts, second.Failure)
+		first, second := InMemory{}.Play(history, nil), InMemory{}.Play(history, nil)
+		if !reflect.DeepEqual(first, second) {
+			t.Errorf("seed %d gave\n%v\nand then\n%v", seed, first, second)
 		}
 	}
 }

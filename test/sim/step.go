@@ -103,9 +103,9 @@ func kinds() []kind {
 		{"add-cluster", 4, clusterNames, 1, commit(addCluster)},
 		{"delete-cluster", 4, clusterNames, 3, commit(deleteCluster)},
 		{"suspend", 3, clusterNames, 1, commit(toggleSuspension)},
-		{"gates", 2, nil, 12, commit(setGates)},
+		{"gates", 2, nil, 15, commit(setGates)},
 		{"approval", 3, nil, 2, commit(setApproval)},
-		{"window", 3, nil, 2, commit(setWindow)},
+		{"window", 3, nil, 3, commit(setWindow)},
 		{"limit", 3, nil, 3, commit(setLimit)},
 		{"drift-action", 3, nil, 2, commit(setDriftAction)},
 

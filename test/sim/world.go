@@ -60,7 +60,7 @@ type world struct {
 	}
 }
 
-// beginning is half an hour before a window closes.
+// beginning is half an hour before a window opens or closes.
 var beginning = time.Date(2030, 1, 7, 0, 30, 0, 0, time.UTC)
 
 // allKinds is set in init, since the steps refer to it.
