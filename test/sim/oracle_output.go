@@ -49,7 +49,7 @@ func (o *oracle) sawOutput(where, text string) {
 	if i := strings.Index(text, "GuardRefused"); i >= 0 {
 		o.counts["refusals by the guard"]++
 		if !o.plannerIsBroken {
-			o.fail(0, "the guard refuses a write", "%.300s", text[i:])
+			o.fail(0, "the guard refuses a write", "%.300q", text[i:])
 		}
 	}
 }

@@ -191,10 +191,13 @@ func poolSpec(f file) tree.Map {
 	} else if f.onDelete {
 		management = tree.With(management, "OnDelete", "replace", "strategy")
 	}
+	// Without a schema, an apply that leaves out all of a map also removes the fields that others manage in it.
+	// So aws has a second field, as it must in a real pool.
+	aws := tree.Map{"instanceType": f.instanceType, "subnet": tree.Map{"id": "subnet-1"}}
 	spec := tree.Map{
 		"clusterName": f.clusterName, "replicas": int64(f.replicas), "management": management,
 		"release":  tree.Map{"image": f.release},
-		"platform": tree.Map{"type": "AWS", "aws": tree.Map{"instanceType": f.instanceType}},
+		"platform": tree.Map{"type": "AWS", "aws": aws},
 	}
 	if f.config != "" {
 		spec["config"] = []any{tree.Map{"name": f.config}}
