@@ -66,7 +66,7 @@ func (p *Pass) recordCluster(ctx context.Context, id fleet.ID, starting []work.R
 	problems, failed := state.Bounded(slices.Concat(outcome.Problems, p.problemsOf(id)).Sorted()), p.hasFailed(id)
 	err := p.Records.UpdateCluster(ctx, id, func(record *state.Cluster) {
 		record.Managed, record.Suspended = outcome.Managed, outcome.Suspended
-		record.Waiting, record.Problems = outcome.Waiting, problems
+		record.Waiting, record.Problems, record.Uncorrected = outcome.Waiting, problems, p.stillUnsettled(outcome.Drifted)
 		if uid := tree.String(p.content(id), "metadata", "uid"); uid != "" && uid != record.UID {
 			record.UID, record.Delivery = uid, state.Delivery{}
 		}
@@ -87,6 +87,18 @@ func (p *Pass) recordCluster(ctx context.Context, id fleet.ID, starting []work.R
 		p.announceNews(ctx, id, old, outcome.Waiting, problems)
 	}
 	return err
+}
+
+// stillUnsettled names those of the objects that the pass has not got applied whole.
+func (p *Pass) stillUnsettled(objects []fleet.ID) (names []string) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	for _, id := range objects {
+		if slices.Contains(p.unsettled, id) {
+			names = append(names, id.String())
+		}
+	}
+	return names
 }
 
 // keepWaiting keeps the rollouts listed that could not start after all, since their approvals last only while they are.

@@ -7,7 +7,6 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/planner/split"
 	"github.com/gitsync-hcp/gitsync/internal/rollout"
-	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
@@ -100,6 +99,7 @@ func candidateFor(
 	}
 	if hasHistory {
 		candidate.ID, candidate.Cause = identify(d, unit, targets), causeOf(d, unit, targets)
+		candidate.OverwritesHandEdit = overwritesHandEdit(d, unit)
 		candidate.Approved = !slices.ContainsFunc(unit.Clusters(), func(cluster fleet.ID) bool {
 			return !d.Observed.Approved(cluster, candidate.ID)
 		})
@@ -112,6 +112,10 @@ func identify(d *draft.Draft, unit split.Unit, targets map[fleet.ID]draft.PoolSt
 	parts := []string{"rollout"}
 	for _, pool := range unit.Pools {
 		parts = append(parts, pool.ID.String(), pool.Current.Digest, targets[pool.ID].Digest)
+		if !slices.Contains(unit.Gated, pool) {
+			// An approval given while this pool was not to roll must not cover it later.
+			parts = append(parts, "does not roll")
+		}
 	}
 	return d.Observed.Key.Digest(parts...)[:12]
 }
@@ -144,17 +148,19 @@ func causeOf(d *draft.Draft, unit split.Unit, targets map[fleet.ID]draft.PoolSta
 	if restores || !committed && !requested {
 		return rollout.Drift
 	}
-	if slices.ContainsFunc(unit.Edits, func(edit split.Edit) bool { return overwritesHandEdit(d.Object(edit.Object), edit) }) {
-		return rollout.CommitOverDrift
-	}
 	return rollout.Commit
 }
 
-// overwritesHandEdit asks the object's managed fields, which know of a hand edit even if the records are lost or old.
-func overwritesHandEdit(object *draft.Object, edit split.Edit) bool {
-	return slices.ContainsFunc(edit.Deltas, func(delta tree.Delta) bool {
-		return delta.Before != nil && object.Owners().SetByHand(delta.Path)
-	})
+// overwritesHandEdit asks the objects' managed fields, which know of a hand edit even if the records are lost or old.
+func overwritesHandEdit(d *draft.Draft, unit split.Unit) bool {
+	for _, edit := range unit.Edits {
+		for _, delta := range edit.Deltas {
+			if delta.Before != nil && d.Object(edit.Object).Owners().SetByHand(delta.Path) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // asksForWhatWasKept reports whether an annotation, or turning the agent off,

@@ -31,8 +31,6 @@ const (
 	Commit Cause = iota
 	Drift
 	Adoption
-	// CommitOverDrift is a commit whose rollout would also undo an edit made outside Git.
-	CommitOverDrift
 )
 
 // When says what a candidate waits for. The values appear in plans, records and metrics.
@@ -62,7 +60,9 @@ type Candidate struct {
 
 	// Obstacle, if set, says what keeps its writes from being made at all.
 	Obstacle string
-	Approved bool
+	// OverwritesHandEdit is set if it would undo a value that someone set outside Git, whatever its cause.
+	OverwritesHandEdit bool
+	Approved           bool
 }
 
 // Pool is one pool of a candidate.

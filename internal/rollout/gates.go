@@ -27,7 +27,7 @@ type waiver func(Candidate, Fleet) bool
 var gates = []gate{
 	{Blocked, []Kind{Pools}, obstacle, nil},
 	{Approval, []Kind{Recreation}, recreationUnapproved, nil},
-	{Approval, []Kind{Pools}, unapproved, []waiver{touchesNoNode, resumes}},
+	{Approval, []Kind{Pools}, unapproved, []waiver{touchesNoNode, resumesAndUndoesNothing}},
 	{Paused, []Kind{Pools}, pauseMayLapse, nil},
 	{ControlPlane, []Kind{Pools}, controlPlaneUpgrading, []waiver{resumes}},
 	{Halted, []Kind{Pools}, anotherIsStuck, []waiver{touchesNoNode, resumes, repairs}},
@@ -61,10 +61,10 @@ func unapproved(candidate Candidate, _ Fleet) string {
 	switch {
 	case candidate.Approved:
 		return ""
-	case candidate.Cause == CommitOverDrift:
-		why = "this also overwrites a value that was set outside Git"
 	case candidate.Cause != Commit:
 		why = "no commit asked for this: the cluster differs from Git"
+	case candidate.OverwritesHandEdit:
+		why = "this also overwrites a value that was set outside Git"
 	case candidate.Policy.Approval == "required":
 		why = "rollouts.approval is required"
 	default:
@@ -149,6 +149,11 @@ func resumes(candidate Candidate, all Fleet) bool {
 		stillValid = stillValid || isHalfWritten || all.Now.Sub(running.StartedAt) < admissionLasts
 	}
 	return stillValid
+}
+
+// resumesAndUndoesNothing: it resumes, and nobody has edited its objects by hand meanwhile.
+func resumesAndUndoesNothing(candidate Candidate, all Fleet) bool {
+	return resumes(candidate, all) && !candidate.OverwritesHandEdit
 }
 
 // repairs: it changes a pool whose rollout is stuck, which is the way out of a halt.

@@ -101,6 +101,9 @@ func prepareForWrites(seen Observation, now time.Time) Action {
 		return Write
 	}
 	pause, ours := ownPauseOf(seen.Pool)
+	if !ours && hypershift.IsPaused(seen.Pool, now) {
+		return Write // Git has just paused it, which serves as well.
+	}
 	if !ours || pause.age(now) >= pauseFor/2 {
 		return Pause
 	}

@@ -114,8 +114,10 @@ type Cluster struct {
 	Withheld []Withheld          `json:"withheld,omitempty"`
 	Waiting  []Waiting           `json:"waiting,omitempty"`
 	Problems fleet.Problems      `json:"problems,omitempty"`
-	Pools    map[string]*Pool    `json:"pools,omitempty"`
-	Delivery Delivery            `json:"delivery,omitzero"`
+	// Uncorrected names the drifted objects that a pass set out to correct and could not. Later passes go on trying.
+	Uncorrected []string         `json:"uncorrected,omitempty"`
+	Pools       map[string]*Pool `json:"pools,omitempty"`
+	Delivery    Delivery         `json:"delivery,omitzero"`
 
 	// Damage is set if this stands in for a stored record that cannot be used.
 	Damage *fleet.Problem `json:"-"`

@@ -42,7 +42,7 @@ func Of(object tree.Map) *Owners {
 var recent = lru.New(1024)
 
 func read(object tree.Map) *Owners {
-	owners := &Owners{}
+	owners, patched := &Owners{}, fieldpath.NewSet()
 	for _, entry := range entriesOf(object) {
 		if entry.Subresource == "status" {
 			continue
@@ -57,7 +57,14 @@ func read(object tree.Map) *Owners {
 			owners.operator = *owners.operator.Union(fields)
 		} else if entry.Manager != state.FieldManager {
 			owners.people = *owners.people.Union(fields)
+		} else {
+			patched = patched.Union(fields)
 		}
+	}
+	// After a pause of its own, gitsync puts Git's pausedUntil back with a patch. It must still go if Git drops it.
+	pause := tree.Path{"spec", "pausedUntil"}
+	if touches(patched, pause) && !touches(patched, tree.Path{"metadata", "annotations", state.PauseAnnotation}) {
+		owners.ours = *owners.ours.Union(fieldpath.NewSet(toFieldPath(pause)))
 	}
 	return owners
 }

@@ -18,6 +18,8 @@ func (d *Draft) HasStaleRecord(member *fleet.Object) bool {
 	case record == nil:
 		// A pass for drift alone does not know whether Git's content has arrived.
 		return seen.Scope != observed.DriftOnly && d.Git.Objects[member.ID] != nil
+	case hypershift.IsBeingDeleted(member.Content) && d.Git.Objects[member.ID] != nil:
+		return true // No field shows this drift.
 	case member.ID.IsCluster():
 		return record.KeyID != d.keyID() || record.UID != tree.String(member.Content, "metadata", "uid")
 	}

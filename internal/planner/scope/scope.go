@@ -62,6 +62,9 @@ func isInScope(d *draft.Draft, object *draft.Object) bool {
 // awaitsCorrection reports whether correcting the object has been begun or asked for.
 // That stays in scope until it is done.
 func awaitsCorrection(cluster *draft.Cluster, object fleet.ID) bool {
+	if slices.Contains(cluster.Record.Uncorrected, object.String()) {
+		return true
+	}
 	for _, waiting := range cluster.Record.Waiting {
 		recreatesCluster := len(waiting.Pools) == 0
 		if recreatesCluster || slices.Contains(waiting.Drifted, object.String()) {

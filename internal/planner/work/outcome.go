@@ -27,7 +27,9 @@ type Outcome struct {
 	Withheld []state.Withheld
 	Waiting  []state.Waiting
 	Problems fleet.Problems
-	Pools    map[string]state.Pool
+	// Drifted lists the objects that the pass is to correct, apart from those that a starting rollout does.
+	Drifted []fleet.ID
+	Pools   map[string]state.Pool
 	// Inputs holds the digest of each live pool's rollout inputs.
 	Inputs map[string]string
 	// Unplanned holds, by pool, the rollouts that are under way without a record.
@@ -47,6 +49,12 @@ func outcomeFor(
 	}
 	if object.Git != nil && !object.OutOfScope {
 		outcome.Declared = hypershift.DeclaredIn(object.Git.Content)
+	}
+	for _, used := range d.ObjectsOf(cluster) {
+		awaited := decision.RolloutOfObject(used.ID)
+		if used.Drifted && used.Changes() && (awaited == nil || !awaited.Starts()) {
+			outcome.Drifted = append(outcome.Drifted, used.ID)
+		}
 	}
 	written := afterImmediateWrites(decision)
 	for _, pool := range cluster.Pools {
