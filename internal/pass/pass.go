@@ -101,8 +101,8 @@ type Pass struct {
 	failures map[fleet.ID][]failure
 	// unrecorded holds the clusters whose record could not be written.
 	unrecorded map[fleet.ID]bool
-	// onCourse holds the IDs of the rollouts that have been written whole, or wait only for their pauses to be seen.
-	onCourse map[string]bool
+	// progress says, by ID, how far each admitted rollout has come.
+	progress map[string]progress
 	// entries are the inventory's new entries, and unsettled the objects from Git that are not applied whole.
 	entries   map[fleet.ID]state.Entry
 	unsettled []fleet.ID
@@ -116,7 +116,7 @@ func (r *Runner) Begin(git *fleet.Snapshot, scope observed.Scope) *Pass {
 	}
 	return &Pass{
 		Runner: r, Git: git, Scope: scope, Now: r.Clock().UTC().Truncate(time.Second),
-		failures: map[fleet.ID][]failure{}, unrecorded: map[fleet.ID]bool{}, onCourse: map[string]bool{},
+		failures: map[fleet.ID][]failure{}, unrecorded: map[fleet.ID]bool{}, progress: map[string]progress{},
 	}
 }
 
@@ -171,6 +171,7 @@ func (p *Pass) Execute(ctx context.Context, planned *work.Work) error {
 	p.recordClusters(ctx, p.startable())
 	starting := p.startable()
 	Each(p.Workers, starting, func(next work.Rollout) { p.startRollout(ctx, next) })
+	p.applyLateWrites(ctx)
 	p.settleRollouts(ctx, starting)
 	p.deleteAll(ctx)
 	p.unpauseDeleted(ctx)

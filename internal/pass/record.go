@@ -159,9 +159,14 @@ func (p *Pass) recordFailures(ctx context.Context) {
 	}
 	for _, next := range p.work.Rollouts {
 		for _, pool := range next.Pools {
-			if !p.onCourse[next.ID] {
+			if p.progress[next.ID] == cutShort {
 				fellShort[pool.Cluster] = true
 			}
+		}
+	}
+	for _, late := range p.work.LateWrites {
+		if slices.Contains(p.unsettled, late.ID) {
+			fellShort[late.Clusters[0]] = true
 		}
 	}
 	for _, id := range slices.SortedFunc(maps.Keys(fellShort), fleet.ID.Compare) {

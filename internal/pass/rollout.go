@@ -15,6 +15,16 @@ import (
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
+// progress is how far a pass has got with an admitted rollout.
+type progress int
+
+const (
+	cutShort progress = iota
+	// pausing: it waits only for the operator to see its pauses.
+	pausing
+	written
+)
+
 // running is a pool whose record has a rollout.
 type running struct {
 	cluster, pool fleet.ID
@@ -56,7 +66,7 @@ func (p *Pass) startRollout(ctx context.Context, next work.Rollout) {
 		allReady = allReady && ready
 	}
 	if !allReady {
-		p.locked(func() { p.result.Unfinished, p.onCourse[next.ID] = true, true })
+		p.locked(func() { p.result.Unfinished, p.progress[next.ID] = true, pausing })
 		return
 	}
 	permit := permitFor(next, next.Writes)
@@ -66,7 +76,7 @@ func (p *Pass) startRollout(ctx context.Context, next work.Rollout) {
 			return
 		}
 	}
-	p.locked(func() { p.onCourse[next.ID] = true })
+	p.locked(func() { p.progress[next.ID] = written })
 	for _, pool := range next.Pools {
 		p.editRollout(ctx, pool.Cluster, pool.ID, func(record *state.Pool) {
 			written, _ := rollout.Next(*record.Rollout, rollout.Observation{Standing: rollout.Written}, p.Clock().UTC())

@@ -84,6 +84,9 @@ func (p *Pass) announceCreations(ctx context.Context) error {
 	for _, next := range p.work.Rollouts {
 		writes = append(writes, next.Writes...)
 	}
+	for _, late := range p.work.LateWrites {
+		writes = append(writes, late.Write)
+	}
 	for _, write := range writes {
 		if _, known := p.seen.Inventory[write.ID]; !known && p.seen.Objects[write.ID] == nil {
 			entries[write.ID] = state.Entry{APIVersion: write.Entry.APIVersion, File: write.Entry.File}
@@ -107,6 +110,17 @@ func (p *Pass) applyWrites(ctx context.Context) {
 	}
 	Each(p.Workers, writes[:namespaces], apply)
 	inDependencyOrder(p.Workers, writes[namespaces:], apply)
+}
+
+// applyLateWrites makes the writes whose rollouts have been written. The next pass plans the others again.
+func (p *Pass) applyLateWrites(ctx context.Context) {
+	Each(p.Workers, p.work.LateWrites, func(late work.LateWrite) {
+		if slices.ContainsFunc(late.After, func(id string) bool { return p.progress[id] != written }) {
+			p.locked(func() { p.unsettled = append(p.unsettled, late.ID) })
+			return
+		}
+		p.write(ctx, late.Write, guard.Permit{})
+	})
 }
 
 // inDependencyOrder runs apply on every write. Each waits only for the earlier writes that its own clusters need:

@@ -64,7 +64,9 @@ func outcomeFor(
 		if pool.Unplanned {
 			outcome.Unplanned[pool.ID.Name] = pool.Record.Rollout
 		}
-		if d.Target(pool.ID) != nil {
+		if len(rolloutsAheadOf(decision, d.Object(pool.ID))) > 0 {
+			outcome.Pools[pool.ID.Name] = poolRecord(decision, pool, decision.Split.Targets[pool.ID])
+		} else if d.Target(pool.ID) != nil {
 			outcome.Pools[pool.ID.Name] = poolRecord(decision, pool, d.PoolOn(pool, written))
 		}
 	}

@@ -77,10 +77,7 @@ func followRecord(d *draft.Draft, admitted *planner.Rollout, pool *draft.Pool, t
 	if earlier != nil {
 		follow.Before, follow.Gated = follow.From, follow.Gated || earlier.Gated
 		if follow.ConfigHash == earlier.ConfigHash && follow.TemplateHash == earlier.TemplateHash {
-			// The operator's hashes still stand for the earlier From. Digests do not tell which of them will move,
-			// and a change that goes back there moves neither.
-			follow.From, follow.ExpectEither, follow.Certain = earlier.From, earlier.From != target.Digest, false
-			return follow
+			return withExpectationsSince(*earlier, follow)
 		}
 	}
 	for _, difference := range differences {
@@ -88,6 +85,34 @@ func followRecord(d *draft.Draft, admitted *planner.Rollout, pool *draft.Pool, t
 		follow.ExpectTemplate = follow.ExpectTemplate || difference.Class == hypershift.Template
 	}
 	return follow
+}
+
+// withExpectationsSince completes the record of a rollout that takes over from an unfinished one.
+// The operator's hashes still stand for the earlier one's From.
+func withExpectationsSince(earlier, follow state.Rollout) state.Rollout {
+	follow.From = earlier.From
+	if follow.Target == earlier.Target {
+		follow.ExpectConfig, follow.ExpectTemplate = earlier.ExpectConfig, earlier.ExpectTemplate
+		follow.ExpectEither, follow.Certain = earlier.ExpectEither, earlier.Certain
+		return follow
+	}
+	// Digests do not tell which of the hashes will move, and a change that goes back to From moves neither.
+	follow.ExpectEither, follow.Certain = follow.Target != earlier.From, false
+	return follow
+}
+
+// rolloutsAheadOf returns the IDs of the starting rollouts that change what a new pool is built from.
+// Made before them, the pool would boot only to roll, and no gate has admitted that.
+func rolloutsAheadOf(decision *planner.Decision, object *draft.Object) (ids []string) {
+	if !object.ID.IsPool() || object.Before != nil {
+		return nil
+	}
+	for _, read := range decision.Split.Targets[object.ID].Read {
+		if awaited := decision.RolloutOfObject(read); awaited != nil && awaited.Starts() {
+			ids = appendNew(ids, awaited.ID)
+		}
+	}
+	return ids
 }
 
 // poolRecord returns a pool's record for when the given state has been written.

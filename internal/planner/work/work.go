@@ -21,8 +21,10 @@ type Work struct {
 	// Writes start no rollout. They are in dependency order.
 	Writes   []Write
 	Rollouts []Rollout
-	Deletes  []Delete
-	Unpause  []Unpause
+	// LateWrites create pools once the rollouts that change their inputs have been written.
+	LateWrites []LateWrite
+	Deletes    []Delete
+	Unpause    []Unpause
 	// Preflights are the pull secrets to try before they are written.
 	Preflights []Preflight
 
@@ -65,6 +67,12 @@ type Write struct {
 	Clusters []fleet.ID
 	// Origin locates problems. It is nil for an object that gitsync adds by itself.
 	Origin *fleet.Object
+}
+
+// LateWrite is a write that waits for some rollouts, named by their IDs.
+type LateWrite struct {
+	Write
+	After []string
 }
 
 // Delete is one deletion that may happen now.
@@ -133,7 +141,12 @@ func (w *Work) addObject(decision *planner.Decision, object *draft.Object, start
 	case len(rolling) > 0:
 		w.addHalves(d, object, rolling, started)
 	case object.Pending() && needsWrite(object):
-		w.Writes = append(w.Writes, writeOf(d, object, object.Config, object.Target, wholeEntry(object)))
+		write := writeOf(d, object, object.Config, object.Target, wholeEntry(object))
+		if after := rolloutsAheadOf(decision, object); len(after) > 0 {
+			w.LateWrites = append(w.LateWrites, LateWrite{write, after})
+		} else {
+			w.Writes = append(w.Writes, write)
+		}
 	default:
 		w.setEntry(object, wholeEntry(object))
 	}
