@@ -22,7 +22,7 @@ var (
 	stepsFlag     = flag.Int("steps", 30, "how many steps each history has")
 	workersFlag   = flag.Int("workers", runtime.GOMAXPROCS(0), "how many cores to keep busy")
 	shrinkFlag    = flag.Duration("shrink", time.Second, "rapid's time for each failure; 0 shrinks none on a server")
-	traceFlag     = flag.Bool("trace", false, "show every write and status of a history that fails")
+	explainFlag   = flag.Bool("explain", false, "show every write and status of a history that fails")
 )
 
 func TestMain(m *testing.M) {
@@ -47,7 +47,7 @@ func run(t *testing.T, campaign Campaign, shrink func(Finding) History) Counts {
 }
 
 func traceOf(player Player, history History) string {
-	if !*traceFlag {
+	if !*explainFlag {
 		return ""
 	}
 	var text strings.Builder
