@@ -100,6 +100,17 @@ type RolloutFinished struct {
 func (RolloutFinished) Reason() string   { return "RolloutFinished" }
 func (e RolloutFinished) String() string { return "Rollout " + e.Rollout + " has finished" }
 
+// RolloutNotStarted says that the operator has seen a change which gitsync expected to roll a pool, and rolls nothing.
+type RolloutNotStarted struct {
+	About
+	Rollout string
+}
+
+func (RolloutNotStarted) Reason() string { return "RolloutNotStarted" }
+func (e RolloutNotStarted) String() string {
+	return "The operator has seen the change of rollout " + e.Rollout + ", and replaces no node for it"
+}
+
 // RolloutStuck says that a pool's rollout has failed or stopped making progress.
 type RolloutStuck struct {
 	About

@@ -19,6 +19,8 @@ func Log(logger *slog.Logger) Sink {
 				"cluster", subject, "rollout", event.Rollout, "pools", event.Pools, "why", event.Why)
 		case RolloutStarted:
 			logger.InfoContext(ctx, "rollout started", "pool", subject, "rollout", event.Rollout, "nodes", event.Nodes)
+		case RolloutNotStarted:
+			logger.InfoContext(ctx, "rollout not started", "pool", subject, "rollout", event.Rollout)
 		case RolloutFinished:
 			logger.InfoContext(ctx, "rollout finished", "pool", subject, "rollout", event.Rollout)
 		}

@@ -106,6 +106,12 @@ func PoolUnsettled(pool tree.Map) string {
 			return condition.String()
 		}
 	}
+	// While it refuses the spec, the operator reports on the last one that it accepted.
+	for _, name := range []string{"ValidReleaseImage", "ValidMachineConfig", "ValidTuningConfig"} {
+		if condition := ConditionOf(pool, name); condition.Status == "False" {
+			return condition.String()
+		}
+	}
 	least, most := Size(pool)
 	nodes, _ := RunningNodes(pool)
 	for _, name := range []string{"AllMachinesReady", "AllNodesHealthy", "Ready"} {

@@ -165,7 +165,7 @@ func (p *Pass) recordFailures(ctx context.Context) {
 		}
 	}
 	for _, late := range p.work.LateWrites {
-		if slices.Contains(p.unsettled, late.ID) {
+		if p.isMissing(late.ID) {
 			fellShort[late.Clusters[0]] = true
 		}
 	}

@@ -139,6 +139,14 @@ func (p *Pass) advance(ctx context.Context, r running, standing rollout.Standing
 	switch action {
 	case rollout.ComeBack:
 		p.locked(func() { p.result.Unfinished = true })
+	case rollout.Pause:
+		// The record comes first, or a kill would leave a pause that nothing ends.
+		p.editRollout(ctx, r.cluster, r.pool, func(record *state.Pool) { record.Rollout = next })
+		pool := p.Server.Get(r.pool)
+		if _, err := p.Server.Patch(ctx, pool, rollout.PausePatch(pool.Content, p.Now)); err != nil {
+			p.fail(r.pool, nil, err)
+		}
+		return
 	case rollout.Unpause:
 		if err := p.unpause(ctx, r.pool); err != nil {
 			p.fail(r.pool, nil, err)
@@ -148,9 +156,12 @@ func (p *Pass) advance(ctx context.Context, r running, standing rollout.Standing
 	p.editRollout(ctx, r.cluster, r.pool, func(record *state.Pool) { record.Rollout = next })
 
 	about := event.About{Object: r.pool}
-	if action == rollout.Finish {
+	switch {
+	case action == rollout.Finish:
 		p.Events(ctx, event.RolloutFinished{About: about, Rollout: r.ID})
-	} else if next != nil && next.Stuck && !r.Stuck {
+	case action == rollout.GiveUp:
+		p.Events(ctx, event.RolloutNotStarted{About: about, Rollout: r.ID})
+	case next != nil && next.Stuck && !r.Stuck:
 		p.Events(ctx, event.RolloutStuck{About: about, Why: next.Message})
 	}
 }

@@ -115,11 +115,9 @@ func (p *Pass) applyWrites(ctx context.Context) {
 // applyLateWrites makes the writes whose rollouts have been written. The next pass plans the others again.
 func (p *Pass) applyLateWrites(ctx context.Context) {
 	Each(p.Workers, p.work.LateWrites, func(late work.LateWrite) {
-		if slices.ContainsFunc(late.After, func(id string) bool { return p.progress[id] != written }) {
-			p.locked(func() { p.unsettled = append(p.unsettled, late.ID) })
-			return
+		if !slices.ContainsFunc(late.After, func(id string) bool { return p.progress[id] != written }) {
+			p.write(ctx, late.Write, guard.Permit{})
 		}
-		p.write(ctx, late.Write, guard.Permit{})
 	})
 }
 

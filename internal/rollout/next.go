@@ -33,6 +33,8 @@ const (
 	Unpause
 	// Finish: the nodes are those of the new spec.
 	Finish
+	// GiveUp: the operator has seen the change, and rolls nothing for it.
+	GiveUp
 )
 
 // Standing is what the present pass has made of a rollout whose writes are not known to be complete.

@@ -39,8 +39,10 @@ func TestNext(t *testing.T) {
 		invalid   = poolWith("old", "ValidMachineConfig", "False")
 		pausing   = pausedAtNoon(old)
 		paused    = pausedAtNoon(poolWith("old", "ReconciliationActive", "False"))
-		edited    = map[string]string{"ssh": "2"}
-		oneOfTwo  = tree.Map{"spec": tree.Map{"replicas": int64(2)}, "status": tree.Map{"updatedReplicas": int64(1)}}
+		lookedAt  = tree.With(tree.With(old, int64(2), "metadata", "generation"),
+			[]any{tree.Map{"type": "UpdatingConfig", "status": "False", "observedGeneration": int64(2)}}, "status", "conditions")
+		edited   = map[string]string{"ssh": "2"}
+		oneOfTwo = tree.Map{"spec": tree.Map{"replicas": int64(2)}, "status": tree.Map{"updatedReplicas": int64(1)}}
 	)
 	for _, row := range []struct {
 		name   string
@@ -74,7 +76,9 @@ func TestNext(t *testing.T) {
 		{"or after a few minutes", settling, seen{Pool: paused}, 4 * time.Minute, rolling, Unpause},
 
 		{"new nodes finish it", rolling, seen{Pool: done}, 0, ended, Finish},
-		{"the status from before does not", rolling, seen{Pool: old}, 10 * time.Minute, rolling, Nothing},
+		{"the status from before does not", rolling, seen{Pool: old}, 4 * time.Minute, rolling, Nothing},
+		{"a silent operator is made to report", rolling, seen{Pool: old}, 6 * time.Minute, settling, Pause},
+		{"one that has looked and rolls nothing frees the slot", rolling, seen{Pool: lookedAt}, 6 * time.Minute, ended, GiveUp},
 		{"nor do machines that cannot be read",
 			rolling, seen{Pool: done, MachinesErr: errors.New("no")}, 0, rolling, Nothing},
 		{"nor machines that lag", rolling, seen{Pool: done, Machines: oneOfTwo}, 0, rolling, Nothing},
@@ -92,7 +96,7 @@ func TestNext(t *testing.T) {
 				Phase: row.phase, Gated: true, From: "from", Target: "target", StartedAt: noon, ProgressedAt: noon,
 				Nodes:      2,
 				ConfigHash: "old", ExpectConfig: true, Certain: true, CoreConfigs: map[string]string{"ssh": "1"},
-				CoreChanges: 1,
+				CoreChanges: 1, Generation: 1,
 			}, row.seen, noon.Add(row.after))
 			got := ended
 			if next != nil && next.Stuck {

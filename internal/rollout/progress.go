@@ -12,8 +12,8 @@ import (
 const (
 	// failureGrace is how long the operator's validation gets to recover from failing briefly.
 	failureGrace = 2 * time.Minute
-	// doubtGrace is how long the operator gets to start a rollout that may turn out not to be one.
-	doubtGrace = 5 * time.Minute
+	// startGrace is how long the operator gets to start a rollout, once its status covers the pool's spec.
+	startGrace = 5 * time.Minute
 )
 
 func whileRolling(record state.Rollout, seen Observation, now time.Time) (*state.Rollout, Action) {
@@ -33,9 +33,15 @@ func whileRolling(record state.Rollout, seen Observation, now time.Time) (*state
 			record.Updated, record.ProgressedAt = machines.Updated, now
 		}
 	}
-	awaited := whatIsAwaited(record, seen, now)
+	awaited := whatIsAwaited(record, seen)
 	if awaited == "" {
-		return nil, Finish
+		if !hashesUnmoved(record, seen.Pool) {
+			return nil, Finish
+		}
+		if now.Sub(record.ProgressedAt) > startGrace {
+			return whenNothingRolls(record, seen.Pool)
+		}
+		awaited = "the operator has not started it"
 	}
 	if why := whyStuck(record, seen, awaited, now); why != "" {
 		record.Stuck, awaited = true, why
@@ -44,8 +50,19 @@ func whileRolling(record state.Rollout, seen Observation, now time.Time) (*state
 	return &record, Nothing
 }
 
-// whatIsAwaited says why a rollout has not ended, or returns "".
-func whatIsAwaited(record state.Rollout, seen Observation, now time.Time) string {
+// whenNothingRolls deals with a pool that is at rest though it should have rolled. Either the prediction was wrong,
+// and waiting on would keep a slot and halt the fleet for nothing, or the operator is away.
+func whenNothingRolls(record state.Rollout, pool tree.Map) (*state.Rollout, Action) {
+	if operatorHasLooked := tree.Int(pool, "metadata", "generation") > record.Generation; operatorHasLooked {
+		return nil, GiveUp
+	}
+	// The change was to another object, so the pool's status proves nothing. A moment's pause makes the operator report.
+	record.Phase = state.Settling
+	return &record, Pause
+}
+
+// whatIsAwaited says why the pool is not at rest, or returns "".
+func whatIsAwaited(record state.Rollout, seen Observation) string {
 	if seen.MachinesErr != nil {
 		return "its machines cannot be read: " + seen.MachinesErr.Error()
 	}
@@ -55,10 +72,6 @@ func whatIsAwaited(record state.Rollout, seen Observation, now time.Time) string
 	// Some rollouts set no condition at all, and show only in Cluster API.
 	if machines := hypershift.ReadMachines(seen.Pool, seen.Machines); seen.Machines != nil && !machines.Converged {
 		return fmt.Sprintf("%d of %d machines are up to date", machines.Updated, record.Nodes)
-	}
-	wasFalseAlarm := !record.Certain && now.Sub(record.StartedAt) > doubtGrace
-	if hashesUnmoved(record, seen.Pool) && !wasFalseAlarm {
-		return "the operator has not started it"
 	}
 	return ""
 }

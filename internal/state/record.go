@@ -239,6 +239,8 @@ type Rollout struct {
 	ExpectTemplate bool   `json:"expectTemplate,omitempty"`
 	ExpectEither   bool   `json:"expectEither,omitempty"`
 	Certain        bool   `json:"certain,omitempty"`
+	// Generation is the pool's from before. A status for a later one shows that the operator has looked since.
+	Generation int64 `json:"generation,omitempty"`
 	// CoreConfigs holds the resource versions of the core ignition ConfigMaps from before.
 	// CoreChanges is how many of them must change.
 	CoreConfigs map[string]string `json:"coreConfigs,omitempty"`

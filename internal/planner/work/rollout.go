@@ -10,6 +10,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/planner/split"
 	"github.com/gitsync-hcp/gitsync/internal/rollout"
 	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
@@ -67,6 +68,7 @@ func followRecord(d *draft.Draft, admitted *planner.Rollout, pool *draft.Pool, t
 	follow := state.Rollout{
 		ID: admitted.ID, Commit: d.Git.Revision, Phase: state.Writing, Gated: pool.Rolls(target),
 		From: pool.Current.Digest, Target: target.Digest, StartedAt: d.Observed.Now, ProgressedAt: d.Observed.Now,
+		Generation:  tree.Int(pool.Current.NodePool, "metadata", "generation"),
 		CoreChanges: hypershift.CountLate(differences), Nodes: d.NodesAtStake(pool).Most,
 	}
 	follow.ConfigHash, follow.TemplateHash = hypershift.CompletedHashes(pool.Current.NodePool)

@@ -143,7 +143,7 @@ func (w *Work) addObject(decision *planner.Decision, object *draft.Object, start
 	case object.Pending() && needsWrite(object):
 		write := writeOf(d, object, object.Config, object.Target, wholeEntry(object))
 		if after := rolloutsAheadOf(decision, object); len(after) > 0 {
-			w.LateWrites = append(w.LateWrites, LateWrite{write, after})
+			w.LateWrites, w.Unsettled = append(w.LateWrites, LateWrite{write, after}), append(w.Unsettled, object.ID)
 		} else {
 			w.Writes = append(w.Writes, write)
 		}
