@@ -142,7 +142,7 @@ func resumes(candidate Candidate, all Fleet) bool {
 	stillValid := false
 	for _, pool := range candidate.Pools {
 		running := pool.Running
-		if running == nil || running.Phase != state.Writing || running.Target != pool.Target {
+		if !holdsSlot(running) || running.Phase != state.Writing || running.Target != pool.Target {
 			return false
 		}
 		isHalfWritten := cmp.Or(running.Before, running.From) != pool.From

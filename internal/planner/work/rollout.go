@@ -61,7 +61,8 @@ func needsPause(d *draft.Draft, unit split.Unit, pool *draft.Pool, target draft.
 
 func followRecord(d *draft.Draft, admitted *planner.Rollout, pool *draft.Pool, target draft.PoolState) state.Rollout {
 	earlier := pool.Record.Rollout
-	if pool.Record.IsBeingWritten() && earlier.Target == target.Digest {
+	hasTheSlotItNeeds := pool.Record.HoldsSlot() || !pool.Rolls(target)
+	if pool.Record.IsBeingWritten() && earlier.Target == target.Digest && hasTheSlotItNeeds {
 		return *earlier
 	}
 	differences := pool.Differences(target)
@@ -78,7 +79,7 @@ func followRecord(d *draft.Draft, admitted *planner.Rollout, pool *draft.Pool, t
 
 	if earlier != nil {
 		follow.Before, follow.Gated = follow.From, follow.Gated || earlier.Gated
-		if follow.ConfigHash == earlier.ConfigHash && follow.TemplateHash == earlier.TemplateHash {
+		if earlier.Gated && follow.ConfigHash == earlier.ConfigHash && follow.TemplateHash == earlier.TemplateHash {
 			return withExpectationsSince(*earlier, follow)
 		}
 	}
