@@ -66,7 +66,8 @@ func (p *Pass) recordCluster(ctx context.Context, id fleet.ID, starting []work.R
 	problems, failed := state.Bounded(slices.Concat(outcome.Problems, p.problemsOf(id)).Sorted()), p.hasFailed(id)
 	err := p.Records.UpdateCluster(ctx, id, func(record *state.Cluster) {
 		record.Managed, record.Suspended = outcome.Managed, outcome.Suspended
-		record.Waiting, record.Problems, record.Uncorrected = outcome.Waiting, problems, p.stillUnsettled(outcome.Drifted)
+		record.Waiting, record.Problems = outcome.Waiting, problems
+		record.Drifted, record.Uncorrected = outcome.Drifted, p.stillUnsettled(outcome.ToCorrect)
 		if uid := tree.String(p.content(id), "metadata", "uid"); uid != "" && uid != record.UID {
 			record.UID, record.Delivery = uid, state.Delivery{}
 		}
@@ -158,9 +159,15 @@ func (p *Pass) recordFailures(ctx context.Context) {
 		fellShort[id] = true
 	}
 	for _, next := range p.work.Rollouts {
+		if p.progress[next.ID] != cutShort {
+			continue
+		}
 		for _, pool := range next.Pools {
-			if p.progress[next.ID] == cutShort {
-				fellShort[pool.Cluster] = true
+			fellShort[pool.Cluster] = true
+		}
+		for _, write := range next.Writes {
+			for _, cluster := range write.Clusters {
+				fellShort[cluster] = true
 			}
 		}
 	}

@@ -153,7 +153,12 @@ func (p *Pass) advance(ctx context.Context, r running, standing rollout.Standing
 			return
 		}
 	}
-	p.editRollout(ctx, r.cluster, r.pool, func(record *state.Pool) { record.Rollout = next })
+	p.editRollout(ctx, r.cluster, r.pool, func(record *state.Pool) {
+		record.Rollout = next
+		if action == rollout.Abandon {
+			record.Built = state.BuiltUnknown
+		}
+	})
 
 	about := event.About{Object: r.pool}
 	switch {

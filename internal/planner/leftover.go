@@ -68,7 +68,7 @@ func heldSources(decision *Decision) (findings draft.Findings) {
 func whySourceWaits(decision *Decision, source *draft.Object) (why string, toldAlready map[fleet.ID]bool) {
 	d, awaited := decision.Draft, decision.RolloutOfObject(source.ID)
 	switch {
-	case d.Observed.Unknown.StartTime || source.OutOfScope:
+	case d.Observed.Unknown.StartTime:
 		return "", nil
 	case source.Postponed:
 		return fmt.Sprintf("it holds other content for %s until that cluster's rename is written; see its status", source.AliasFor), nil

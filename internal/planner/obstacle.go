@@ -29,7 +29,7 @@ func obstacleTo(d *draft.Draft, checks check.Result, unit split.Unit, targets ma
 		}
 	}
 	for _, edit := range unit.Edits {
-		for _, source := range newlyNamed(d.Object(edit.Object)) {
+		for _, source := range d.Object(edit.Object).NewlyNamed() {
 			isAwaited := !d.Observed.Unknown.OtherObjects && d.Target(source) == nil && d.IsProvided(source)
 			if isAwaited {
 				return "waits for " + source.String() + " to exist"
@@ -56,24 +56,10 @@ func undecidedRename(unit split.Unit, cluster *draft.Cluster) string {
 func objectsNeeded(d *draft.Draft, unit split.Unit, targets map[fleet.ID]draft.PoolState) []fleet.ID {
 	var own, sources []fleet.ID
 	for _, edit := range unit.Edits {
-		own, sources = append(own, edit.Object), append(sources, newlyNamed(d.Object(edit.Object))...)
+		own, sources = append(own, edit.Object), append(sources, d.Object(edit.Object).NewlyNamed()...)
 	}
 	for _, pool := range unit.Pools {
 		sources = append(sources, targets[pool.ID].Read...)
 	}
 	return append(own, slices.DeleteFunc(sources, func(id fleet.ID) bool { return !d.Object(id).Changes() })...)
-}
-
-// newlyNamed returns the sources that a HostedCluster or NodePool begins to name.
-func newlyNamed(object *draft.Object) []fleet.ID {
-	if object.ID.IsSource() {
-		return nil
-	}
-	var sources []fleet.ID
-	for _, reference := range hypershift.References(object.Target) {
-		if hypershift.NameAt(object.Before, reference.Path) != reference.Name {
-			sources = append(sources, fleet.NewID(reference.Kind, object.ID.Namespace, reference.Name))
-		}
-	}
-	return sources
 }

@@ -35,6 +35,8 @@ const (
 	Finish
 	// GiveUp: the operator has seen the change, and rolls nothing for it.
 	GiveUp
+	// Abandon: the pool has stopped replacing machines, with an unknown share of them new.
+	Abandon
 )
 
 // Standing is what the present pass has made of a rollout whose writes are not known to be complete.

@@ -17,8 +17,11 @@ const (
 )
 
 func whileRolling(record state.Rollout, seen Observation, now time.Time) (*state.Rollout, Action) {
-	if seen.Pool == nil || hypershift.WaitsForDeletion(seen.Pool) {
+	if seen.Pool == nil {
 		return nil, Nothing
+	}
+	if hypershift.WaitsForDeletion(seen.Pool) {
+		return nil, Abandon
 	}
 	record.Stuck = false
 	if (hypershift.Pool{NodePool: seen.Pool, Cluster: seen.Cluster}).IsPaused(now) {

@@ -36,7 +36,7 @@ func (c *Cluster) HasOpenWork() bool {
 			return true
 		}
 	}
-	return len(c.Waiting)+len(c.Problems)+len(c.Uncorrected) > 0 || c.Suspended
+	return len(c.Waiting)+len(c.Problems)+len(c.Uncorrected) > 0 || c.Suspended || c.Drifted
 }
 
 // BuiltUnknown stands in Pool.Built while nobody knows what the nodes were built from.

@@ -114,6 +114,8 @@ type Cluster struct {
 	Withheld []Withheld          `json:"withheld,omitempty"`
 	Waiting  []Waiting           `json:"waiting,omitempty"`
 	Problems fleet.Problems      `json:"problems,omitempty"`
+	// Drifted is set if a pass for commits came across drift, which is not its business to correct.
+	Drifted bool `json:"drifted,omitempty"`
 	// Uncorrected names the drifted objects that a pass set out to correct and could not. Later passes go on trying.
 	Uncorrected []string         `json:"uncorrected,omitempty"`
 	Pools       map[string]*Pool `json:"pools,omitempty"`

@@ -195,7 +195,7 @@ func stateOf(cluster Cluster, record *state.Cluster, drifted bool) State {
 		return Waiting
 	case len(cluster.Rollouts) > 0:
 		return Rolling
-	case drifted:
+	case drifted || record.Drifted:
 		return Drifted
 	case record.Delivery.Busy():
 		return Delivering

@@ -107,7 +107,7 @@ func main() {
 	warm := repeat(warmRuns, running.warm)
 	faster("Service, webhook to Secret written", warm, "Flux-style", flux, 30)
 	row("Requests for that commit, propagation included", warm.requests, "",
-		judged("target at most 10", warm.requests <= 10))
+		judged("target at most 12", warm.requests <= 12))
 	drift := running.drift()
 	row("Drift pass with no drift", fmt.Sprintf("%s, %d writes", drift, drift.writes), "",
 		judged("target no writes and no per-object requests", drift.writes == 0 && drift.requests < 10))

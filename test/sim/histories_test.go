@@ -56,6 +56,25 @@ var histories = map[string]History{
 		{Do: "pull-content", On: "a"},
 		{Do: "pass"},
 	},
+	"a pool turns to OnDelete in mid-rollout, and back": {
+		{Do: "pull-rename", On: "b", N: 5},
+		{Do: "pass"},
+		{Do: "hand-delete-config"},
+		{Do: "on-delete", On: "b-web"},
+		{Do: "pass"},
+	},
+	"the inventory is lost while a rotation is in an unreadable file": {
+		{Do: "unreadable", On: "pull"},
+		{Do: "pull-content", On: "a"},
+		{Do: "lose-record", On: "inventory"},
+		{Do: "pass"},
+	},
+	"a shared source's rollout fails beside a paused cluster": {
+		{Do: "pause", On: "a", N: 2},
+		{Do: "pass"},
+		{Do: "node-config", N: 1},
+		{Do: "pass", With: "answer-lost", At: 1, N: 1},
+	},
 	"a pool has a bad clusterName": {
 		{Do: "bad-cluster-name"},
 		{Do: "scale", On: "b-web", N: 2},

@@ -111,6 +111,7 @@ func standingPause(object tree.Map) string {
 
 func (o *oracle) sawHandEdit(object ref) {
 	o.editedByHand[object], o.everEditedByHand[object] = true, true
+	o.current.raced = true
 	o.sawChange(byHand)
 }
 

@@ -38,6 +38,8 @@ type occasion struct {
 	inMotion, repairable map[ref]bool
 	// wrote is set once an input was written or released, by this sync or by one that took over from it.
 	wrote bool
+	// raced is set once a person has edited something in the middle of the sync.
+	raced bool
 }
 
 // inputsOf returns what a commit has for a pool's machines.
@@ -65,6 +67,8 @@ func (o *oracle) beginOccasion() {
 			isOverdue := !l.startedAt.IsZero() && o.clock.Sub(l.startedAt) >= progressTimeout
 			anyIsStuck = anyIsStuck || isOverdue || !p.jam.since.IsZero() || p.reported.stalled
 		}
+		stalledWithWorkToDo := p.reported.stalled && slices.Contains(l.piledUp[:], true)
+		anyIsStuck = anyIsStuck || stalledWithWorkToDo
 	}
 	if !anyIsStuck {
 		clear(o.current.repairable)

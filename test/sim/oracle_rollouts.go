@@ -57,6 +57,10 @@ func (o *oracle) followPools(by actor) {
 	for _, name := range sorted(live, nodePool) {
 		l, known := o.ledgers[name]
 		next := o.standingDemand(name)
+		if known && by == byGitsync && o.head().has(name) {
+			o.adoptWhatGitHas(name, &l)
+			o.ledgers[name] = l
+		}
 		switch {
 		case !known:
 			l.lastWritten = next.inputs
@@ -67,12 +71,22 @@ func (o *oracle) followPools(by actor) {
 				moved = append(moved, name)
 			}
 		default:
+			if !o.operator.pools[name].lacks(l.demand.inputs) {
+				l.startedAt = time.Time{} // Whatever moves from here on, gitsync has not asked for it.
+			}
 			o.followOthersEdit(&l, next, by)
 		}
 		l.demand = next
 		o.ledgers[name] = l
 	}
 	o.joinUnits(moved)
+}
+
+// adoptWhatGitHas stops counting a value as a hand edit once gitsync is at work on a commit that has the same.
+func (o *oracle) adoptWhatGitHas(name ref, l *ledger) {
+	for input, value := range o.head().inputsOf(name) {
+		l.setByHand[input] = l.setByHand[input] && value != l.demand.inputs[input]
+	}
 }
 
 func (o *oracle) followOthersEdit(l *ledger, next demand, by actor) {
@@ -96,6 +110,8 @@ func (o *oracle) followWrite(name ref, l *ledger, next demand) bool {
 			l.objections[input] = nil
 		case changes:
 			l.objections[input], l.piledUp[input] = o.judgeWrite(name, *l, input, value), false
+		case releases && l.setByHand[input] && o.current.raced:
+			// No request spans two objects, so a person's own edit can slip into a rollout that is being written.
 		case releases && l.piledUp[input]:
 			l.objections[input] = o.judgeRelease(name, input, value)
 			l.piledUp[input] = next.isHeld(o.clock)

@@ -35,7 +35,8 @@ func (o *oracle) differences(name string) (found []difference) {
 		wanted := git.files[member]
 		isUndeclared := wanted.pausedUntil == "" && o.pausedByHand[member]
 		hasOwnPause := o.pauseValues[member] != tree.String(live[member], "spec", "pausedUntil")
-		pauseDiffers := o.pauseValues[member] != wanted.pausedUntil && !isUndeclared && !hasOwnPause
+		eitherPauses := endOfPause(o.pauseValues[member]).After(o.clock) || endOfPause(wanted.pausedUntil).After(o.clock)
+		pauseDiffers := o.pauseValues[member] != wanted.pausedUntil && eitherPauses && !isUndeclared && !hasOwnPause
 		note(exists && pauseDiffers, member, "pause", false)
 		release := tree.String(live[member], "spec", "release", "image")
 		note(exists && release != wanted.release, member, "release", false)
@@ -84,8 +85,8 @@ func (o *oracle) checkGoodNews() {
 		for _, found := range o.differences(shown.Name) {
 			switch {
 			case o.editedByHand[found.object] || o.editedByHand[cluster] && found.what == "existence":
-			case o.head().files[found.object].broken() && found.what == "existence":
-				// Nothing tells which cluster a new pool is for while its file is broken.
+			case o.head().files[found.object].broken() && o.backend.live()[found.object] == nil:
+				// Nothing tells which cluster an object is for while its file is broken and it does not exist.
 			case o.head().files[found.object].broken() || o.head().files[cluster].broken():
 				o.fail(4, "in sync, though a broken file has a change for it", "%s of %s", found.what, found.object)
 			default:

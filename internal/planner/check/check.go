@@ -45,6 +45,7 @@ func Run(d *draft.Draft) Result {
 		}
 	}
 	result.holdObjectsOfHeldClusters(d)
+	result.holdMovesToHeldSources(d)
 	return result
 }
 

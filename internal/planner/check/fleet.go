@@ -44,20 +44,29 @@ func readingProblems(d *draft.Draft) (found draft.Findings) {
 func lostObjects(d *draft.Draft) (found draft.Findings) {
 	for _, id := range slices.SortedFunc(maps.Keys(d.Objects), fleet.ID.Compare) {
 		object := d.Object(id)
-		if object.Git != nil || object.Entry.File == "" {
+		if object.Git != nil || len(d.Git.Unreadable) == 0 {
+			continue
+		}
+		if object.Entry.IsStray() {
+			problem := object.Problem(fleet.Error, code.UnreadableFile, "",
+				"it may be in %s, which cannot be read; correct that", d.Git.Unreadable[0])
+			found = append(found, inStatusOfUsers(d, id, problem))
 			continue
 		}
 		i := slices.IndexFunc(d.Git.Unreadable, func(place string) bool {
 			return place == "." || strings.HasPrefix(object.Entry.File+"/", place+"/")
 		})
-		if i >= 0 {
+		if i >= 0 && object.Entry.File != "" {
 			problem := object.Problem(fleet.Error, code.UnreadableFile, "",
 				"it was last seen in %s, which cannot be read; correct that", d.Git.Unreadable[i])
-			found = append(found,
-				draft.Finding{Problem: problem, Clusters: draft.IDs(d.ClustersUsing(id)), StatusOnly: true})
+			found = append(found, inStatusOfUsers(d, id, problem))
 		}
 	}
 	return found
+}
+
+func inStatusOfUsers(d *draft.Draft, id fleet.ID, problem fleet.Problem) draft.Finding {
+	return draft.Finding{Problem: problem, Clusters: draft.IDs(d.ClustersUsing(id)), StatusOnly: true}
 }
 
 func damagedRecords(d *draft.Draft) (found draft.Findings) {

@@ -90,3 +90,18 @@ func (r *Result) holdObjectsOfHeldClusters(d *draft.Draft) {
 		}
 	}
 }
+
+// holdMovesToHeldSources keeps a HostedCluster or NodePool from switching to a source before that has its new content.
+// The old content may be a credential that the cluster has rotated away from.
+func (r *Result) holdMovesToHeldSources(d *draft.Draft) {
+	for id, object := range d.Objects {
+		if object.Before == nil || r.HeldObjects[id] != "" || !object.Changes() {
+			continue
+		}
+		for _, source := range object.NewlyNamed() {
+			if r.HeldObjects[source] == draft.HeldBySuspension && d.Object(source).Changes() {
+				r.HeldObjects[id] = draft.HeldBySuspension
+			}
+		}
+	}
+}

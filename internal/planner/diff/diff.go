@@ -42,7 +42,7 @@ func Find(git *fleet.Snapshot, seen *observed.Observed) *draft.Draft {
 
 // mayDiffer reports whether an object from Git is worth planning.
 func mayDiffer(object *draft.Object, seen *observed.Observed) bool {
-	if object.Differs() && (seen.Scope != observed.CommitsOnly || object.HasStaleWrite(object.Plain)) {
+	if object.Differs() {
 		return true
 	}
 	if seen.Unknown.History {

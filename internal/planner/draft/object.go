@@ -42,6 +42,8 @@ type Object struct {
 	Drifted bool
 	// OutOfScope is set if this pass leaves the object alone.
 	OutOfScope bool
+	// LeftDrifted is set if it is out of scope and has drift that the profile does not ignore.
+	LeftDrifted bool
 	// SharedNamespace is set for a Namespace that is out of scope because another instance manages it.
 	SharedNamespace bool
 }
@@ -116,6 +118,20 @@ func (o *Object) References() []fleet.ID {
 	for _, object := range []*fleet.Object{o.Live, o.Git} {
 		if object != nil {
 			sources = append(sources, object.References()...)
+		}
+	}
+	return sources
+}
+
+// NewlyNamed returns the sources that a HostedCluster or NodePool begins to name.
+func (o *Object) NewlyNamed() []fleet.ID {
+	if !o.ID.IsCluster() && !o.ID.IsPool() {
+		return nil
+	}
+	var sources []fleet.ID
+	for _, reference := range hypershift.References(o.Target) {
+		if hypershift.NameAt(o.Before, reference.Path) != reference.Name {
+			sources = append(sources, fleet.NewID(reference.Kind, o.ID.Namespace, reference.Name))
 		}
 	}
 	return sources

@@ -40,6 +40,7 @@ func classify(d *draft.Draft, object *draft.Object) {
 	// Instances may well put their clusters in one namespace.
 	object.SharedNamespace = inScope && draft.IsNamespace(object.ID) && object.Pending() &&
 		d.OtherInstance(object) != ""
+	object.LeftDrifted = !inScope && object.Drifted && object.Changes() && !d.IgnoresWhole(object.ID)
 	if !inScope || object.SharedNamespace {
 		object.Config, object.Plain, object.Target, object.OutOfScope = nil, object.Before, object.Before, true
 	}
@@ -80,7 +81,7 @@ func isIdle(d *draft.Draft, cluster *draft.Cluster) bool {
 	}
 	return !slices.ContainsFunc(d.ObjectsOf(cluster), func(object *draft.Object) bool {
 		isRemoved := object.Declared == nil && object.Managed() && d.Observed.Scope != observed.DriftOnly
-		return object.Pending() || object.Postponed || isRemoved || d.IsRejected(object.ID)
+		return object.Pending() || object.Postponed || object.LeftDrifted || isRemoved || d.IsRejected(object.ID)
 	})
 }
 

@@ -27,9 +27,11 @@ type Outcome struct {
 	Withheld []state.Withheld
 	Waiting  []state.Waiting
 	Problems fleet.Problems
-	// Drifted lists the objects that the pass is to correct, apart from those that a starting rollout does.
-	Drifted []fleet.ID
-	Pools   map[string]state.Pool
+	// Drifted is set if the pass leaves drift alone. ToCorrect lists the drifted objects that it does not,
+	// apart from those that a starting rollout corrects.
+	Drifted   bool
+	ToCorrect []fleet.ID
+	Pools     map[string]state.Pool
 	// Inputs holds the digest of each live pool's rollout inputs.
 	Inputs map[string]string
 	// Unplanned holds, by pool, the rollouts that are under way without a record.
@@ -53,8 +55,9 @@ func outcomeFor(
 	for _, used := range d.ObjectsOf(cluster) {
 		awaited := decision.RolloutOfObject(used.ID)
 		if used.Drifted && used.Changes() && (awaited == nil || !awaited.Starts()) {
-			outcome.Drifted = append(outcome.Drifted, used.ID)
+			outcome.ToCorrect = append(outcome.ToCorrect, used.ID)
 		}
+		outcome.Drifted = outcome.Drifted || used.LeftDrifted
 	}
 	written := afterImmediateWrites(decision)
 	for _, pool := range cluster.Pools {

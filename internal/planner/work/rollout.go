@@ -83,6 +83,12 @@ func followRecord(d *draft.Draft, admitted *planner.Rollout, pool *draft.Pool, t
 			return withExpectationsSince(*earlier, follow)
 		}
 	}
+	if pool.Lagging {
+		// Its nodes are older than its spec, so the differences from that do not tell which hash will move.
+		built, known := pool.Record.BuiltFrom(pool.Current.NodePool)
+		follow.ExpectEither = !known || built != target.Digest
+		return follow
+	}
 	for _, difference := range differences {
 		follow.ExpectConfig = follow.ExpectConfig || difference.Class == hypershift.Config
 		follow.ExpectTemplate = follow.ExpectTemplate || difference.Class == hypershift.Template
