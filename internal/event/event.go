@@ -111,6 +111,17 @@ func (e RolloutNotStarted) String() string {
 	return "The operator has seen the change of rollout " + e.Rollout + ", and replaces no node for it"
 }
 
+// RolloutUnplanned says that a pool's nodes are being replaced, and that gitsync neither predicted nor started it.
+type RolloutUnplanned struct {
+	About
+	Nodes int
+}
+
+func (RolloutUnplanned) Reason() string { return "RolloutUnplanned" }
+func (e RolloutUnplanned) String() string {
+	return fmt.Sprintf("%d nodes are rolling, which gitsync has no record of starting; the pool takes a slot", e.Nodes)
+}
+
 // RolloutStuck says that a pool's rollout has failed or stopped making progress.
 type RolloutStuck struct {
 	About
@@ -149,7 +160,7 @@ func (BootPayloadRefreshed) String() string {
 // IsWarning reports whether an event is bad news.
 func IsWarning(event Event) bool {
 	switch event.(type) {
-	case RolloutStuck, ProblemFound, WriteRefused:
+	case RolloutStuck, RolloutUnplanned, ProblemFound, WriteRefused:
 		return true
 	}
 	return false

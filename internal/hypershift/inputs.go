@@ -178,11 +178,15 @@ func (m *inputModel) content(kind, name, key string) (value, doubt string) {
 
 func (m *inputModel) addRelease() {
 	origin := field(m.NodePool, "spec.release.image")
-	if m.release.Version != nil {
-		m.add(code.ReleaseChanged, Config, "version", m.release.Version.String(), origin)
-	} else {
+	switch {
+	case m.release.Version == nil:
 		m.add(code.ReleaseChanged, Config, "version", m.release.payload, origin).Doubt =
 			"the image name gives no version, so it may be the same release"
+	case m.release.IsOfficial():
+		m.add(code.ReleaseChanged, Config, "version", m.release.Version.String(), origin)
+	default:
+		m.add(code.ReleaseChanged, Config, "version", m.release.Version.String(), origin).Doubt =
+			"the tag is not spelled as OpenShift's are, so it may name the same release"
 	}
 }
 

@@ -41,6 +41,15 @@ func ReleaseOf(object tree.Map) Release {
 	return ParseRelease(tree.String(object, "spec", "release", "image"))
 }
 
+// officialPrerelease matches what OpenShift's own builds put after the version.
+var officialPrerelease = regexp.MustCompile(`^[0-9.]+(-((ec|rc|fc)\.\d+|(0\.(nightly|ci|okd)|okd).*))?$`)
+
+// IsOfficial reports whether the tag is spelled as OpenShift spells a version. Any other, such as 4.20.5-approved,
+// is someone's own name for a payload, whose version may differ.
+func (r Release) IsOfficial() bool {
+	return r.Version != nil && officialPrerelease.MatchString(r.Version.String())
+}
+
 // Minor numbers minor releases in one sequence, in which 5.0 is 4.23.
 func Minor(version *semver.Version) int {
 	return int(version.Major-4)*23 + int(version.Minor)

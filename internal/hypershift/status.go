@@ -123,52 +123,7 @@ func PoolUnsettled(pool tree.Map) string {
 	if nodes < least || nodes > most {
 		return fmt.Sprintf("the pool has %d nodes and needs %d", nodes, min(max(nodes, least), most))
 	}
-	if want, have := ReleaseOf(pool).Version, tree.String(pool, "status", "version"); want != nil && have != "" &&
-		have != want.String() {
-		return "the pool still runs " + have
-	}
 	return ""
-}
-
-// Machines is the state of the MachineDeployment, or for an InPlace pool the MachineSet, named after a pool.
-type Machines struct {
-	// TargetHash is the configuration hash that the pool is heading for.
-	TargetHash string
-	Updated    int
-	Converged  bool
-}
-
-// ClusterAPIGroup is the API group of Machines and what owns them.
-const ClusterAPIGroup = "cluster.x-k8s.io"
-
-// MachinesKind returns the Cluster API kind that carries out the pool's rollouts.
-func MachinesKind(pool tree.Map) string {
-	if UpdatesInPlace(pool) {
-		return "MachineSet"
-	}
-	return "MachineDeployment"
-}
-
-// ReadMachines reads the object of MachinesKind. It sees the rollouts that set no condition on the pool.
-func ReadMachines(pool, machines tree.Map) Machines {
-	completed, _ := CompletedHashes(pool)
-	wanted := tree.Int(machines, "spec", "replicas")
-	if UpdatesInPlace(pool) {
-		state := Machines{TargetHash: annotation(machines, "nodePoolTargetConfigVersion")}
-		if state.Converged = state.TargetHash == completed; state.Converged {
-			state.Updated = int(wanted)
-		}
-		return state
-	}
-	userData := tree.String(machines, "spec", "template", "spec", "bootstrap", "dataSecretName")
-	updated := max(tree.Int(machines, "status", "updatedReplicas"), tree.Int(machines, "status", "upToDateReplicas"))
-	state := Machines{
-		TargetHash: userData[min(len(userData), len("user-data-"+nameOf(pool)+"-")):], Updated: int(updated),
-	}
-	state.Converged = state.TargetHash == completed && updated == wanted &&
-		tree.Int(machines, "status", "replicas") == wanted &&
-		tree.Int(machines, "status", "observedGeneration") >= tree.Int(machines, "metadata", "generation")
-	return state
 }
 
 // CompletedVersion returns the newest version that the control plane finished installing.
@@ -191,14 +146,14 @@ func IsUpgrading(cluster tree.Map) bool {
 		return false
 	}
 	release := ReleaseOf(cluster)
-	reached := latest["image"] == release.Image ||
-		tree.String(cluster, "status", "version", "desired", "image") == release.Image
-	if release.Version != nil {
-		reached = latest["version"] == release.Version.String()
+	reached := latest["image"] == release.Image
+	if release.IsOfficial() {
+		reached = reached || latest["version"] == release.Version.String()
 	} else if !reached {
 		// The history may give a digest for a tag, so fall back on the operator's word.
 		progressing := ConditionOf(cluster, "Progressing")
-		reached = progressing.Current && progressing.Status == "False" && progressing.Reason != "Blocked"
+		reached = tree.String(cluster, "status", "version", "desired", "image") == release.Image ||
+			progressing.Current && progressing.Status == "False" && progressing.Reason != "Blocked"
 	}
 	return !reached || latest["state"] != "Completed" ||
 		ConditionOf(cluster, "Available").Status == "False" || ConditionOf(cluster, "Degraded").Status == "True"

@@ -62,6 +62,8 @@ type Runner struct {
 	settled          map[fleet.ID]*fleet.Object
 	settledProfile   string
 	settledInventory map[fleet.ID]state.Entry
+	// merelyUnready holds the pools that were found to have unready machines, but none of an older spec.
+	merelyUnready map[fleet.ID]*fleet.Object
 }
 
 // Result is how a pass went.
@@ -128,13 +130,14 @@ func (p *Pass) Settled() map[fleet.ID]*fleet.Object {
 	return p.settled
 }
 
-// Observe returns what the cache and the records hold. The caller adds the facts that take a request to learn.
-func (p *Pass) Observe(key state.Key) *observed.Observed {
+// Observe returns what the cache and the records hold, and which pools are in motion. The caller adds the other facts.
+func (p *Pass) Observe(ctx context.Context, key state.Key) *observed.Observed {
 	p.seen = &observed.Observed{
 		Now: p.Now, Rules: hypershift.Newest(), Scope: p.Scope, Instance: p.Instance, Key: key,
 		Objects: p.Server.All(), Inventory: p.Records.Inventory(), Settled: p.Settled(),
 		Records: p.Records.Clusters(), Approvals: p.Records.Approvals(),
 	}
+	p.seen.Replacing = p.findReplacing(ctx, p.seen)
 	p.index = sync.OnceValue(func() *guard.Index { return guard.NewIndex(p.seen.Objects) })
 	if len(p.seen.Settled) == 0 {
 		p.strays = p.straysIn(p.seen.Objects, p.seen.Inventory)

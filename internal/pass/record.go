@@ -9,6 +9,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/event"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/planner/work"
 	"github.com/gitsync-hcp/gitsync/internal/state"
@@ -86,6 +87,10 @@ func (p *Pass) recordCluster(ctx context.Context, id fleet.ID, starting []work.R
 	})
 	if err == nil {
 		p.announceNews(ctx, id, old, outcome.Waiting, problems)
+		for _, name := range slices.Sorted(maps.Keys(outcome.Unplanned)) {
+			pool := fleet.NewID(hypershift.NodePool, id.Namespace, name)
+			p.Events(ctx, event.RolloutUnplanned{About: event.About{Object: pool}, Nodes: outcome.Unplanned[name].Nodes})
+		}
 	}
 	return err
 }
@@ -124,7 +129,7 @@ func takeOutcome(record *state.Cluster, outcome *work.Outcome) {
 		pool := record.Pool(name)
 		// A pool that was never written must not look adopted while its cluster is held.
 		if !outcome.Held || pool.Built != "" {
-			next.Rollout = pool.Rollout
+			next.Rollout, next.NotStarted = pool.Rollout, pool.NotStarted
 			*pool = next
 		}
 	}

@@ -155,8 +155,11 @@ func (p *Pass) advance(ctx context.Context, r running, standing rollout.Standing
 	}
 	p.editRollout(ctx, r.cluster, r.pool, func(record *state.Pool) {
 		record.Rollout = next
-		if action == rollout.Abandon {
+		switch action {
+		case rollout.Abandon:
 			record.Built = state.BuiltUnknown
+		case rollout.GiveUp:
+			record.NotStarted = &state.NotStarted{ID: r.ID, Commit: r.Commit}
 		}
 	})
 

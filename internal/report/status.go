@@ -50,7 +50,8 @@ func (t Terminal) Drift(s *status.Status) {
 func (t Terminal) cluster(cluster status.Cluster) {
 	t.problems("  ", cluster.Problems)
 	for _, waiting := range cluster.Waiting {
-		t.line(plain, "  waiting %s: %s, %s%s", waiting.ID, cmp.Or(strings.Join(waiting.Pools, ", "), "the cluster"), Count(waiting.Nodes, "node"), parenthesis(waiting.Reasons))
+		t.line(plain, "  waiting %s: %s, %s%s", waiting.ID, cmp.Or(strings.Join(waiting.Pools, ", "), "the cluster"),
+			Count(waiting.Nodes, "node"), parenthesis(waiting.Reasons))
 		t.line(plain, "          %s", waiting.Message)
 	}
 	for _, rollout := range cluster.Rollouts {
@@ -58,7 +59,15 @@ func (t Terminal) cluster(cluster status.Cluster) {
 		if rollout.Stuck {
 			verb = "stuck  "
 		}
-		t.line(plain, "  %s %s: %d of %s since %s; %s", verb, rollout.Pool, rollout.Updated, Count(rollout.Nodes, "node"), rollout.StartedAt.Format(time.RFC3339), cmp.Or(rollout.Message, "started"))
+		t.line(plain, "  %s %s: %d of %s since %s; %s", verb, rollout.Pool, rollout.Updated,
+			Count(rollout.Nodes, "node"), rollout.StartedAt.Format(time.RFC3339), cmp.Or(rollout.Message, "started"))
+		if rollout.Unplanned {
+			t.line(yellow, "          a surprise: gitsync neither predicted nor started this rollout")
+		}
+	}
+	for _, rollout := range cluster.NotStarted {
+		t.line(plain, "  not started %s: the operator saw the change of rollout %s, and replaced no node",
+			rollout.Pool, rollout.ID)
 	}
 	for _, object := range cluster.Drift {
 		t.line(plain, "  drifted %s", object)
@@ -86,7 +95,8 @@ func (t Terminal) cluster(cluster status.Cluster) {
 		t.line(plain, "  agent   pending; %s", cluster.AgentError)
 	}
 	for _, pool := range cluster.Agent {
-		t.line(plain, "  agent   %s: %d done, %d pending, %d failed  %s", pool.Pool, pool.Done, pool.Pending, pool.Failed, pool.Message)
+		t.line(plain, "  agent   %s: %d done, %d pending, %d failed  %s",
+			pool.Pool, pool.Done, pool.Pending, pool.Failed, pool.Message)
 	}
 	if cluster.UnmanagedNodes > 0 {
 		t.line(plain, "  agent   leaves out %s without a Machine", Count(cluster.UnmanagedNodes, "Node"))

@@ -165,6 +165,15 @@ func repairs(candidate Candidate, _ Fleet) bool {
 
 // repairsAndStartsNothing: it repairs, and every one of its pools is rolling already.
 func repairsAndStartsNothing(candidate Candidate, all Fleet) bool {
-	startsAnother := slices.ContainsFunc(candidate.Pools, func(pool Pool) bool { return pool.Running == nil })
+	startsAnother := slices.ContainsFunc(candidate.Pools, func(pool Pool) bool { return !pool.isUnderWay() })
 	return repairs(candidate, all) && !startsAnother
+}
+
+// isUnderWay reports whether the pool has a rollout of which something has been written.
+func (p Pool) isUnderWay() bool {
+	if !holdsSlot(p.Running) {
+		return false
+	}
+	followsAnother := p.Running.Before != "" && p.Running.Before != p.Running.From
+	return p.Running.Phase != state.Writing || followsAnother || p.Running.From != p.From
 }

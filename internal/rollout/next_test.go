@@ -42,7 +42,7 @@ func TestNext(t *testing.T) {
 		lookedAt  = tree.With(tree.With(old, int64(2), "metadata", "generation"),
 			[]any{tree.Map{"type": "UpdatingConfig", "status": "False", "observedGeneration": int64(2)}}, "status", "conditions")
 		edited   = map[string]string{"ssh": "2"}
-		oneOfTwo = tree.Map{"spec": tree.Map{"replicas": int64(2)}, "status": tree.Map{"updatedReplicas": int64(1)}}
+		oneOfTwo = tree.Map{"spec": tree.Map{"replicas": int64(2)}, "status": tree.Map{"upToDateReplicas": int64(1)}}
 	)
 	for _, row := range []struct {
 		name   string

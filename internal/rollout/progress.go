@@ -32,9 +32,11 @@ func whileRolling(record state.Rollout, seen Observation, now time.Time) (*state
 
 	if seen.Machines != nil {
 		machines := hypershift.ReadMachines(seen.Pool, seen.Machines)
-		if !machines.Converged && machines.Updated != record.Updated {
+		// The count falls as well as rises, and any move is progress.
+		if machines.Awaited != "" && machines.Updated != record.Updated {
 			record.Updated, record.ProgressedAt = machines.Updated, now
 		}
+		record.SeenReplacing = record.SeenReplacing || machines.Replacing
 	}
 	awaited := whatIsAwaited(record, seen)
 	if awaited == "" {
@@ -56,7 +58,11 @@ func whileRolling(record state.Rollout, seen Observation, now time.Time) (*state
 // whenNothingRolls deals with a pool that is at rest though it should have rolled. Either the prediction was wrong,
 // and waiting on would keep a slot and halt the fleet for nothing, or the operator is away.
 func whenNothingRolls(record state.Rollout, pool tree.Map) (*state.Rollout, Action) {
-	if operatorHasLooked := tree.Int(pool, "metadata", "generation") > record.Generation; operatorHasLooked {
+	operatorHasLooked := tree.Int(pool, "metadata", "generation") > record.Generation
+	switch {
+	case operatorHasLooked && record.SeenReplacing:
+		return nil, Finish // Machines can be replaced while no hash moves.
+	case operatorHasLooked:
 		return nil, GiveUp
 	}
 	// The change was to another object, so the pool's status proves nothing. A moment's pause makes the operator report.
@@ -72,11 +78,11 @@ func whatIsAwaited(record state.Rollout, seen Observation) string {
 	if unsettled := hypershift.PoolUnsettled(seen.Pool); unsettled != "" {
 		return unsettled
 	}
-	// Some rollouts set no condition at all, and show only in Cluster API.
-	if machines := hypershift.ReadMachines(seen.Pool, seen.Machines); seen.Machines != nil && !machines.Converged {
-		return fmt.Sprintf("%d of %d machines are up to date", machines.Updated, record.Nodes)
+	if seen.Machines == nil {
+		return ""
 	}
-	return ""
+	// Some rollouts set no condition at all, and show only in Cluster API.
+	return hypershift.ReadMachines(seen.Pool, seen.Machines).Awaited
 }
 
 // hashesUnmoved reports whether a hash that the rollout should change is still the one from before.

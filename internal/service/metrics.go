@@ -115,14 +115,15 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		"approval": 0, "window": 0, "slot": 0, "control-plane": 0, "halted": 0, "blocked": 0, "paused": 0,
 	}
 	objects := m.service.connected().Objects
-	var running, stuck, rotating int
+	var running, stuck, unplanned, notStarted, rotating int
 	for _, cluster := range page.Clusters {
 		for _, entry := range cluster.Waiting {
 			waiting[entry.For] += max(1, len(entry.Pools))
 		}
 		for _, rollout := range cluster.Rollouts {
-			running, stuck = running+1, stuck+bit(rollout.Stuck)
+			running, stuck, unplanned = running+1, stuck+bit(rollout.Stuck), unplanned+bit(rollout.Unplanned)
 		}
+		notStarted += len(cluster.NotStarted)
 		for _, rotation := range cluster.Rotations {
 			rotating += bit(rotation.Count(status.Pending) > 0)
 		}
@@ -143,6 +144,8 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	gauge("rollouts_running", "Pools that are rolling.", running)
 	gauge("rollouts_stuck", "Pools whose rollout has failed or stalled.", stuck)
+	gauge("rollouts_unplanned", "Pools that are rolling though gitsync neither predicted nor started it.", unplanned)
+	gauge("rollouts_not_started", "Pools whose last rollout was predicted, and replaced no node.", notStarted)
 	gauge("rotations_pending", "Rotations that have not arrived everywhere they will.", rotating)
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/report"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
@@ -95,6 +96,23 @@ func (t *term) makePasses(ctx context.Context) {
 	}
 }
 
+// noticeMotion is told of every change in the cache, and asks for a pass when a pool begins to look as if it were
+// rolling though no record says so.
+func (t *term) noticeMotion(id fleet.ID) {
+	if !id.IsPool() {
+		return
+	}
+	pool := t.cluster.Objects.Get(id)
+	if pool == nil || !hypershift.IsRollingOut(pool.Content) && !hypershift.HasUnreadyMachines(pool.Content) {
+		t.stirring.Delete(id)
+		return
+	}
+	_, wasKnown := t.stirring.Swap(id, true)
+	if !wasKnown && !t.cluster.Records.Cluster(pool.Cluster()).Follows(id.Name) {
+		t.passNow.raise()
+	}
+}
+
 func (t *term) noteCommit(snapshot, last *fleet.Snapshot, result apply.Result) {
 	if last == nil || tree.JSON(last.Profile.InPlace) != tree.JSON(snapshot.Profile.InPlace) {
 		t.enqueueAll()
@@ -123,7 +141,7 @@ func (t *term) remember(cause string, p *plan.Plan) {
 	t.update(func() { t.recent = append([]recentPlan{entry}, t.recent[:min(len(t.recent), maxRecentPlans-1)]...) })
 }
 
-// logNewProblems logs the errors that the last pass did not have, and returns this pass't.
+// logNewProblems logs the errors that the last pass did not have, and returns this pass's.
 func (t *term) logNewProblems(problems, known fleet.Problems) fleet.Problems {
 	problems = problems[:problems.Errors()]
 	for _, problem := range problems {

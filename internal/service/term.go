@@ -27,6 +27,8 @@ type term struct {
 	edited         signal
 	// outlines holds, by ID, enough of an object to tell an edit from a change of status.
 	outlines sync.Map
+	// stirring holds the pools that look as if they were rolling.
+	stirring sync.Map
 
 	// The service's mutex guards what follows.
 
@@ -117,6 +119,7 @@ func (s *service) newTerm(cluster *live.Cluster) *term {
 	cluster.Objects.OnChange(func(id fleet.ID) {
 		t.enqueue(t.propagator.Concerned(id)...)
 		t.noticeEdit(id)
+		t.noticeMotion(id)
 	})
 	cluster.Records.OnChange(func(id fleet.ID, approved bool) {
 		t.enqueue(id)

@@ -29,6 +29,11 @@ func (p Pool) IsBeingWritten() bool {
 // HoldsSlot reports whether the pool counts as rolling.
 func (p Pool) HoldsSlot() bool { return p.Rollout != nil && p.Rollout.Gated }
 
+// Follows reports whether the record, which may be nil, has a rollout for the named pool.
+func (c *Cluster) Follows(pool string) bool {
+	return c != nil && c.Pools[pool] != nil && c.Pools[pool].Rollout != nil
+}
+
 // HasOpenWork reports whether the last pass left something for the cluster that needs no new commit to go on.
 func (c *Cluster) HasOpenWork() bool {
 	for _, pool := range c.Pools {

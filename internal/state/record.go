@@ -203,8 +203,16 @@ type Pool struct {
 	// Pending says what changed meanwhile.
 	Pending []string `json:"pending,omitempty"`
 	Rollout *Rollout `json:"rollout,omitempty"`
+	// NotStarted is its last rollout, if the operator replaced no node for that.
+	NotStarted *NotStarted `json:"notStarted,omitempty"`
 	// NodeKeys are the label keys and taints that the pool has declared and its Nodes may still carry.
 	NodeKeys []string `json:"nodeKeys,omitempty"`
+}
+
+// NotStarted is a rollout that gitsync predicted, and that the operator saw and did not start.
+type NotStarted struct {
+	ID     string `json:"id"`
+	Commit string `json:"commit,omitempty"`
 }
 
 // Phase is how far a rollout has come.
@@ -252,6 +260,8 @@ type Rollout struct {
 	ProgressedAt time.Time `json:"progressedAt"`
 	Nodes        int       `json:"nodes"`
 	Updated      int       `json:"updated"`
+	// SeenReplacing is set once Cluster API has shown a machine of an older spec.
+	SeenReplacing bool `json:"seenReplacing,omitempty"`
 	// Message says what the rollout is waiting on, or why it is stuck.
 	Message string `json:"message,omitempty"`
 	Stuck   bool   `json:"stuck,omitempty"`

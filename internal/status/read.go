@@ -122,6 +122,11 @@ func describe(id fleet.ID, record *state.Cluster) Cluster {
 		AgentError:     delivery.AgentError,
 		UnmanagedNodes: delivery.UnmanagedNodes,
 	}
+	for _, name := range slices.Sorted(maps.Keys(record.Pools)) {
+		if last := record.Pools[name].NotStarted; last != nil && !record.Follows(name) {
+			cluster.NotStarted = append(cluster.NotStarted, NotStarted{ID: last.ID, Pool: name, Commit: last.Commit})
+		}
+	}
 	for _, waiting := range record.Waiting {
 		cluster.Waiting = append(cluster.Waiting, WaitingRollout{
 			ID: waiting.ID, Pools: waiting.Pools, Nodes: waiting.Nodes, Reasons: waiting.Reasons,
@@ -159,6 +164,7 @@ func describeRollouts(pools map[string]*state.Pool) []Rollout {
 		rollouts = append(rollouts, Rollout{
 			ID: rollout.ID, Pool: name, Commit: rollout.Commit, StartedAt: rollout.StartedAt, Nodes: rollout.Nodes,
 			Updated: min(rollout.Updated, rollout.Nodes), Stuck: rollout.Stuck, Message: rollout.Message,
+			Unplanned: rollout.Unplanned,
 		})
 	}
 	return rollouts

@@ -68,6 +68,8 @@ type Cluster struct {
 	Problems  fleet.Problems   `json:"problems,omitempty"`
 	Waiting   []WaitingRollout `json:"waiting,omitempty"`
 	Rollouts  []Rollout        `json:"rollouts,omitempty"`
+	// NotStarted lists the pools whose last rollout was predicted, and never started by the operator.
+	NotStarted []NotStarted `json:"notStarted,omitempty"`
 	// Drift names its objects that differ from Git.
 	Drift           []string       `json:"drift,omitempty"`
 	Aliases         []Alias        `json:"aliases,omitempty"`
@@ -104,6 +106,15 @@ type Rollout struct {
 	Updated   int       `json:"updated"`
 	Stuck     bool      `json:"stuck,omitempty"`
 	Message   string    `json:"message,omitempty"`
+	// Unplanned is set if gitsync found it under way, and neither predicted nor started it.
+	Unplanned bool `json:"unplanned,omitempty"`
+}
+
+// NotStarted is a rollout for which the operator replaced no node.
+type NotStarted struct {
+	ID     string `json:"id"`
+	Pool   string `json:"pool"`
+	Commit string `json:"commit,omitempty"`
 }
 
 // WaitingRollout is a rollout, or the recreation of a cluster, that may not start yet.

@@ -88,7 +88,7 @@ func (r *run) planUntilStable(ctx context.Context, key state.Key) (*plan.Plan, *
 		return nil, nil, err
 	}
 	for {
-		seen := r.pass.Observe(key)
+		seen := r.pass.Observe(ctx, key)
 		seen.Vetoes, seen.Syncers, seen.PlaceholderCA = maps.Clone(r.vetoes), maps.Clone(r.syncers), placeholder
 		described, decision := plan.Against(seen, git, options)
 

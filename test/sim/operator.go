@@ -163,7 +163,7 @@ func (o *operator) reconcilePool(name ref, machines int, now time.Time) {
 
 // publish writes what has changed between two reports.
 func (o *operator) publish(name ref, inPlace bool, old, next report) {
-	if next.target != old.target || next.replicas != old.replicas || next.updated != old.updated {
+	if next.target != old.target || next.replicas != old.replicas || next.updated != old.updated || next.completed != old.completed {
 		machines := machinesOf(name, inPlace)
 		o.backend.put(machines, next.machines(machines, o.backend.live()[machines]))
 	}

@@ -241,15 +241,20 @@ func machinesOf(pool ref, inPlace bool) ref {
 func (r report) machines(object ref, old tree.Map) tree.Map {
 	metadata, spec := tree.Map{"name": object.name}, tree.Map{"replicas": int64(r.replicas)}
 	if object.kind == machineSet {
-		metadata["annotations"] = tree.Map{operatorPrefix + "nodePoolTargetConfigVersion": r.target.configHash()}
+		metadata["annotations"] = tree.Map{
+			operatorPrefix + "nodePoolTargetConfigVersion":  r.target.configHash(),
+			operatorPrefix + "nodePoolCurrentConfigVersion": r.completed.configHash(),
+		}
 	} else {
 		userData := "user-data-" + object.name + "-" + r.target.configHash()
-		spec["template"] = tree.Map{"spec": tree.Map{"bootstrap": tree.Map{"dataSecretName": userData}}}
+		spec["template"] = tree.Map{"spec": tree.Map{
+			"bootstrap": tree.Map{"dataSecretName": userData}, "infrastructureRef": tree.Map{"name": r.target.templateHash()},
+		}}
 	}
 	return tree.Map{
 		"apiVersion": "cluster.x-k8s.io/v1beta1", "kind": object.kind, "metadata": metadata, "spec": spec,
 		"status": tree.Map{
-			"replicas": int64(r.replicas), "updatedReplicas": int64(r.updated),
+			"replicas": int64(r.replicas), "updatedReplicas": int64(r.updated), "availableReplicas": int64(r.replicas),
 			"observedGeneration": tree.Int(old, "metadata", "generation") + 1,
 		},
 	}

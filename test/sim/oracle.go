@@ -20,6 +20,8 @@ type oracle struct {
 	admissions
 	// failedWrites holds the objects whose write failed in this pass.
 	failedWrites map[ref]bool
+	// beforePass holds the objects as this pass found them.
+	beforePass objects
 }
 
 // memories is what the oracle knows of how the objects came to be as they are. A restore brings it back with them.
@@ -129,7 +131,10 @@ func (o *oracle) sawFailedWrite(sent write, fault string) {
 	}
 }
 
-func (o *oracle) sawPassEnd() { clear(o.failedWrites) }
+func (o *oracle) sawPassEnd() {
+	clear(o.failedWrites)
+	o.beforePass = maps.Clone(o.backend.live())
+}
 
 // sawRecordsRestored allows for older records, which undo the drift checks since and bring their approvals back.
 func (o *oracle) sawRecordsRestored() {
@@ -144,7 +149,7 @@ func (o *oracle) sawRestore(earlier memories) {
 }
 
 func (o *oracle) beforeSync() {
-	clear(o.failedWrites)
+	o.sawPassEnd()
 	o.beginOccasion()
 }
 
@@ -165,7 +170,7 @@ func (o *oracle) afterSync(result syncResult, interrupted bool) {
 		o.checkGoodNews()
 	}
 	if completed && result.scope.commits && !interrupted {
-		o.checkIsolation()
+		o.checkIsolation(result.scope)
 	}
 }
 
@@ -186,8 +191,10 @@ func (o *oracle) checkDeletion(deleted ref) {
 			}
 		}
 	}
+	// A source belongs to a cluster for as long as that names it.
+	isOrphan := deleted.kind == secret && partNaming(o.beforePass[ref{hostedCluster, deleted.cluster()}], deleted) == ""
 	for failed := range o.failedWrites {
-		if failed.cluster() == deleted.cluster() && failed.cluster() != "" {
+		if failed.cluster() == deleted.cluster() && failed.cluster() != "" && !isOrphan {
 			o.fail(3, "deletes after a failed write", "%s, though writing %s failed", deleted, failed)
 		}
 	}

@@ -124,7 +124,8 @@ func (o *oracle) followWrite(name ref, l *ledger, next demand) bool {
 		return false
 	}
 	o.current.wrote = true
-	if o.wouldMove(name, next) && !o.wouldMove(name, before) {
+	goesOnAfterAStall := before.stalled && !l.startedAt.IsZero()
+	if o.wouldMove(name, next) && !o.wouldMove(name, before) && !goesOnAfterAStall {
 		o.started = append(o.started, name)
 	}
 	if l.startedAt.IsZero() && !next.isHeld(o.clock) {

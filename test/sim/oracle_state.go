@@ -143,7 +143,7 @@ func (o *oracle) hasFault(name string) bool {
 }
 
 // checkIsolation checks promise 6: after a sync without faults, a sound cluster has its in-place changes.
-func (o *oracle) checkIsolation() {
+func (o *oracle) checkIsolation(synced scope) {
 	git, live := o.head(), o.backend.live()
 	config := ref{configMap, nodeConfigName}
 	sharedSourceChanges := live.contentOf(config) != git.files[config].content
@@ -159,7 +159,8 @@ func (o *oracle) checkIsolation() {
 			continue
 		}
 		for _, found := range o.differences(cluster.name) {
-			if found.inPlace && !o.editedByHand[found.object] {
+			mayBeDrift := o.editedByHand[found.object] || o.everEditedByHand[found.object] && !synced.drift
+			if found.inPlace && !mayBeDrift {
 				o.fail(6, "a sound cluster does not get a change of "+found.what, "%s", found.object)
 			}
 		}

@@ -161,7 +161,10 @@ func (o *Operator) reconcileMachines(pool, cluster tree.Map, state *poolState, r
 			"infrastructureRef": tree.Map{"name": state.template},
 		}}}, "spec")
 		// Without a status subresource every write bumps the generation, so the observed one is set beyond reach.
-		status := tree.Map{"replicas": replicas, "updatedReplicas": updated, "observedGeneration": int64(1 << 30)}
+		status := tree.Map{
+			"replicas": replicas, "updatedReplicas": updated, "availableReplicas": replicas,
+			"observedGeneration": int64(1 << 30),
+		}
 		return tree.With(machines, status, "status")
 	})
 }

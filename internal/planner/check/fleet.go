@@ -48,7 +48,7 @@ func lostObjects(d *draft.Draft) (found draft.Findings) {
 			continue
 		}
 		if object.Entry.IsStray() {
-			problem := object.Problem(fleet.Error, code.UnreadableFile, "",
+			problem := object.Problem(fleet.Warning, code.NotYetApplied, "",
 				"it may be in %s, which cannot be read; correct that", d.Git.Unreadable[0])
 			found = append(found, inStatusOfUsers(d, id, problem))
 			continue

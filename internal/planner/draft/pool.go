@@ -88,7 +88,7 @@ func (d *Draft) newPool(id fleet.ID, cluster *Cluster) *Pool {
 	}
 
 	pool.Lagging = model.MayLag(seen.Now)
-	if pool.Record.Rollout == nil && pool.Current.Standstill == "" && hypershift.IsRollingOut(object.Before) {
+	if pool.Record.Rollout == nil && pool.Current.Standstill == "" && seen.IsInMotion(object.Live) {
 		pool.Unplanned, pool.Record.Rollout = true, &state.Rollout{
 			ID: "unplanned", Phase: state.Rolling, Gated: true, Unplanned: true, Nodes: pool.Size.Most,
 			From: pool.Record.Built, Target: pool.Current.Digest, StartedAt: seen.Now, ProgressedAt: seen.Now,

@@ -28,5 +28,5 @@ func (d *Draft) HasStaleRecord(member *fleet.Object) bool {
 		// A pool that someone else has added needs the cluster's CAs and pull secret like any other.
 		return record.Managed
 	}
-	return pool.Rollout == nil && (!pool.HasSeen(member.Content) || hypershift.IsRollingOut(member.Content))
+	return pool.Rollout == nil && (!pool.HasSeen(member.Content) || seen.IsInMotion(member))
 }

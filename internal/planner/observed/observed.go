@@ -40,6 +40,8 @@ type Observed struct {
 	// Approvals lists, by cluster, the IDs of the rollouts that someone has approved.
 	Approvals map[fleet.ID][]string
 
+	// Replacing holds the pools whose machines Cluster API is replacing, though no condition of theirs says so.
+	Replacing map[fleet.ID]bool
 	// NodeCounts gives the running nodes of pools whose own status is not at hand.
 	NodeCounts map[fleet.ID]int
 	// Syncers says, by cluster, whether HyperShift's pull secret syncer covers its nodes. One not listed was not asked.
@@ -104,6 +106,11 @@ func LoadSchema(kind string, crds []*fleet.CRD, featureSet string) Schema {
 // Approved reports whether a cluster's record carries an approval of this rollout.
 func (o *Observed) Approved(cluster fleet.ID, rollout string) bool {
 	return slices.Contains(o.Approvals[cluster], rollout)
+}
+
+// IsInMotion reports whether a live pool is known to be rolling, whoever started that.
+func (o *Observed) IsInMotion(pool *fleet.Object) bool {
+	return o.Replacing[pool.ID] || hypershift.IsRollingOut(pool.Content)
 }
 
 // IsOurs reports whether an object exists and belongs to this instance. In a revision, every object does.
