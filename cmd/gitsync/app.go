@@ -34,10 +34,10 @@ type app struct {
 	output                  string
 	logLevel, logFormat     string
 
-	ref, failOn string
-	git         gitFlags
-	forge       forgeFlags
-	worker      workerFlags
+	ref, failOn, operatorUpgrade string
+	git                          gitFlags
+	forge                        forgeFlags
+	worker                       workerFlags
 }
 
 // choices offers the values of a flag to shell completion.
@@ -203,7 +203,7 @@ func (a *app) withConnection(
 	}
 	defer connection.cluster.Close()
 	defer clearProgress()
-	options := apply.Options{CRDs: crds, Progress: newProgress().show}
+	options := apply.Options{CRDs: crds, OperatorUpgrade: a.operatorUpgrade, Progress: newProgress().show}
 	applier := apply.Attach(connection.cluster, propagate.New(connection.cluster, nil), options)
 	return work(connection.cluster, applier, snapshot)
 }

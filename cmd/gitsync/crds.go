@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/crdset"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/report"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -47,7 +49,7 @@ func (a *app) crdsCommand() *cobra.Command {
 			if len(policy.Platforms) == 0 {
 				return errors.New("the profile declares no platforms; list them in crds.platforms")
 			}
-			return a.printCRDs(available, policy)
+			return a.printCRDs(available, policy, observed.RulesFor(snapshot.Profile, nil, available))
 		},
 	}
 	command.Flags().StringVar(&a.ref, "ref", "", "the `revision` to read (default: the working tree)")
@@ -62,7 +64,7 @@ type crdRow struct {
 	content  map[string]any
 }
 
-func (a *app) printCRDs(available []*fleet.CRD, policy fleet.CRDPolicy) (err error) {
+func (a *app) printCRDs(available []*fleet.CRD, policy fleet.CRDPolicy, rules hypershift.Rules) (err error) {
 	selected, problems := crdset.Select(available, policy)
 	if available == nil {
 		problems = fleet.Problems{{
@@ -80,14 +82,21 @@ func (a *app) printCRDs(available []*fleet.CRD, policy fleet.CRDPolicy) (err err
 		rows = append(rows, crdRow{crd.Name, hypershift.CRDPlatform(crd.Name), crd.File, content})
 		prepared = append(prepared, content)
 	}
-	problems = append(problems, crdset.Incomplete(prepared)...).Sorted()
+	operator := rules.ReadOperator(nil)
+	problems = slices.Concat(
+		problems, crdset.Incomplete(prepared), crdset.OperatorWarnings(operator, selected, nil, policy.Platforms),
+	).Sorted()
 	installed := hypershift.PlatformsInstalled(policy.Platforms)
+	advice := "The operator needs PLATFORMS_INSTALLED=" + installed
+	if operator.IgnoresPlatforms {
+		advice = "HyperShift " + rules.Name() + " needs the other platforms' CRDs too: it ignores PLATFORMS_INSTALLED"
+	}
 
 	switch a.output {
 	case "json":
 		err = printJSON(map[string]any{"platformsInstalled": installed, "crds": rows, "problems": problems})
 	case "yaml":
-		fmt.Printf("# The operator needs PLATFORMS_INSTALLED=%s\n", installed)
+		fmt.Printf("# %s\n", advice)
 		for _, row := range rows {
 			text, err := yaml.Marshal(row.content)
 			if err != nil {
@@ -101,8 +110,7 @@ func (a *app) printCRDs(available []*fleet.CRD, policy fleet.CRDPolicy) (err err
 		for _, row := range rows {
 			fmt.Fprintf(table, "%s\t%s\n", report.Printable(row.Name), report.Printable(row.Platform))
 		}
-		fmt.Fprintf(table, "\n%s selected. The operator needs PLATFORMS_INSTALLED=%s\n",
-			report.Count(len(rows), "CRD"), installed)
+		fmt.Fprintf(table, "\n%s selected. %s\n", report.Count(len(rows), "CRD"), advice)
 		err = table.Flush()
 	}
 	for _, problem := range problems {

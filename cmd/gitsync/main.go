@@ -90,10 +90,11 @@ func (a *app) versionCommand() *cobra.Command {
 			if a.output == "json" {
 				return printJSON(map[string]string{
 					"version": buildVersion(), "go": runtime.Version(), "hypershift": hypershift.MeasuredOn,
+					"operators": hypershift.KnownReleases(),
 				})
 			}
-			fmt.Printf("gitsync %s (%s %s/%s; rollout rules of HyperShift %s)\n",
-				buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH, hypershift.MeasuredOn)
+			fmt.Printf("gitsync %s (%s %s/%s; rollout rules of HyperShift %s, measured on %s)\n", buildVersion(),
+				runtime.Version(), runtime.GOOS, runtime.GOARCH, hypershift.KnownReleases(), hypershift.MeasuredOn)
 			return nil
 		},
 	}

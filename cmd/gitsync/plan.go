@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/live"
 	"github.com/gitsync-hcp/gitsync/internal/report"
 	"github.com/gitsync-hcp/gitsync/pkg/apply"
@@ -29,10 +30,14 @@ func (a *app) planCommand() *cobra.Command {
 		Example: `  gitsync plan                                  # HEAD to the working tree
   gitsync plan --from main --to my-branch --fail-on rollout
   gitsync plan --from v1.4 --to main --each     # one plan per commit
-  gitsync plan --live                           # the cluster to the working tree`,
+  gitsync plan --live                           # the cluster to the working tree
+  gitsync plan --operator-upgrade 4.20          # and what upgrading HyperShift would roll`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx := command.Context()
+			if _, err := hypershift.RulesOf(a.operatorUpgrade); err != nil && command.Flags().Changed("operator-upgrade") {
+				return fmt.Errorf("--operator-upgrade: %w", err)
+			}
 			if againstCluster {
 				read := a.snapshotReader(ctx, readEdits, to)
 				return a.withCluster(ctx, read, func(cluster *apply.Cluster, snapshot *fleet.Snapshot) error {
@@ -58,6 +63,8 @@ func (a *app) planCommand() *cobra.Command {
 	command.Flags().StringVar(&to, "to", "", "the new `revision` (default: the working tree, with its untracked files)")
 	command.Flags().BoolVar(&each, "each", false, "one plan per commit; as JSON, one to a line")
 	command.Flags().BoolVar(&againstCluster, "live", false, "compare with the cluster instead of --from")
+	command.Flags().StringVar(&a.operatorUpgrade, "operator-upgrade", "",
+		"also list the pools that upgrading the HyperShift operator to this `version` would roll")
 	command.MarkFlagsMutuallyExclusive("live", "from")
 	command.MarkFlagsMutuallyExclusive("live", "each")
 	a.addFailOn(command, "exit with 3 if the plan has a `rollout`")
@@ -105,7 +112,7 @@ func (a *app) planOffline(ctx context.Context, before, after *fleet.Snapshot) (*
 	if crds == nil && after.CRDs == nil {
 		crds = a.clusterSchemas(ctx)
 	}
-	return plan.Between(before, after, plan.Options{CRDs: crds}), nil
+	return plan.Between(before, after, plan.Options{CRDs: crds, OperatorUpgrade: a.operatorUpgrade}), nil
 }
 
 // clusterSchemas returns the CRDs of the cluster that --kubeconfig, --context or KUBECONFIG names.

@@ -88,6 +88,9 @@ const (
 	CRDIncomplete        = "CRDIncomplete"
 	CRDNotSelected       = "CRDNotSelected"
 	OperatorNeedsCRD     = "OperatorNeedsCRD"
+	OperatorVersion      = "OperatorVersion"
+	CRDSetBack           = "CRDSetBack"
+	CRDKeptByOther       = "CRDKeptByOther"
 )
 
 // Waivable lists the problems that a profile may accept: those that rest on gitsync's judgement.
@@ -96,5 +99,5 @@ var Waivable = []string{
 	KindNotManaged, PlaintextSecret, ReferenceNotInGit, ReferenceMissing, MissingKey, InvalidContent, DoubtfulContent,
 	CertificateExpiring, InvalidNodeConfig, InvalidPoolSpec, MinorDowngrade, PoolAheadOfCluster, VersionSkew,
 	EncryptionKeyChanged, RegionChanged, FIPSChanged, NamespaceCollision, NamespaceTooLong, CopyHazard,
-	NotDeliveredToNodes, PartlyDelivered, BootPayloadStale, PullSecretRefused, UnrenderedTemplate,
+	NotDeliveredToNodes, PartlyDelivered, BootPayloadStale, PullSecretRefused, UnrenderedTemplate, CRDSetBack,
 }

@@ -19,10 +19,13 @@ const (
 	ProxyModeImageChanged  = "ProxyModeImageChanged"
 	OSStreamChanged        = "OSStreamChanged"
 	MachineTemplateChanged = "MachineTemplateChanged"
+	AWSTagsChanged         = "AWSTagsChanged"
 	BootImageChanged       = "BootImageChanged"
 	FailureDomainChanged   = "FailureDomainChanged"
 	UnknownPlatformField   = "UnknownPlatformField"
 	EarlierChangesReleased = "EarlierChangesReleased"
+	OperatorUpgraded       = "OperatorUpgraded"
+	DependsOnOperator      = "DependsOnOperator"
 )
 
 // Reasons for which a pool is patched in place.

@@ -2,13 +2,12 @@
 // what to apply for them, and whether those of a dropped platform may go. It does no I/O; package crdsync does.
 //
 // An installed CRD never loses its conversion settings, CA bundle or labels, and its storage version is never changed.
-// A CRD that another instance manages is neither written nor deleted.
+// Nor does it lose a field unasked. A CRD that another instance or a controller keeps is neither written nor deleted.
 package crdset
 
 import (
 	"fmt"
 
-	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
@@ -40,20 +39,6 @@ type Change struct {
 	Drift bool
 	// Held is set if an error keeps the change from being written now.
 	Held bool
-}
-
-// Installed is the metadata of a CRD in the cluster. The zero value stands for one that is not installed.
-type Installed struct {
-	Generation int64
-	Labels     map[string]string
-}
-
-// otherOwner returns the instance that manages the CRD, or "" if that is the given one or none.
-func (i Installed) otherOwner(instance string) string {
-	if owner := i.Labels[state.InstanceLabel]; owner != instance {
-		return owner
-	}
-	return ""
 }
 
 // inProfile returns a problem with a setting of the profile.

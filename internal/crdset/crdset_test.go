@@ -142,7 +142,7 @@ func TestDropped(t *testing.T) {
 		profile := fleet.Profile{
 			CRDs: fleet.CRDPolicy{Platforms: []string{c.platform}}, Prune: fleet.PrunePolicy{Allow: c.allow},
 		}
-		got, warnings := Dropped(map[string]Installed{azure: ownedBy(c.owner), pools: {}}, profile, "default")
+		got, warnings := Dropped(map[string]Installed{azure: ownedBy(c.owner), pools: {}}, profile, "default", hypershift.Operator{})
 		if !slices.Equal(got, c.want) || !slices.Equal(codesOf(warnings), c.codes) {
 			t.Errorf("%s: got %v and %v, want %v and %v", name, got, warnings, c.want, c.codes)
 		}

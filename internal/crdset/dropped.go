@@ -26,19 +26,19 @@ func OperatorWarnings(
 		return nil
 	}
 	return fleet.Problems{inProfile(fleet.Warning, code.OperatorNeedsCRD, "crds.platforms",
-		"the HyperShift operator watches %s, and crash-loops without them; set %s on its Deployment",
-		strings.Join(missing, ", "), hypershift.PlatformsSetting(platforms))}
+		"the HyperShift operator watches %s, and crash-loops without them; %s",
+		strings.Join(missing, ", "), operator.HowToLimit(platforms))}
 }
 
 // Dropped goes through the installed CRDs of platforms that the profile does not declare.
 // It returns the sorted names of those that prune.allow lists, and a warning for each platform whose CRDs stay.
 func Dropped(
-	installed map[string]Installed, profile fleet.Profile, instance string,
+	installed map[string]Installed, profile fleet.Profile, instance string, operator hypershift.Operator,
 ) (allowedToGo []string, warnings fleet.Problems) {
 	kept := map[string][]string{}
 	for _, name := range slices.Sorted(maps.Keys(installed)) {
 		wanted := hypershift.CRDSelected(name, profile.CRDs.Platforms)
-		if wanted || installed[name].otherOwner(instance) != "" {
+		if _, isAnothers := LeaveAlone(name, installed[name], instance); wanted || isAnothers {
 			continue
 		}
 		if profile.Prune.Allows(ID(name)) {
@@ -48,10 +48,13 @@ func Dropped(
 		platform := hypershift.CRDPlatform(name)
 		kept[platform] = append(kept[platform], name)
 	}
+	remedy := "to delete one, list it in prune.allow as " + Kind + "/<name>"
+	if operator.IgnoresPlatforms {
+		remedy = "the operator needs them: " + operator.HowToLimit(profile.CRDs.Platforms)
+	}
 	for _, platform := range slices.Sorted(maps.Keys(kept)) {
 		warnings = append(warnings, inProfile(fleet.Warning, code.CRDNotSelected, "crds.platforms",
-			"%s is not declared, but its CRDs are installed: %s; to delete one, list it in prune.allow as %s/<name>",
-			platform, strings.Join(kept[platform], ", "), Kind))
+			"%s is not declared, but its CRDs are installed: %s; %s", platform, strings.Join(kept[platform], ", "), remedy))
 	}
 	return allowedToGo, warnings
 }
@@ -77,7 +80,9 @@ func Obstacle(name string, usage Usage, operator hypershift.Operator, platforms 
 	case usage.Object != "":
 		reason = "deleting it would delete its objects, such as " + usage.Object + "; delete those first"
 	case slices.Contains(operator.Watches, name):
-		reason = "the HyperShift operator watches it; set " + hypershift.PlatformsSetting(platforms) + " on its Deployment"
+		reason = "the HyperShift operator watches it; " + operator.HowToLimit(platforms)
+	case operator.IgnoresPlatforms:
+		reason = "the HyperShift operator needs its platform; " + operator.HowToLimit(platforms)
 	case operator.Restarting:
 		reason = "the HyperShift operator is restarting; wait for it"
 	default:

@@ -33,12 +33,6 @@ func Prepare(crd *fleet.CRD, live tree.Map) (content tree.Map, warnings fleet.Pr
 		warning.Path = path
 		warnings = append(warnings, warning)
 	}
-	liveFeatureSet := tree.String(live, "metadata", "annotations", hypershift.FeatureSetAnnotation)
-	if liveFeatureSet == "TechPreviewNoUpgrade" && slices.Equal(crd.FeatureSets, []string{"Default"}) {
-		warn("metadata.annotations", "going from tech preview to Default drops the gated fields from stored objects; "+
-			"make sure that none uses them")
-	}
-
 	stored, wanted := StorageVersion(live), StorageVersion(content)
 	if stored == wanted {
 		return content, warnings, nil
@@ -107,10 +101,11 @@ func StorageVersion(crd tree.Map) string {
 // Matches reports whether an installed CRD has the versions and labels of a prepared one.
 // It stands in for the server's dry run, which needs the right to write.
 func Matches(prepared, live tree.Map) bool {
-	same := func(path ...string) bool {
-		return tree.JSON(tree.Compact(tree.Get(prepared, path...))) == tree.JSON(tree.Compact(tree.Get(live, path...)))
-	}
-	return same("spec", "versions") && same("metadata", "labels")
+	return sameAt(prepared, live, "spec", "versions") && sameAt(prepared, live, "metadata", "labels")
+}
+
+func sameAt(a, b tree.Map, path ...string) bool {
+	return tree.JSON(tree.Compact(tree.Get(a, path...))) == tree.JSON(tree.Compact(tree.Get(b, path...)))
 }
 
 // lacksConversion reports whether a Cluster API CRD would serve differing versions without converting between them.

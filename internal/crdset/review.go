@@ -1,7 +1,6 @@
 package crdset
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -51,23 +50,10 @@ func (s Suspicion) NeedsLook(commits, drift bool) bool {
 	}
 }
 
-// LeaveAlone returns a warning if another instance manages the installed CRD, which must then not be written.
-func LeaveAlone(name string, installed Installed, instance string) (warning fleet.Problem, leave bool) {
-	owner := installed.otherOwner(instance)
-	if owner == "" {
-		return fleet.Problem{}, false
-	}
-	return fleet.Problem{
-		Severity: fleet.Warning, Code: code.OwnedByOtherInstance, Object: ID(name).String(),
-		Message: fmt.Sprintf("the gitsync instance %q manages this CRD, so it is left alone; "+
-			"set crds.source in one instance only", owner),
-	}, true
-}
-
-// Fingerprint changes whenever a commit changes anything that the decisions here depend on.
-func Fingerprint(profile fleet.Profile, selected []*fleet.CRD) string {
+// Fingerprint changes whenever a commit or another operator changes anything that the decisions here depend on.
+func Fingerprint(profile fleet.Profile, selected []*fleet.CRD, rules hypershift.Rules) string {
 	var fingerprint strings.Builder
-	fingerprint.WriteString(tree.JSON([]any{profile.CRDs, profile.Prune.Allow}))
+	fingerprint.WriteString(tree.JSON([]any{profile.CRDs, profile.Prune.Allow, profile.Waivers, rules.Name()}))
 	for _, crd := range selected {
 		fingerprint.WriteString(crd.Digest)
 	}

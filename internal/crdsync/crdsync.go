@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gitsync-hcp/gitsync/internal/crdset"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/kube"
 	"github.com/gitsync-hcp/gitsync/internal/live"
 	"github.com/gitsync-hcp/gitsync/internal/state"
@@ -41,6 +42,8 @@ func New(cluster *live.Cluster, writer *kube.Writer) *Syncer {
 type Options struct {
 	// Commits and Drift say which differences to deal with: those that the source brings, and those made in the cluster.
 	Commits, Drift bool
+	// Rules are those of the operator.
+	Rules hypershift.Rules
 	// Write is false to only say what would be done.
 	Write bool
 	// Progress, if set, is told how many CRDs are done. It may be called from several goroutines.
@@ -74,7 +77,7 @@ func (s *Syncer) Sync(ctx context.Context, snapshot *fleet.Snapshot, options Opt
 		return Result{}, nil
 	}
 	selected, problems := crdset.Select(snapshot.CRDs, snapshot.Profile.CRDs)
-	unchanged := crdset.Fingerprint(snapshot.Profile, selected) == s.lastGood.fingerprint
+	unchanged := crdset.Fingerprint(snapshot.Profile, selected, options.Rules) == s.lastGood.fingerprint
 	if unchanged && !options.Drift {
 		return Result{Problems: append(fleet.Problems(nil), s.lastGood.warnings...)}, nil
 	}
@@ -112,7 +115,7 @@ func (r *run) sync(ctx context.Context) error {
 	}
 	r.lastGood = goodSync{}
 	if r.Commits && r.result.Problems.Errors() == 0 {
-		r.lastGood = goodSync{crdset.Fingerprint(r.profile, r.selected), crdset.Lasting(r.result.Problems)}
+		r.lastGood = goodSync{crdset.Fingerprint(r.profile, r.selected, r.Rules), crdset.Lasting(r.result.Problems)}
 	}
 	if maps.Equal(records, before) {
 		return nil
@@ -131,9 +134,20 @@ func (r *run) listInstalled(ctx context.Context) error {
 	}
 	r.installed = make(map[string]crdset.Installed, len(list.Items))
 	for _, item := range list.Items {
-		r.installed[item.Name] = crdset.Installed{Generation: item.Generation, Labels: item.Labels}
+		r.installed[item.Name] = installedAs(&item)
 	}
 	return nil
+}
+
+func installedAs(crd metav1.Object) crdset.Installed {
+	installed := crdset.Installed{Generation: crd.GetGeneration(), Labels: crd.GetLabels()}
+	for _, owner := range crd.GetOwnerReferences() {
+		installed.OwnerKinds = append(installed.OwnerKinds, owner.Kind)
+	}
+	for _, entry := range crd.GetManagedFields() {
+		installed.Managers = append(installed.Managers, entry.Manager)
+	}
+	return installed
 }
 
 // awaitServed waits until the CRDs are established, and has the connection discover their kinds.

@@ -27,12 +27,12 @@ func (r *run) readOperator(ctx context.Context) (hypershift.Operator, error) {
 	for i, item := range list.Items {
 		found[i] = item.Object
 	}
-	return hypershift.ReadOperator(found), nil
+	return r.Rules.ReadOperator(found), nil
 }
 
 // deleteDropped reports the CRDs of undeclared platforms, and deletes those that are allowed to go and safe to.
 func (r *run) deleteDropped(ctx context.Context, operator hypershift.Operator) {
-	allowedToGo, warnings := crdset.Dropped(r.installed, r.profile, r.cluster.Instance)
+	allowedToGo, warnings := crdset.Dropped(r.installed, r.profile, r.cluster.Instance, operator)
 	r.report(warnings...)
 	for _, name := range allowedToGo {
 		crd, usage := r.usageOf(ctx, name)

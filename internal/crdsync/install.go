@@ -49,7 +49,7 @@ func (r *run) installAll(
 			continue
 		}
 		workers.Go(func() error {
-			outcomes[i] = r.install(ctx, crd)
+			outcomes[i] = r.install(ctx, crd, suspicion)
 			outcomes[i].change.Drift = suspicion == crdset.Drifted
 			if r.Progress != nil {
 				r.Progress("installing CRDs", int(done.Add(1)), len(r.selected))
@@ -62,8 +62,13 @@ func (r *run) installAll(
 	records = map[string]state.CRD{}
 	for i, outcome := range outcomes {
 		r.report(outcome.problems...)
+		name := r.selected[i].Name
+		if outcome.change.Held {
+			// The old record stays, so that the next pass comes to the same verdict.
+			outcome.record, r.result.Changes = before[name], append(r.result.Changes, outcome.change)
+		}
 		if outcome.record.Digest != "" {
-			records[r.selected[i].Name] = outcome.record
+			records[name] = outcome.record
 		}
 		if outcome.content != nil {
 			changed = append(changed, outcome.content)
@@ -77,10 +82,10 @@ func (r *run) installAll(
 }
 
 // install applies one CRD if it differs.
-func (r *run) install(ctx context.Context, crd *fleet.CRD) outcome {
-	result, err := r.installOnce(ctx, crd)
+func (r *run) install(ctx context.Context, crd *fleet.CRD, suspicion crdset.Suspicion) outcome {
+	result, err := r.installOnce(ctx, crd, suspicion)
 	for attempt := 1; attempt < attempts && errors.Is(err, kube.ErrChanged); attempt++ {
-		result, err = r.installOnce(ctx, crd)
+		result, err = r.installOnce(ctx, crd, suspicion)
 	}
 	if err != nil {
 		id := crdset.ID(crd.Name)
@@ -89,14 +94,13 @@ func (r *run) install(ctx context.Context, crd *fleet.CRD) outcome {
 	return result
 }
 
-func (r *run) installOnce(ctx context.Context, crd *fleet.CRD) (outcome, error) {
+func (r *run) installOnce(ctx context.Context, crd *fleet.CRD, suspicion crdset.Suspicion) (outcome, error) {
 	change := crdset.Change{ID: crdset.ID(crd.Name), Action: crdset.Create, File: crd.File}
 	request := kube.Request{ID: change.ID}
 	var current tree.Map
 	object, err := r.cluster.Dynamic.Resource(live.CRDs).Get(ctx, crd.Name, metav1.GetOptions{})
 	if err == nil {
-		installed := crdset.Installed{Labels: object.GetLabels()}
-		if warning, leave := crdset.LeaveAlone(crd.Name, installed, r.cluster.Instance); leave {
+		if warning, leave := crdset.LeaveAlone(crd.Name, installedAs(object), r.cluster.Instance); leave {
 			return outcome{problems: fleet.Problems{warning}}, nil
 		}
 		current = object.Object
@@ -109,6 +113,11 @@ func (r *run) installOnce(ctx context.Context, crd *fleet.CRD) (outcome, error) 
 	prepared, warnings, err := crdset.Prepare(crd, current)
 	if err != nil {
 		return outcome{}, err
+	}
+	overwrite := crdset.Overwrite{Source: crd, Prepared: prepared, Live: current, Suspicion: suspicion}
+	if problem, refused := overwrite.SetBack(r.profile.Waivers); refused {
+		change.Held = true
+		return outcome{problems: fleet.Problems{problem}, change: change}, nil
 	}
 	request.Config = tree.With(prepared, r.cluster.Instance, "metadata", "labels", state.InstanceLabel)
 	result := outcome{problems: warnings}

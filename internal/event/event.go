@@ -157,6 +157,17 @@ func (BootPayloadRefreshed) String() string {
 	return "New nodes boot with the current pull secret and CAs"
 }
 
+// OperatorChanged says that passes go by the rules of another HyperShift operator from now on. It is about no object.
+type OperatorChanged struct {
+	About
+	From, To string
+}
+
+func (OperatorChanged) Reason() string { return "OperatorChanged" }
+func (e OperatorChanged) String() string {
+	return fmt.Sprintf("The rules are now those of HyperShift %s, and no longer those of %s", e.To, e.From)
+}
+
 // IsWarning reports whether an event is bad news.
 func IsWarning(event Event) bool {
 	switch event.(type) {

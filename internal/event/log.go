@@ -21,6 +21,10 @@ func Log(logger *slog.Logger) Sink {
 			logger.InfoContext(ctx, "rollout started", "pool", subject, "rollout", event.Rollout, "nodes", event.Nodes)
 		case RolloutNotStarted:
 			logger.InfoContext(ctx, "rollout not started", "pool", subject, "rollout", event.Rollout)
+		case RolloutUnplanned:
+			logger.WarnContext(ctx, "rollout that gitsync did not start", "pool", subject, "nodes", event.Nodes)
+		case OperatorChanged:
+			logger.InfoContext(ctx, "operator changed", "from", event.From, "to", event.To)
 		case RolloutFinished:
 			logger.InfoContext(ctx, "rollout finished", "pool", subject, "rollout", event.Rollout)
 		}

@@ -14,6 +14,12 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 )
 
+const (
+	apiHAProxyKey     = "api.haproxy"
+	apiOperatorKey    = "api.operator"
+	unsureOfProxyMode = "noProxy may match the API server's host name, which only the cluster knows"
+)
+
 // addAPIProxy records the static pod through which a node reaches its API server:
 // haproxy from the pool's release, or in proxy mode the control-plane operator's image.
 func (m *inputModel) addAPIProxy() {
@@ -31,7 +37,7 @@ func (m *inputModel) addAPIProxy() {
 	}
 	m.addImplicitNoProxy()
 
-	mode := m.rules.proxyModeOf(cluster)
+	mode := proxyModeOf(m.operator, cluster)
 	var haproxy, operator Input
 	if mode != proxyOn {
 		haproxy = m.haproxyImage()
@@ -40,23 +46,24 @@ func (m *inputModel) addAPIProxy() {
 		operator = operatorImage(cluster)
 	}
 	if mode == proxyUnsure {
-		haproxy.Doubt = "noProxy may match the API server's host name, which only the cluster knows"
-		operator.Doubt = haproxy.Doubt
+		haproxy.Doubt, operator.Doubt = unsureOfProxyMode, unsureOfProxyMode
 	}
 	pinnedHAProxy := field(m.NodePool, annotationPath("haproxy-image").String())
-	m.add(code.NodeAPIProxyChanged, Config, "api.haproxy", haproxy.value,
+	m.add(code.NodeAPIProxyChanged, Config, apiHAProxyKey, haproxy.value,
 		pinnedHAProxy, field(m.NodePool, "spec.release.image")).Doubt = haproxy.Doubt
-	m.add(code.ProxyModeImageChanged, Config, "api.operator", operator.value,
+	m.add(code.ProxyModeImageChanged, Config, apiOperatorKey, operator.value,
 		field(cluster, "spec.release.image"), field(cluster, "spec.controlPlaneRelease.image"),
 		field(cluster, annotationPath("control-plane-operator-image").String())).Doubt = operator.Doubt
-	if haproxy.value != "" && pinnedHAProxy.value == "" && tree.Get(m.NodePool, canonicalImagesPath...) != nil {
+	usesReleasesImage := haproxy.value != "" && pinnedHAProxy.value == ""
+	if usesReleasesImage && tree.Get(m.NodePool, canonicalImagesPath...) != nil && m.operator.that(readsCanonicalImages) {
 		m.addField(code.NodeAPIProxyChanged, Config, m.NodePool, canonicalImagesPath.String()).Doubt =
 			"it matters only where the operator overrides registries"
 	}
 }
 
 func (m *inputModel) haproxyImage() Input {
-	if pinned := strings.TrimSpace(annotation(m.NodePool, "haproxy-image")); pinned != "" {
+	pinned := strings.TrimSpace(annotation(m.NodePool, "haproxy-image"))
+	if pinned != "" && m.operator.that(readsHAProxyImage) {
 		return Input{value: pinned}
 	}
 	return Input{
@@ -162,16 +169,20 @@ const (
 )
 
 // MayUseProxyMode reports whether a control-plane upgrade of this cluster can roll its pools.
-func (r Rules) MayUseProxyMode(cluster tree.Map) bool {
-	return r.proxyModeOf(cluster) != proxyOff
+func (r Rules) MayUseProxyMode(cluster tree.Map) (may bool) {
+	forEachVariant(r.possible, func(operator *onBuild) { may = proxyModeOf(operator, cluster) != proxyOff || may })
+	return may
 }
 
-func (r Rules) proxyModeOf(cluster tree.Map) proxyMode {
+func proxyModeOf(operator *onBuild, cluster tree.Map) proxyMode {
 	proxy := tree.Object(cluster, "spec", "configuration", "proxy")
 	if tree.String(proxy, "httpsProxy") == "" || !goesThroughInternet(cluster) {
 		return proxyOff
 	}
 	noProxy := tree.String(proxy, "noProxy")
+	if noProxy != "" && !operator.that(parsesNoProxy) {
+		return proxyModeBySubstring(operator, cluster, noProxy)
+	}
 	for entry := range strings.SplitSeq(noProxy, ",") {
 		entry = strings.TrimSpace(entry)
 		if entry != "" && (strings.Contains(entry, "kubernetes") ||
@@ -185,12 +196,7 @@ func (r Rules) proxyModeOf(cluster tree.Map) proxyMode {
 		via, _ := proxyFor(&url.URL{Scheme: "https", Host: net.JoinHostPort(host, port)})
 		return via == nil
 	}
-	host, _ := publishedHostname(cluster)
-	host = cmp.Or(tree.String(cluster, "status", "controlPlaneEndpoint", "host"), host)
-	if private, _ := isPrivate(cluster); private {
-		host = "api." + nameOf(cluster) + ".hypershift.local"
-	}
-	port := fmt.Sprint(cmp.Or(tree.Int(cluster, "status", "controlPlaneEndpoint", "port"), 6443))
+	host, port := externalEndpoint(cluster)
 	switch {
 	case bypassed(advertisedEndpoint(cluster)), host != "" && bypassed(host, port):
 		return proxyOff
@@ -199,6 +205,16 @@ func (r Rules) proxyModeOf(cluster tree.Map) proxyMode {
 		return proxyUnsure
 	}
 	return proxyOn
+}
+
+// externalEndpoint returns where nodes reach the API server. The host is empty if only the cluster knows it.
+func externalEndpoint(cluster tree.Map) (host, port string) {
+	host, _ = publishedHostname(cluster)
+	host = cmp.Or(tree.String(cluster, "status", "controlPlaneEndpoint", "host"), host)
+	if private, _ := isPrivate(cluster); private {
+		host = "api." + nameOf(cluster) + ".hypershift.local"
+	}
+	return host, fmt.Sprint(cmp.Or(tree.Int(cluster, "status", "controlPlaneEndpoint", "port"), 6443))
 }
 
 func likelyAPIHosts(cluster tree.Map) []string {

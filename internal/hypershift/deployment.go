@@ -11,6 +11,9 @@ const (
 	// OperatorDeployment is the name of the operator's Deployment, in whatever namespace it is installed.
 	OperatorDeployment = "operator"
 
+	// InstallerManager is the field manager under which HyperShift's installer applies the CRDs.
+	InstallerManager = "hypershift"
+
 	operatorNamespace = "hypershift"
 	platformsVariable = "PLATFORMS_INSTALLED"
 )
@@ -21,11 +24,16 @@ type Operator struct {
 	Watches []string
 	// Restarting is set while pods with older settings may still run.
 	Restarting bool
+	// IgnoresPlatforms is set if its release may be one that watches every platform, whatever it is told.
+	IgnoresPlatforms bool
 }
 
 // ReadOperator reads the Deployments that are named OperatorDeployment, and passes over those of other products.
-func ReadOperator(deployments []tree.Map) Operator {
-	var operator Operator
+func (r Rules) ReadOperator(deployments []tree.Map) Operator {
+	operator := Operator{IgnoresPlatforms: r.MayWatchAllPlatforms()}
+	if operator.IgnoresPlatforms {
+		operator.Watches = OperatorWatches("", "")
+	}
 	for _, deployment := range deployments {
 		container := operatorContainer(deployment)
 		if container == nil {
@@ -35,12 +43,19 @@ func ReadOperator(deployments []tree.Map) Operator {
 		operator.Watches = append(operator.Watches, watches...)
 		operator.Restarting = operator.Restarting || isRestarting(deployment)
 	}
+	slices.Sort(operator.Watches)
+	operator.Watches = slices.Compact(operator.Watches)
 	return operator
 }
 
-// PlatformsSetting returns the NAME=value that limits the operator to the given platforms.
-func PlatformsSetting(platforms []string) string {
-	return platformsVariable + "=" + PlatformsInstalled(platforms)
+// HowToLimit says what it takes for the operator to watch only the given platforms.
+func (o Operator) HowToLimit(platforms []string) string {
+	setting := "set " + platformsVariable + "=" + PlatformsInstalled(platforms) + " on its Deployment"
+	if !o.IgnoresPlatforms {
+		return setting
+	}
+	return "up to 4.19 and v0.1.58 it watches every platform whatever it is told, so keep all platforms' CRDs until " +
+		"it is upgraded and operator.version says so, and then " + setting
 }
 
 // operatorContainer returns the container that runs the HyperShift operator, or nil.

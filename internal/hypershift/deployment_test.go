@@ -35,7 +35,7 @@ func TestReadOperator(t *testing.T) {
 			watches:     []string{"awsendpointservices.hypershift.openshift.io"},
 		},
 	} {
-		got := hypershift.ReadOperator(c.deployments)
+		got := hypershift.Newest().ReadOperator(c.deployments)
 		if !slices.Equal(got.Watches, c.watches) || got.Restarting != c.restarting {
 			t.Errorf("%s: got %+v, want it to watch %v and restarting to be %t", name, got, c.watches, c.restarting)
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 )
 
-// MeasuredOn is the HyperShift commit whose behaviour the tables here describe.
+// MeasuredOn is the commit of HyperShift's main branch whose behaviour was measured. builds.go has the other releases.
 const MeasuredOn = "3ee9615567"
 
 // The API that gitsync understands, and the kinds that take part in a rollout.

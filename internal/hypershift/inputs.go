@@ -41,14 +41,16 @@ type Input struct {
 
 	key, value string
 	origins    []Origin
+	// pinsImage is set for a field that overrides the boot image which the release's payload names.
+	pinsImage bool
 }
 
 // Inputs are a pool's rollout inputs. One that is empty is the same as one that is absent.
 type Inputs []Input
 
-// RolloutInputs computes what the pool's existing nodes would be compared with.
-func (r Rules) RolloutInputs(pool Pool) Inputs {
-	model := &inputModel{Pool: pool, rules: r, release: ReleaseOf(pool.NodePool)}
+// inputsOn computes a pool's rollout inputs for one release of the operator.
+func inputsOn(operator *onBuild, pool Pool) Inputs {
+	model := &inputModel{Pool: pool, operator: operator, release: ReleaseOf(pool.NodePool)}
 	model.addRelease()
 	model.addNodeConfig()
 	model.addClusterConfig()
@@ -100,6 +102,9 @@ func Compare(before, after Inputs) []Difference {
 			continue
 		}
 		doubt := max(old.Doubt, updated.Doubt)
+		if input.Code == code.BootImageChanged && before.pinImage() != after.pinImage() {
+			doubt = "nothing rolls if the pinned image is the one that the release's payload names"
+		}
 		culprits := changedOrigins(old, updated)
 		for _, origin := range culprits {
 			add(&blamed, input, doubt, origin)
@@ -112,6 +117,10 @@ func Compare(before, after Inputs) []Difference {
 		return knockOn
 	}
 	return blamed
+}
+
+func (inputs Inputs) pinImage() bool {
+	return slices.ContainsFunc(inputs, func(input Input) bool { return input.pinsImage })
 }
 
 func (inputs Inputs) find(key string) Input {
@@ -140,9 +149,9 @@ func changedOrigins(before, after Input) []Origin {
 // inputModel collects a pool's inputs, area by area.
 type inputModel struct {
 	Pool
-	rules   Rules
-	release Release
-	inputs  Inputs
+	operator *onBuild
+	release  Release
+	inputs   Inputs
 }
 
 func field(object tree.Map, path string) Origin {
@@ -192,7 +201,10 @@ func (m *inputModel) addRelease() {
 
 func (m *inputModel) addClusterConfig() {
 	m.addField(code.PullSecretRenamed, Config, m.Cluster, PullSecretPath)
-	m.addField(code.TrustBundleRenamed, Config, m.Cluster, TrustBundlePath)
+	if bundle := m.addField(code.TrustBundleRenamed, Config, m.Cluster, TrustBundlePath); bundle.value != "" &&
+		!m.operator.that(hashesTrustBundleName) {
+		bundle.value = ""
+	}
 	m.addField(code.MirrorsChanged, Config, m.Cluster, MirrorsPath)
 	m.addSection(code.ProxyChanged, "proxy", ProxyCAPath, code.ProxyCARenamed)
 	m.addSection(code.ImageConfigChanged, "image", RegistryCAPath, code.RegistryCARenamed)
@@ -206,13 +218,29 @@ func (m *inputModel) addClusterConfig() {
 		origins = append(origins, Origin{Secret, name, tree.Path{"data", SSHKeyKey}.String(), key})
 	}
 	m.add(code.SSHKeyChanged, Config, "ssh", key, origins...).Doubt = doubt
-
 	if m.release.Version == nil || m.release.AtLeast(23) {
-		origin := field(m.Cluster, "spec.configuration.apiServer.tlsSecurityProfile")
-		input := m.add(code.TLSProfileChanged, Config, "tls", origin.value, origin)
-		if m.release.Version == nil {
-			input.Doubt = "only pools of 4.23 or later roll, and the image name gives no version"
-		}
+		m.addAPIServerConfig()
+	}
+}
+
+const (
+	tlsProfilePath = "spec.configuration.apiServer.tlsSecurityProfile"
+	unsureOfTLS    = "only pools of 4.23 or later roll, and the image name gives no version"
+)
+
+// addAPIServerConfig records what a pool of 4.23 or later hashes of spec.configuration.apiServer.
+func (m *inputModel) addAPIServerConfig() {
+	doubt, origin := "", field(m.Cluster, tlsProfilePath)
+	if m.release.Version == nil {
+		doubt = unsureOfTLS
+	}
+	value := origin.value
+	if value != "" && !m.operator.that(hashesTLSProfile) {
+		value = ""
+	}
+	m.add(code.TLSProfileChanged, Config, "tls", value, origin).Doubt = doubt
+	if m.operator.that(hashesAPIServerWhole) {
+		m.addField(code.TLSProfileChanged, Config, m.Cluster, "spec.configuration.apiServer").Doubt = doubt
 	}
 }
 

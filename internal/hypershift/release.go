@@ -50,9 +50,12 @@ func (r Release) IsOfficial() bool {
 	return r.Version != nil && officialPrerelease.MatchString(r.Version.String())
 }
 
+// minorsOfVersion4 makes 5.0 another name for 4.23.
+const minorsOfVersion4 = 23
+
 // Minor numbers minor releases in one sequence, in which 5.0 is 4.23.
 func Minor(version *semver.Version) int {
-	return int(version.Major-4)*23 + int(version.Minor)
+	return int(version.Major-4)*minorsOfVersion4 + int(version.Minor)
 }
 
 // AtLeast reports whether the release is known to be 4.minor or later, prereleases included.

@@ -119,7 +119,8 @@ func (m *inputModel) addTemplateField(rule templateRule, section, path tree.Path
 	case within(rule.failureDomain):
 		input.Code, input.Class = code.FailureDomainChanged, FailureDomain
 	case within(rule.bootImage):
-		input.Code = code.BootImageChanged
+		input.Code, input.pinsImage = code.BootImageChanged, true
+	case full == machineIdentityPath && !m.operator.that(dropsMachineIdentity):
 	case !within(rule.known):
 		input.Code, input.Doubt = code.UnknownPlatformField, "gitsync does not know this field, so it assumes the worst"
 	}
@@ -161,7 +162,10 @@ func (m *inputModel) addFlag(object tree.Map, name, value string) {
 
 func resolveAWS(m *inputModel, aws tree.Map) tree.Map {
 	m.addFlag(m.NodePool, "ec2-instance-metadata-http-tokens", "required")
-	m.addFlag(m.Cluster, "aws-machine-public-ips", "true")
+	if annotation(m.Cluster, "aws-machine-public-ips") != "" && m.operator.that(readsPublicIPs) {
+		m.addFlag(m.Cluster, "aws-machine-public-ips", "true")
+	}
+	m.addAWSTags()
 	region := field(m.Cluster, "spec.platform.aws.region")
 	if tree.String(aws, "ami") == "" {
 		m.add(code.BootImageChanged, Template, "ami", region.value, region)
@@ -237,7 +241,7 @@ func resolveKubeVirt(m *inputModel, kubevirt tree.Map) tree.Map {
 	// The cluster's patch is applied and then the pool's, so it does not matter which holds an operation.
 	first, _ := vmPatch(m.Cluster)
 	second, _ := vmPatch(m.NodePool)
-	m.add(code.MachineTemplateChanged, Template, "jsonpatch", tree.JSON(slices.Concat(first, second)),
+	m.add(code.MachineTemplateChanged, Template, "jsonpatch", tree.JSON(m.effectiveVMPatch(slices.Concat(first, second))),
 		field(m.NodePool, vmPatchPath.String()), field(m.Cluster, vmPatchPath.String()))
 	if tree.Get(m.NodePool, topologySpreadPath...) != nil {
 		m.add(code.MachineTemplateChanged, Template, "spread", "true", field(m.NodePool, topologySpreadPath.String()))
@@ -285,7 +289,7 @@ func resolveOpenStack(m *inputModel, openstack tree.Map) tree.Map {
 	var ports []any
 	if len(tree.List(m.Cluster, "spec", "platform", "openstack", "subnets")) == 0 {
 		for _, item := range tree.List(openstack, "additionalPorts") {
-			port := tree.With(tree.Object(item), "set by HyperShift", "description")
+			port := tree.With(m.withPortSecurity(tree.Object(item)), "set by HyperShift", "description")
 			if pairs := tree.List(port, "allowedAddressPairs"); len(pairs) > 1 {
 				port["allowedAddressPairs"] = pairs[len(pairs)-1:] // HyperShift keeps only the last.
 			}

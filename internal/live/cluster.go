@@ -55,8 +55,9 @@ type Cluster struct {
 	Metadata metadata.Interface
 	Mapper   *restmapper.DeferredDiscoveryRESTMapper
 
-	Objects *Cache
-	Records *store.Store
+	Objects  *Cache
+	Operator *OperatorFeed
+	Records  *store.Store
 	// Fence, if set, is checked by every write of this connection, and must be by those to hosted clusters.
 	Fence *fence.Fence
 
@@ -106,6 +107,7 @@ func (c *Cluster) open(ctx context.Context, namespace string) (*Cluster, error) 
 			return nil, fmt.Errorf("the kubeconfig is not usable: %w; check it with kubectl version", err)
 		}
 	}
+	c.Operator = &OperatorFeed{cluster: c}
 	discoverer := discovery.NewDiscoveryClient(c.Core.Discovery().RESTClient())
 	c.Mapper = restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(discoverer))
 	c.lifetime, c.stop = context.WithCancelCause(context.WithoutCancel(ctx))

@@ -86,6 +86,8 @@ type Pass struct {
 	Git   *fleet.Snapshot
 	Scope observed.Scope
 	Now   time.Time
+	// Rules are those of the operator. The caller sets them before Observe.
+	Rules hypershift.Rules
 
 	// seen is the last observation, and work what the planner made of it.
 	seen *observed.Observed
@@ -133,7 +135,7 @@ func (p *Pass) Settled() map[fleet.ID]*fleet.Object {
 // Observe returns what the cache and the records hold, and which pools are in motion. The caller adds the other facts.
 func (p *Pass) Observe(ctx context.Context, key state.Key) *observed.Observed {
 	p.seen = &observed.Observed{
-		Now: p.Now, Rules: hypershift.Newest(), Scope: p.Scope, Instance: p.Instance, Key: key,
+		Now: p.Now, Rules: p.Rules, Scope: p.Scope, Instance: p.Instance, Key: key,
 		Objects: p.Server.All(), Inventory: p.Records.Inventory(), Settled: p.Settled(),
 		Records: p.Records.Clusters(), Approvals: p.Records.Approvals(),
 	}

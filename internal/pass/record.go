@@ -218,11 +218,18 @@ func (p *Pass) recordInstance(ctx context.Context) error {
 	problems = slices.DeleteFunc(problems, func(problem fleet.Problem) bool {
 		return problem.Severity != fleet.Error || ofClusters[problem] || problem.Code == code.RolloutStuck
 	})
-	return p.Records.UpdateInstance(ctx, func(record *state.Instance) {
+	operator := state.Operator{Rules: p.Rules.Name(), Basis: string(p.Rules.Basis), Warning: p.Rules.Warning}
+	was := p.Records.Instance().Operator
+	err := p.Records.UpdateInstance(ctx, func(record *state.Instance) {
+		record.Operator = operator
 		record.NoteReadable(len(p.Git.Unreadable) == 0)
 		if record.Commit != p.Git.Revision || record.SyncedAt.IsZero() || p.result.Writes > 0 {
 			record.Commit, record.SyncedAt = p.Git.Revision, p.Now
 		}
 		record.Problems = state.Bounded(problems)
 	})
+	if err == nil && was.Rules != "" && was.Rules != operator.Rules {
+		p.Events(ctx, event.OperatorChanged{From: was.Rules, To: operator.Rules})
+	}
+	return err
 }

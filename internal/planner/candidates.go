@@ -3,6 +3,7 @@ package planner
 import (
 	"slices"
 
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner/check"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/planner/split"
@@ -111,13 +112,31 @@ func candidateFor(
 func identify(d *draft.Draft, unit split.Unit, targets map[fleet.ID]draft.PoolState) string {
 	parts := []string{"rollout"}
 	for _, pool := range unit.Pools {
-		parts = append(parts, pool.ID.String(), pool.Current.Digest, targets[pool.ID].Digest)
+		parts = append(append(parts, pool.ID.String()), digestsOfStep(d, pool, targets[pool.ID])...)
 		if !slices.Contains(unit.Gated, pool) {
 			// An approval given while this pool was not to roll must not cover it later.
 			parts = append(parts, "does not roll")
 		}
 	}
 	return d.Observed.Key.Digest(parts...)[:12]
+}
+
+// digestsOfStep pins a pool's inputs before and after. It goes by the newest rules whatever the operator, so that an
+// approval outlasts an upgrade of the operator, and adds the target if those rules miss a part of the step.
+func digestsOfStep(d *draft.Draft, pool *draft.Pool, target draft.PoolState) []string {
+	inputsOf := func(on draft.PoolState) hypershift.Inputs {
+		return hypershift.Newest().RolloutInputs(on.Pool).Rolling(on.NodePool)
+	}
+	from, to := inputsOf(pool.Current), inputsOf(target)
+	digests := []string{d.Observed.Key.Digest(from.Canonical()), d.Observed.Key.Digest(to.Canonical())}
+	pinned := hypershift.Compare(from, to)
+	for _, difference := range pool.Differences(target) {
+		isSame := func(other hypershift.Difference) bool { return other.Origin == difference.Origin }
+		if !slices.ContainsFunc(pinned, isSame) {
+			return append(digests, target.Digest)
+		}
+	}
+	return digests
 }
 
 func causeOf(d *draft.Draft, unit split.Unit, targets map[fleet.ID]draft.PoolState) rollout.Cause {

@@ -21,6 +21,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/planner/reach"
 	"github.com/gitsync-hcp/gitsync/internal/planner/scope"
 	"github.com/gitsync-hcp/gitsync/internal/planner/split"
+	"github.com/gitsync-hcp/gitsync/internal/planner/upgrade"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -38,6 +39,8 @@ type Decision struct {
 	Forecast reach.Forecast
 	// Rollouts has those that make a cluster again first, and then one for each unit.
 	Rollouts []Rollout
+	// Upgrade lists the pools that a change of operator would roll.
+	Upgrade []upgrade.Pool
 	// LeftOver says what else keeps a cluster from being in sync.
 	LeftOver draft.Findings
 
@@ -69,6 +72,7 @@ func Decide(git *fleet.Snapshot, seen *observed.Observed) *Decision {
 	decision.Rollouts, decision.rolloutOf = admit(d, decision.Checks, decision.Split)
 	decision.Forecast = reach.ForPools(d, survivingPools(d, decision.Prune), decision.Split.Targets)
 	decision.LeftOver = append(heldSources(decision), unappliedMembers(decision)...)
+	decision.Upgrade = upgrade.Find(git, seen)
 	decision.Needs = Needs{Sources: absentSources(d), Syncers: unaskedSyncers(d, decision.Forecast)}
 	return decision
 }

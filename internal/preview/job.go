@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/worker"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -33,6 +34,7 @@ type job struct {
 	GivenCRDs, BaseCRDs []crdHeader
 	Records             []record
 	NodeCounts          map[fleet.ID]int
+	Operator            []hypershift.VersionReport
 	Layout              layout
 }
 
@@ -91,7 +93,7 @@ func (s *session) answer(question worker.Request) (any, error) {
 }
 
 func (j *job) setHints(hints observed.Hints) error {
-	j.NodeCounts = hints.NodeCounts
+	j.NodeCounts, j.Operator = hints.NodeCounts, hints.Operator
 	for id, cluster := range hints.Records {
 		text, err := json.Marshal(cluster)
 		if err != nil {

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 )
@@ -25,14 +24,17 @@ const (
 
 // sensitiveProfileKeys widen what gitsync may do, and so are shown first and in bold.
 var sensitiveProfileKeys = []string{
-	"prune", "waivers", "inPlace.agent.image", "rollouts.approval", "extraKinds", "crds.source",
+	"prune", "waivers", "inPlace.agent.image", "rollouts.approval", "extraKinds", "crds.source", "operator",
 }
 
 // Markdown draws a plan in at most limit bytes; zero means no limit. It cuts between objects, and from the end,
 // so the verdict, the profile changes and the errors stay. heading names the instance and the commit.
 func Markdown(p *plan.Plan, heading string, limit int) string {
-	footer := "\n<sub>" + Escape(heading) +
-		" · covers rollouts that Git causes, by the rules of HyperShift " + hypershift.MeasuredOn + "</sub>\n"
+	footer := "\n<sub>" + Escape(heading)
+	if rules := Rules(p.Operator); rules != "" {
+		footer += " · by the " + Escape(rules)
+	}
+	footer += "</sub>\n"
 	m := &markdown{room: cmp.Or(limit, math.MaxInt) - len(footer) - 6*reserve}
 	total := p.Summary
 	m.write(fmt.Sprintf("### gitsync: %s\n\n"+

@@ -19,6 +19,7 @@ func (t Terminal) Status(s *status.Status) {
 	default:
 		t.line(bold, "instance %s applied %.12s at %s: %s", s.Instance, revision, at, s.Headline())
 	}
+	t.rules(s.Operator)
 	if s.SourceError != "" {
 		t.line(red, "the newest revision is not applied: %s", s.SourceError)
 	}

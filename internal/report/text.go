@@ -104,6 +104,16 @@ func (t Terminal) Plan(p *plan.Plan) {
 		t.line(plain, "")
 		t.problems("", p.Problems)
 	}
+	if hasVerdict := len(p.Changes)+len(p.Pools) > 0 || p.Operator.UpgradeTo != ""; hasVerdict && p.Operator.Rules != "" {
+		t.line(plain, "")
+		t.rules(p.Operator)
+	}
+}
+
+func (t Terminal) rules(operator plan.Operator) {
+	if text := Rules(operator); text != "" {
+		t.line(faint, "%s", text)
+	}
 }
 
 func (t Terminal) fields(fields []plan.Field) {

@@ -40,7 +40,7 @@ func Verdict(p *plan.Plan) string {
 	case len(parts) > 0:
 	case len(p.Changes) == 0 && total.Errors > 0:
 		parts = []string{"no verdict"}
-	case len(p.Changes) == 0:
+	case len(p.Changes) == 0 && p.Operator.UpgradeTo == "":
 		parts = []string{"no changes"}
 	default:
 		parts = []string{"replaces no nodes"}
@@ -107,8 +107,25 @@ func remarks(pool plan.Pool) []string {
 
 var whenTexts = map[plan.When]string{
 	plan.Now: "now", plan.Approval: "after approval", plan.Window: "next window", plan.Slot: "when a slot is free",
-	plan.Paused:       "after its pause",
+	plan.Paused: "after its pause", plan.OperatorUpgrade: "with the operator's upgrade",
 	plan.ControlPlane: "after the control plane", plan.Halted: "after the stuck rollout", plan.Blocked: "held back",
+}
+
+var basisTexts = map[string]string{
+	"cluster": "as the cluster reports", "profile": "as the profile says", "crds": "the newest that fits the CRDs",
+	"default": "the newest, since operator.version is not set",
+}
+
+// Rules says by the rules of which operator a plan or a pass was made. It returns "" if there were none.
+func Rules(operator plan.Operator) string {
+	if operator.Rules == "" {
+		return ""
+	}
+	text := fmt.Sprintf("rules of HyperShift %s (%s)", operator.Rules, basisTexts[operator.Basis])
+	if operator.UpgradeTo != "" {
+		text += ", and its upgrade to " + operator.UpgradeTo
+	}
+	return text
 }
 
 var effectTexts = map[plan.Effect]string{

@@ -88,6 +88,7 @@ kind: Profile
 roots: %s
 exclude: %s
 extraKinds: []%s
+# operator: {version: "4.21"} # the release of your HyperShift operator, by whose rules offline plans go
 crds:
   platforms: %s
   # source: {path: crds} # the output of hypershift install render; without it gitsync installs no CRDs

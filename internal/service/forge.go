@@ -22,7 +22,9 @@ const forgeTimeout = 2 * time.Minute
 
 // hints returns what a preview may know of the cluster: nothing outside gitsync's inventory, and no content.
 func (t *term) hints() observed.Hints {
-	hints := observed.Hints{Records: t.cluster.Records.Clusters(), NodeCounts: map[fleet.ID]int{}}
+	hints := observed.Hints{
+		Records: t.cluster.Records.Clusters(), NodeCounts: map[fleet.ID]int{}, Operator: t.cluster.Operator.Reports(),
+	}
 	for id := range t.cluster.Records.Inventory() {
 		if nodes, known := hypershift.RunningNodes(t.cluster.Objects.Content(id)); known && id.IsPool() {
 			hints.NodeCounts[id] = nodes
@@ -32,7 +34,7 @@ func (t *term) hints() observed.Hints {
 }
 
 // previewPullRequests previews each open pull request into the synced branch,
-// again whenever its head or its base moves.
+// again whenever its head or its base moves, or the operator changes.
 func (t *term) previewPullRequests(ctx context.Context) {
 	previewer := *t.Previewer
 	previewer.Hints, previewer.CRDs = t.hints, t.applier.Schemas
@@ -74,7 +76,8 @@ func (t *term) previewOnce(ctx context.Context, previewer *preview.Previewer, pr
 	})
 	var errs []error
 	for _, request := range requests {
-		if previewed[request.Number] == base+request.Head {
+		judged := base + request.Head + t.cluster.Records.Instance().Operator.Rules
+		if previewed[request.Number] == judged {
 			continue
 		}
 		planned, err := previewer.Plan(ctx, request, base)
@@ -93,7 +96,7 @@ func (t *term) previewOnce(ctx context.Context, previewer *preview.Previewer, pr
 		}
 		// Asking again will not bring the permission.
 		if err == nil || errors.Is(err, forge.ErrForbidden) {
-			previewed[request.Number] = base + request.Head
+			previewed[request.Number] = judged
 		}
 	}
 	return errors.Join(errs...)

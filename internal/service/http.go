@@ -29,6 +29,7 @@ var pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
 	"time":  func(at time.Time) string { return at.UTC().Format("2006-01-02 15:04:05 UTC") },
 	"class": func(state any) string { return strings.ReplaceAll(fmt.Sprint(state), " ", "-") },
 	"count": report.Count,
+	"rules": report.Rules,
 	"join":  strings.Join,
 	"sum":   func(a, b, c int) int { return a + b + c },
 }).Parse(pageSource))

@@ -121,6 +121,7 @@ func (s *service) newTerm(cluster *live.Cluster) *term {
 		t.noticeEdit(id)
 		t.noticeMotion(id)
 	})
+	cluster.Operator.OnChange(t.passNow.raise)
 	cluster.Records.OnChange(func(id fleet.ID, approved bool) {
 		t.enqueue(id)
 		if approved {

@@ -58,6 +58,14 @@ type Instance struct {
 	Unreadable   bool           `json:"unreadable,omitempty"`
 	LastReadable string         `json:"lastReadable,omitempty"`
 	CRDs         map[string]CRD `json:"crds,omitempty"`
+	Operator     Operator       `json:"operator,omitzero"`
+}
+
+// Operator says by the rules of which HyperShift operator the last pass planned.
+type Operator struct {
+	Rules   string `json:"rules"`
+	Basis   string `json:"basis"`
+	Warning string `json:"warning,omitempty"`
 }
 
 // NoteReadable records whether the revision that is about to become Commit could be read whole.

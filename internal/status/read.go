@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -46,6 +47,12 @@ func Read(instance string, records Records, seen Observations) *Status {
 	clusters := map[fleet.ID]*state.Cluster{}
 	maps.Copy(clusters, records.Clusters())
 	s.Problems = handToClusters(own.Problems, clusters)
+	s.Operator = plan.Operator{Rules: own.Operator.Rules, Basis: own.Operator.Basis}
+	if own.Operator.Warning != "" {
+		s.Problems = append(s.Problems, fleet.Problem{
+			Severity: fleet.Warning, Code: code.OperatorVersion, Path: "operator.version", Message: own.Operator.Warning,
+		})
+	}
 	drift := driftByCluster(own)
 
 	for id, record := range clusters {

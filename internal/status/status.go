@@ -50,6 +50,8 @@ type Status struct {
 	ServerError string    `json:"serverError,omitempty"`
 	PassError   string    `json:"passError,omitempty"`
 	Overdue     []Overdue `json:"overdue,omitempty"`
+	// Operator says by whose rules the last pass planned.
+	Operator plan.Operator `json:"operator,omitzero"`
 	// Problems are those that belong to no one cluster.
 	Problems fleet.Problems `json:"problems,omitempty"`
 	Drift    []string       `json:"drift,omitempty"`

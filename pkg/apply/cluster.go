@@ -37,6 +37,8 @@ type Options struct {
 	Instance, Namespace string
 	// CRDs, if set, are the schemas to check against, in place of the snapshot's or the cluster's.
 	CRDs []*fleet.CRD
+	// OperatorUpgrade, if set, has Plan include what replacing the operator with this release would roll.
+	OperatorUpgrade string
 	// Progress, if set, is told how far a long step has come. It may be called from several goroutines.
 	Progress func(step string, done, total int)
 	// Logger defaults to slog's.

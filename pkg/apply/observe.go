@@ -44,6 +44,9 @@ func (r *run) prepare(ctx context.Context) (*plan.Plan, *work.Work, error) {
 		r.live.Objects.Sweep()
 		r.installed = nil
 	}
+	if err := r.live.Operator.Watch(ctx); err != nil {
+		return nil, nil, r.live.Explain(err)
+	}
 	if err := r.syncCRDs(ctx); err != nil {
 		return nil, nil, r.live.Explain(err)
 	}
@@ -59,9 +62,12 @@ func (r *run) prepare(ctx context.Context) (*plan.Plan, *work.Work, error) {
 // syncCRDs installs the profile's CRDs and deals with those of dropped platforms.
 // Unless the pass writes, it only says what it would do.
 func (r *run) syncCRDs(ctx context.Context) error {
+	// The cluster may leave the release open, and for CRDs the profile's word is then enough.
+	profile := r.pass.Git.Profile
+	rules := observed.RulesFor(profile, r.live.Operator.Reports(), nil).NarrowedTo(profile.Operator.Version)
 	result, err := r.crds.Sync(ctx, r.pass.Git, crdsync.Options{
 		Commits: r.pass.Scope != observed.DriftOnly, Drift: r.pass.Scope != observed.CommitsOnly,
-		Write: r.writing, Progress: r.options.Progress,
+		Rules: rules, Write: r.writing, Progress: r.options.Progress,
 	})
 	r.pass.Note(result.Writes, result.Problems...)
 	for _, crd := range result.Changes {
@@ -82,7 +88,14 @@ func (r *run) planUntilStable(ctx context.Context, key state.Key) (*plan.Plan, *
 	if options.CRDs == nil && git.CRDs == nil {
 		options.CRDs = r.installed
 	}
-	r.schemas.Store(&options.CRDs)
+	r.schemas.Store(new(options.CRDs))
+	if options.CRDs == nil {
+		options.CRDs = git.CRDs
+	}
+	if !r.writing {
+		options.OperatorUpgrade = r.options.OperatorUpgrade
+	}
+	r.pass.Rules = observed.RulesFor(git.Profile, r.live.Operator.Reports(), options.CRDs)
 	placeholder, err := r.placeholderCA()
 	if err != nil {
 		return nil, nil, err

@@ -10,17 +10,24 @@ import (
 
 // Profile is a repository's gitsync.yaml. docs/profile.md describes each key.
 type Profile struct {
-	APIVersion string        `json:"apiVersion"`
-	Kind       string        `json:"kind"`
-	Roots      []string      `json:"roots"`
-	Exclude    []string      `json:"exclude"`
-	ExtraKinds []string      `json:"extraKinds"`
-	CRDs       CRDPolicy     `json:"crds"`
-	Rollouts   RolloutPolicy `json:"rollouts"`
-	InPlace    InPlacePolicy `json:"inPlace"`
-	Prune      PrunePolicy   `json:"prune"`
-	Drift      DriftPolicy   `json:"drift"`
-	Waivers    []Waiver      `json:"waivers"`
+	APIVersion string         `json:"apiVersion"`
+	Kind       string         `json:"kind"`
+	Roots      []string       `json:"roots"`
+	Exclude    []string       `json:"exclude"`
+	ExtraKinds []string       `json:"extraKinds"`
+	CRDs       CRDPolicy      `json:"crds"`
+	Rollouts   RolloutPolicy  `json:"rollouts"`
+	InPlace    InPlacePolicy  `json:"inPlace"`
+	Prune      PrunePolicy    `json:"prune"`
+	Drift      DriftPolicy    `json:"drift"`
+	Waivers    []Waiver       `json:"waivers"`
+	Operator   OperatorPolicy `json:"operator"`
+}
+
+// OperatorPolicy describes the HyperShift operator, for plans that cannot ask it.
+type OperatorPolicy struct {
+	// Version is a release such as 4.19, or a tag such as v0.1.63. It is empty if the profile does not say.
+	Version string `json:"version"`
 }
 
 // CRDPolicy says which CRDs the management cluster gets, and from where.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner"
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
@@ -17,6 +18,9 @@ type Options struct {
 	CRDs []*fleet.CRD
 	// Now is the time at which pauses, windows and certificates are judged. The zero value means the present.
 	Now time.Time
+	// OperatorUpgrade, if set, names a release such as 4.20. The plan then includes the pools that replacing the
+	// operator with it would roll. A change of the profile's operator.version does that by itself.
+	OperatorUpgrade string
 }
 
 // Between plans the change from one snapshot to another. A nil from stands for an empty repository.
@@ -31,7 +35,12 @@ func Preview(from, to *fleet.Snapshot, hints observed.Hints, options Options) *P
 	if from == nil {
 		from = &fleet.Snapshot{Profile: to.Profile}
 	}
-	plan, _ := Against(observed.FromRevision(from, to, hints), to, options)
+	if options.CRDs == nil {
+		options.CRDs = to.CRDs
+	}
+	seen := observed.FromRevision(from, to, hints)
+	seen.Rules, seen.Upgrade = observed.OperatorBetween(from.Profile, to.Profile, hints.Operator, options.CRDs)
+	plan, _ := Against(seen, to, options)
 	return plan
 }
 
@@ -44,6 +53,10 @@ func Against(seen *observed.Observed, to *fleet.Snapshot, options Options) (*Pla
 	}
 	completed := *seen
 	completed.Now, completed.Schemas = cmp.Or(options.Now, time.Now()), map[string]observed.Schema{}
+	upgradeTo, versionErr := hypershift.RulesOf(options.OperatorUpgrade)
+	if versionErr == nil {
+		completed.Upgrade = observed.Upgrade{From: cmp.Or(seen.Upgrade.From, seen.Rules), To: upgradeTo}
+	}
 	// A schema that an earlier plan has loaded costs nothing, and spares a second try.
 	for _, kind := range []string{hypershift.HostedCluster, hypershift.NodePool} {
 		if schema.IsLoaded(kind, options.CRDs, to.Profile.CRDs.FeatureSet) {
@@ -53,7 +66,11 @@ func Against(seen *observed.Observed, to *fleet.Snapshot, options Options) (*Pla
 	for {
 		decision := planner.Decide(to, &completed)
 		if len(decision.Needs.Schemas) == 0 {
-			return describe(decision), decision
+			plan := describe(decision)
+			if options.OperatorUpgrade != "" && versionErr != nil {
+				plan.Add(nil, fleet.Problem{Severity: fleet.Error, Code: code.OperatorVersion, Message: versionErr.Error()})
+			}
+			return plan, decision
 		}
 		for _, kind := range decision.Needs.Schemas {
 			completed.Schemas[kind] = observed.LoadSchema(kind, options.CRDs, to.Profile.CRDs.FeatureSet)

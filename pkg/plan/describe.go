@@ -30,6 +30,7 @@ func describe(decision *planner.Decision) *Plan {
 			plan.Pools = append(plan.Pools, describePools(decision, cluster)...)
 		}
 	}
+	plan.Operator, plan.Pools = describeOperator(d.Observed), withUpgrade(plan.Pools, decision.Upgrade)
 	for _, rollout := range decision.Rollouts {
 		if rollout.Disrupts() {
 			plan.Rollouts = append(plan.Rollouts, describeRollout(rollout))

@@ -20,9 +20,7 @@ func describePools(decision *planner.Decision, cluster *draft.Cluster) []Pool {
 	return pools
 }
 
-func describePool(decision *planner.Decision, pool *draft.Pool) Pool {
-	d := decision.Draft
-	nodes := d.NodesAtStake(pool)
+func unchangedPool(pool *draft.Pool, nodes draft.Range) Pool {
 	described := Pool{
 		Namespace: pool.ID.Namespace, Name: pool.ID.Name, Cluster: pool.Cluster.Name,
 		Nodes: nodes.Most, Action: None, Certain: true, Reasons: []Reason{},
@@ -30,6 +28,12 @@ func describePool(decision *planner.Decision, pool *draft.Pool) Pool {
 	if nodes.Least != nodes.Most {
 		described.MinNodes = &nodes.Least
 	}
+	return described
+}
+
+func describePool(decision *planner.Decision, pool *draft.Pool) Pool {
+	d := decision.Draft
+	described := unchangedPool(pool, d.NodesAtStake(pool))
 	switch _, removed := decision.Prune.Of(pool.ID); {
 	case !pool.Exists:
 		if d.Target(pool.ID) != nil {
@@ -45,6 +49,7 @@ func describePool(decision *planner.Decision, pool *draft.Pool) Pool {
 		described.addInputChanges(d, pool, plain, target)
 		described.addPatches(decision, pool, target)
 		described.addUnseenRelease(d, pool, plain)
+		described.addDissent(d, pool, target, plain)
 		described.addRollout(decision.RolloutOfPool(pool.ID), pool, target)
 	}
 	return described
@@ -118,13 +123,16 @@ func (p *Pool) addRollout(rollout *planner.Rollout, pool *draft.Pool, target dra
 		return
 	}
 	p.Rollout, p.When = rollout.ID, When(rollout.When)
-	if !pool.Rolls(target) {
-		return
+	if pool.Rolls(target) {
+		p.setRolling(target.NodePool)
 	}
+}
+
+func (p *Pool) setRolling(nodePool tree.Map) {
 	p.Action = Replace
-	if hypershift.UpdatesInPlace(target.NodePool) {
+	if hypershift.UpdatesInPlace(nodePool) {
 		p.Action = Reboot
 	}
-	p.AtATime = hypershift.BatchSize(target.NodePool, p.Nodes)
+	p.AtATime = hypershift.BatchSize(nodePool, p.Nodes)
 	p.Waves = (p.Nodes + p.AtATime - 1) / p.AtATime
 }

@@ -83,7 +83,7 @@ func (c change) repos() (from, to fixtures.Repo) {
 	if c.base == "" {
 		c.base = "aws"
 	}
-	from = fixtures.Base(c.base).With(c.before...)
+	from = fixtures.Base(c.base).With(operator("main")).With(c.before...)
 	return from, from.With(c.after...)
 }
 

@@ -28,6 +28,18 @@ type Plan struct {
 	Problems fleet.Problems `json:"problems"`
 	// ProfileChanges lists the keys of the profile that differ between two revisions.
 	ProfileChanges []Field `json:"profileChanges,omitempty"`
+	// Operator is zero if nothing could be planned.
+	Operator Operator `json:"operator,omitzero"`
+}
+
+// Operator says by the rules of which HyperShift operator a plan was made.
+type Operator struct {
+	// Rules names a release, or several if the operator may be any of them.
+	Rules string `json:"rules"`
+	// Basis is what told the release: "cluster", "profile", "crds", or "default" if nothing did.
+	Basis string `json:"basis"`
+	// UpgradeTo is set if the plan includes what replacing the operator with this release does.
+	UpgradeTo string `json:"upgradeTo,omitempty"`
 }
 
 // Summary holds a plan's totals. Node counts take an autoscaled pool at its largest unless the live count is known.
@@ -155,6 +167,8 @@ const (
 	Halted When = "halted"
 	// Blocked: its cluster has an error or is suspended, or something that it needs is missing.
 	Blocked When = "blocked"
+	// OperatorUpgrade: the pool rolls when the operator is replaced, which no gate can hold.
+	OperatorUpgrade When = "operator-upgrade"
 )
 
 // Rollout is a set of pools that one write rolls together. One without pools recreates a deleted cluster.

@@ -60,7 +60,8 @@ func TestAStateAgainstItselfIsAnEmptyPlan(t *testing.T) {
 		if rapid.Bool().Draw(t, "schemas") {
 			options.CRDs = crds()
 		}
-		if diff := cmp.Diff(plan.Empty(), plan.Between(scatter(t, repo), scatter(t, repo), options)); diff != "" {
+		got := plan.Between(scatter(t, repo), scatter(t, repo), options)
+		if diff := cmp.Diff(plan.Empty(), got, cmpopts.IgnoreFields(plan.Plan{}, "Operator")); diff != "" {
 			t.Fatal(diff)
 		}
 	})

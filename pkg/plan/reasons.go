@@ -42,9 +42,12 @@ var reasonTexts = map[string]struct{ message, hint string }{
 	},
 	code.OSStreamChanged:        {message: "the pool's OS stream changes"},
 	code.MachineTemplateChanged: {message: "the machine template changes"},
-	code.BootImageChanged:       {message: "the machines' boot image changes"},
-	code.FailureDomainChanged:   {"the machines' zone changes", "add a pool in the new zone instead"},
-	code.UnknownPlatformField:   {message: "a field under the pool's platform changes"},
+	code.AWSTagsChanged: {
+		"the machines' AWS tags change, and this operator hashes them", "upgrade the operator to 4.20 or v0.1.64",
+	},
+	code.BootImageChanged:     {message: "the machines' boot image changes"},
+	code.FailureDomainChanged: {"the machines' zone changes", "add a pool in the new zone instead"},
+	code.UnknownPlatformField: {message: "a field under the pool's platform changes"},
 }
 
 // hintPaths names the field under which the planner files a hint for each reason.

@@ -113,6 +113,8 @@ func (p *profileReader) checkShape(at tree.Path, value any, want reflect.Type) {
 			p.checkShape(at.Item(i), item, want.Elem())
 		}
 	case want.Kind() == reflect.Int && reflect.ValueOf(value).Kind() == reflect.Int64:
+	case want.Kind() == reflect.String && reflect.ValueOf(value).Kind() == reflect.Float64:
+		p.fault(at.String(), "YAML reads this as a number, in which 4.20 is 4.2; put it in quotes")
 	case want.Kind() != reflect.ValueOf(value).Kind():
 		p.fault(at.String(), "the value has the wrong type; write %s", map[reflect.Kind]string{
 			reflect.Struct: "keys and values", reflect.Slice: "a list, such as [a, b]", reflect.String: "a string",
@@ -193,6 +195,9 @@ func (p *profileReader) checkValues(profile *fleet.Profile) {
 		}
 	}
 	p.checkCRDs(&profile.CRDs)
+	if _, err := hypershift.RulesOf(profile.Operator.Version); err != nil && profile.Operator.Version != "" {
+		p.fault("operator.version", "%v", err)
+	}
 
 	p.oneOf("rollouts.approval", profile.Rollouts.Approval, "automatic", "required")
 	p.positive("rollouts.maxConcurrentPools", int64(profile.Rollouts.MaxConcurrentPools))

@@ -171,6 +171,7 @@ func (m *memory) pass(git *fleet.Snapshot, current observed.Scope) (pass.Result,
 		return pass.Result{}, err
 	}
 	p.Follow(ctx)
+	p.Rules = observed.RulesFor(git.Profile, nil, nil)
 	seen := p.Observe(ctx, key)
 	seen.Schemas, seen.Syncers = noSchemas, m.syncers()
 	err = p.Execute(ctx, m.work(m.decide(git, seen)))

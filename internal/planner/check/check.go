@@ -13,7 +13,7 @@ import (
 // The checks, by what each looks at.
 var (
 	fleetChecks = []func(*draft.Draft) draft.Findings{
-		readingProblems, lostObjects, damagedRecords, aliasConflicts, namespaceCollisions,
+		readingProblems, lostObjects, damagedRecords, aliasConflicts, namespaceCollisions, knownOperator,
 	}
 	objectChecks = []func(*draft.Draft, *draft.Object) draft.Findings{acceptedByServer, notVetoed, notAnotherInstances}
 	// Member checks look at each HostedCluster and NodePool of a cluster that is not idle.
@@ -21,7 +21,9 @@ var (
 	clusterChecks = []func(*draft.Draft, *draft.Object) draft.Findings{
 		platformDeclared, clusterSpec, supportedRelease, noDowngrade, namespaceFits, sameRegion, sameFIPSMode,
 	}
-	poolChecks = []func(*draft.Draft, *draft.Pool) draft.Findings{clusterExists, poolSpec, poolRelease, versionSkew}
+	poolChecks = []func(*draft.Draft, *draft.Pool) draft.Findings{
+		clusterExists, poolSpec, acceptedByOperator, poolRelease, versionSkew,
+	}
 )
 
 // Result is what the checks found, and what is held because of it.

@@ -55,7 +55,7 @@ func supportedRelease(d *draft.Draft, member *draft.Object) draft.Findings {
 		return nil
 	}
 	return ofCluster(d, member.ID, member.Problem(fleet.Warning, code.VersionSkew, releasePath,
-		"HyperShift %s accepts releases %s; make sure that your operator accepts %s", rules.Name,
+		"HyperShift %s accepts releases %s; make sure that your operator accepts %s", rules.Name(),
 		rules.SupportedReleases(), release.Version))
 }
 

@@ -170,6 +170,11 @@ func (d *Draft) stalls(pool *Pool, on PoolState) bool {
 	return !pool.Moves(on) && pool.Current.RestsUntil.IsZero() && on.IsStalled()
 }
 
+// IsUntouchedIn reports whether the given state is made from the very objects that the present one is.
+func (p *Pool) IsUntouchedIn(next PoolState) bool {
+	return tree.Same(p.Current.NodePool, next.NodePool) && tree.Same(p.Current.Cluster, next.Cluster) && !p.Moves(next)
+}
+
 // Moves reports whether the pool's rollout inputs differ in the given state.
 func (p *Pool) Moves(next PoolState) bool { return next.Digest != p.Current.Digest }
 

@@ -19,8 +19,10 @@ import (
 // Observed is the state to plan from.
 type Observed struct {
 	// Now is the time at which pauses, windows and certificates are judged.
-	Now     time.Time
-	Rules   hypershift.Rules
+	Now   time.Time
+	Rules hypershift.Rules
+	// Upgrade is a change of operator whose cost the plan is to tell.
+	Upgrade Upgrade
 	Scope   Scope
 	Unknown Unknown
 

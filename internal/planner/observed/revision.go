@@ -14,13 +14,14 @@ type Hints struct {
 	Records map[fleet.ID]*state.Cluster
 	// NodeCounts gives the running nodes of each pool.
 	NodeCounts map[fleet.ID]int
+	// Operator is what the running operator says of its version.
+	Operator []hypershift.VersionReport
 }
 
 // FromRevision returns the world as it would be with one revision applied, for planning the step to the next.
-// The caller adds the time and the schemas.
+// The caller adds the time, the rules and the schemas.
 func FromRevision(applied, next *fleet.Snapshot, hints Hints) *Observed {
 	o := &Observed{
-		Rules:   hypershift.Newest(),
 		Unknown: Unknown{FieldOwners: true, History: true, OtherObjects: true, Status: true, StartTime: true},
 		Objects: asDelivered(applied.Objects, hints.Records), Revision: applied.Revision, Profile: &applied.Profile,
 		Records: hints.Records, NodeCounts: hints.NodeCounts,
