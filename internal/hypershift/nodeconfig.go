@@ -2,13 +2,14 @@ package hypershift
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/resource"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/utils/lru"
 
@@ -24,35 +25,9 @@ type Document struct {
 	Err error
 	// hashed is the form in which the document enters the pool's hash.
 	hashed string
+	// meant is hashed without the status, which means nothing to a node. It is empty for a kind hashed as raw text.
+	meant string
 }
-
-const machineConfigAPI = "machineconfiguration.openshift.io/v1"
-
-// configKinds gives each accepted kind its spec fields and their JSON types. HyperShift decodes
-// those kinds and so drops other fields; a kind without fields here is hashed as raw text.
-var configKinds = map[string]map[string]string{
-	machineConfigAPI + " MachineConfig": {
-		"osImageURL": "string", "baseOSExtensionsContainerImage": "string", "config": "object",
-		"kernelArguments": "list", "extensions": "list", "fips": "boolean", "kernelType": "string",
-	},
-	machineConfigAPI + " KubeletConfig": {
-		"autoSizingReserved": "boolean",
-		"logLevel":           "number",
-		"kubeletConfig":      "object",
-		"tlsSecurityProfile": "object",
-	},
-	machineConfigAPI + " ContainerRuntimeConfig":              {"containerRuntimeConfig": "object"},
-	"config.openshift.io/v1 ImageDigestMirrorSet":             nil,
-	"config.openshift.io/v1 ClusterImagePolicy":               nil,
-	"config.openshift.io/v1alpha1 ClusterImagePolicy":         nil,
-	"operator.openshift.io/v1alpha1 ImageContentSourcePolicy": nil,
-}
-
-// metadataFields are those that survive decoding.
-var metadataFields = strings.Fields(
-	`name generateName namespace selfLink uid resourceVersion generation creationTimestamp
-	deletionTimestamp deletionGracePeriodSeconds labels annotations ownerReferences finalizers managedFields`,
-)
 
 // parsedConfigs spares a plan from parsing a shared ConfigMap once per pool and per edit.
 var parsedConfigs = lru.New(1024)
@@ -101,7 +76,7 @@ func decodeDocument(raw string) Document {
 func parseConfigDocument(raw string) Document {
 	document := decodeDocument(raw)
 	apiVersion := tree.String(document.Content, "apiVersion")
-	fields, accepted := configKinds[apiVersion+" "+document.Kind]
+	typed, accepted := configKinds[apiVersion+" "+document.Kind]
 	switch {
 	case document.Err != nil:
 	case !accepted:
@@ -111,8 +86,8 @@ func parseConfigDocument(raw string) Document {
 			document.Kind,
 			apiVersion,
 		)
-	case fields != nil:
-		document.hashed, document.Err = reencode(document, fields)
+	case typed != nil:
+		return reencode(document, typed)
 	case !mirrorsDecode(tree.Object(document.Content, "spec")):
 		document.Err = errors.New(
 			"has mirror rules of the wrong shape; write a list of entries, each with a source and a list of mirrors",
@@ -123,64 +98,23 @@ func parseConfigDocument(raw string) Document {
 	return document
 }
 
-// reencode mimics decoding into HyperShift's Go types and encoding again.
-func reencode(document Document, fields map[string]string) (string, error) {
-	spec := tree.Map{}
-	for _, name := range tree.Keys(tree.Object(document.Content, "spec")) {
-		value, want := tree.Get(document.Content, "spec", name), fields[name]
-		if want == "" || value == nil {
-			continue
-		}
-		if jsonType(value) != want {
-			return document.hashed, fmt.Errorf("has a %s in spec.%s; make it a %s", jsonType(value), name, want)
-		}
-		if value != "" && (value != false || name != "fips") {
-			spec[name] = value
-		}
+// reencode sets the forms of a document that HyperShift decodes into a Go type and encodes again.
+// Stored digests are made from the hashed form, so that of an ordinary document must never change.
+func reencode(document Document, typed goType) Document {
+	decoded, err := typed(nil, document.Content)
+	if err != nil {
+		document.Err = err
+		return document
 	}
-	if runtime := tree.Object(spec, "containerRuntimeConfig"); runtime != nil {
-		known := tree.Map{}
-		for _, name := range []string{"pidsLimit", "logLevel", "logSizeMax", "overlaySize", "defaultRuntime",
-			"additionalLayerStores", "additionalImageStores", "additionalArtifactStores"} {
-			known = tree.With(known, tree.Compact(runtime[name]), name)
-		}
-		spec["containerRuntimeConfig"] = canonicalQuantity(canonicalQuantity(known, "logSizeMax"), "overlaySize")
-	}
-	metadata := tree.Object(document.Content, "metadata")
+	metadata, spec := tree.Map{}, tree.Map{}
+	maps.Copy(metadata, tree.Object(decoded, "metadata"))
+	maps.Copy(spec, tree.Object(decoded, "spec"))
 	if document.Kind == "MachineConfig" {
 		metadata = tree.Without(metadata, "labels", "machineconfiguration.openshift.io/role")
 	}
-	kept := tree.Map{}
-	for _, key := range metadataFields {
-		// An empty label value counts, so only the top level is compacted.
-		value := metadata[key]
-		if members, isMap := value.(tree.Map); tree.Compact(value) != nil || isMap && len(members) > 0 {
-			kept[key] = value
-		}
-	}
-	return tree.JSON([]any{document.Kind, kept, spec}), nil
-}
-
-func jsonType(value any) string {
-	switch value.(type) {
-	case tree.Map:
-		return "object"
-	case []any:
-		return "list"
-	case string:
-		return "string"
-	case bool:
-		return "boolean"
-	}
-	return "number"
-}
-
-// canonicalQuantity respells the quantity at path as Kubernetes would: 16384Mi becomes 16Gi, but bytes stay bytes.
-func canonicalQuantity(object tree.Map, path ...string) tree.Map {
-	if quantity, err := resource.ParseQuantity(fmt.Sprint(tree.Get(object, path...))); err == nil {
-		return tree.With(object, quantity.String(), path...)
-	}
-	return object
+	document.meant = tree.JSON([]any{document.Kind, metadata, spec})
+	document.hashed = document.meant + tree.JSON(tree.Get(decoded, "status"))
+	return document
 }
 
 // ConfigNames returns the ConfigMap names in a pool's spec.config or spec.tuningConfig.
@@ -272,10 +206,10 @@ func HashesTheSame(before, after []string) bool {
 // MeansTheSame reports whether two sets of config texts decode to the same documents, however they are written.
 func MeansTheSame(before, after []string) bool {
 	return sameDocuments(before, after, func(document Document) string {
-		if document.Err != nil || tree.String(document.Content, "apiVersion") == machineConfigAPI {
+		if document.Err != nil {
 			return document.hashed
 		}
-		return tree.JSON(document.Content)
+		return cmp.Or(document.meant, tree.JSON(document.Content))
 	})
 }
 

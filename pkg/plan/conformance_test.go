@@ -16,8 +16,8 @@ import (
 
 func TestConformance(t *testing.T) {
 	cases := fixtures.Cases()
-	if len(cases) != 210 {
-		t.Fatalf("there are %d cases, want 210", len(cases))
+	if len(cases) != 226 {
+		t.Fatalf("there are %d cases, want 226", len(cases))
 	}
 	for _, c := range cases {
 		t.Run(c.ID, func(t *testing.T) {
