@@ -31,6 +31,7 @@ const (
 	InvalidField      = "InvalidField"
 	ImmutableField    = "ImmutableField"
 	UnservedVersion   = "UnservedVersion"
+	NeedsDefaulting   = "NeedsDefaulting"
 )
 
 // Problems that the API server accepts and HyperShift then stalls on or suffers from.
@@ -77,6 +78,7 @@ const (
 	OwnedByOtherInstance = "OwnedByOtherInstance"
 	ClusterSuspended     = "ClusterSuspended"
 	ClusterDeleted       = "ClusterDeleted"
+	FieldNotWritten      = "FieldNotWritten"
 	RolloutStuck         = "RolloutStuck"
 	DeletionNotAllowed   = "DeletionNotAllowed"
 	DeletionDeferred     = "DeletionDeferred"
@@ -100,4 +102,5 @@ var Waivable = []string{
 	CertificateExpiring, InvalidNodeConfig, InvalidPoolSpec, MinorDowngrade, PoolAheadOfCluster, VersionSkew,
 	EncryptionKeyChanged, RegionChanged, FIPSChanged, NamespaceCollision, NamespaceTooLong, CopyHazard,
 	NotDeliveredToNodes, PartlyDelivered, BootPayloadStale, PullSecretRefused, UnrenderedTemplate, CRDSetBack,
+	NeedsDefaulting, FieldNotWritten,
 }

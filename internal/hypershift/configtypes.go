@@ -42,7 +42,9 @@ var (
 		"autoSizingReserved": exactly("boolean"), "logLevel": integer, "kubeletConfig": exactly("object"),
 		"tlsSecurityProfile": structOf(members{
 			"type": plainString, "old": structOf(nil), "intermediate": structOf(nil), "modern": structOf(nil),
-			"custom": structOf(members{"ciphers": stringList, "groups": plain(stringList), "minTLSVersion": plainString}),
+			"custom": structOf(members{
+				"ciphers": stringList, "groups": plain(stringList), "minTLSVersion": plainString,
+			}),
 		}),
 	})
 

@@ -54,13 +54,14 @@ func TestDocumentsAreComparedAsDecoded(t *testing.T) {
 }
 
 func TestANestedValueOfTheWrongTypeDoesNotDecode(t *testing.T) {
-	for text, path := range map[string]string{
-		document("MachineConfig", "metadata: {labels: {version: 1}}"):                           "metadata.labels[version]",
-		document("MachineConfig", "spec: {kernelArguments: [1]}"):                               "spec.kernelArguments[0]",
-		document("KubeletConfig", "spec: {logLevel: 1.5}"):                                      "spec.logLevel",
-		document("ContainerRuntimeConfig", "spec: {containerRuntimeConfig: {logSizeMax: 5MB}}"): "logSizeMax",
+	for _, row := range []struct{ kind, rest, path string }{
+		{"MachineConfig", "metadata: {labels: {version: 1}}", "metadata.labels[version]"},
+		{"MachineConfig", "spec: {kernelArguments: [1]}", "spec.kernelArguments[0]"},
+		{"KubeletConfig", "spec: {logLevel: 1.5}", "spec.logLevel"},
+		{"ContainerRuntimeConfig", "spec: {containerRuntimeConfig: {logSizeMax: 5MB}}", "logSizeMax"},
 	} {
-		if err := ParseConfig(text)[0].Err; err == nil || !strings.Contains(err.Error(), path) {
+		text := document(row.kind, row.rest)
+		if err := ParseConfig(text)[0].Err; err == nil || !strings.Contains(err.Error(), row.path) {
 			t.Errorf("%s: %v", text, err)
 		}
 	}

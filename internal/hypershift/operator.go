@@ -1,6 +1,7 @@
 package hypershift
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -19,7 +20,9 @@ var (
 		{"spec", "platform", "aws", "rolesRef", "kubeCloudControllerARN"},
 		{"spec", "secretEncryption", "kms", "aws", "auth", "awsKms"},
 	}
-	tagsPath = tree.Path{"spec", "platform", "aws", "resourceTags"}
+	tagsPath       = tree.Path{"spec", "platform", "aws", "resourceTags"}
+	baseDomainPath = tree.Path{"spec", "dns", "baseDomain"}
+	azureImagePath = tree.Path{"spec", "platform", "azure", "image"}
 
 	topologySpreadPath  = annotationPath("nodepool-supports-kubevirt-topology-spread-constraints")
 	canonicalImagesPath = annotationPath("canonical-data-plane-images")
@@ -31,7 +34,7 @@ var (
 	bookkeeping = []tree.Path{
 		annotationPath("nodePoolCurrentConfig"), annotationPath("nodePoolCurrentConfigVersion"),
 		annotationPath("nodePoolPlatformMachineTemplate"), annotationPath("HasBeenAvailable"),
-		annotationPath("management-platform"), annotationPath("restored-from-backup"), annotationPath("cluster"),
+		annotationPath("restored-from-backup"), annotationPath("cluster"),
 		annotationPath("cluster-scheduled"), annotationPath("recommended-cluster-size"),
 		{"metadata", "labels", prefix + "hosted-cluster-size"},
 	}
@@ -55,34 +58,48 @@ func DeclaredIn(desired tree.Map) Declared {
 	return declared
 }
 
-// Accommodate returns what to apply so that the operator has nothing to put back.
-// live is nil for a new object; owns reports whether gitsync is a manager of a live field.
-func Accommodate(desired, live tree.Map, last Declared, owns func(tree.Path) bool) tree.Map {
+// Managers tells who manages a live field, or something in it.
+type Managers interface {
+	Ours(tree.Path) bool
+	Operators(tree.Path) bool
+}
+
+// Bookkeeping lists the fields of an object from Git that hold the operator's own state, and are never written.
+func Bookkeeping(desired tree.Map) []tree.Path {
+	var paths []tree.Path
 	for _, path := range bookkeeping {
-		desired = tree.Without(desired, path...)
+		if tree.Get(desired, path...) != nil {
+			paths = append(paths, path)
+		}
 	}
 	for key := range tree.Object(desired, "metadata", "annotations") {
 		if strings.HasPrefix(key, "referenced-resource."+prefix) {
-			desired = tree.Without(desired, "metadata", "annotations", key)
+			paths = append(paths, tree.Path{"metadata", "annotations", key})
 		}
+	}
+	return paths
+}
+
+// Accommodate returns what to apply so that the operator has nothing to put back.
+// live and managers are nil for a new object.
+func Accommodate(desired, live tree.Map, last Declared, managers Managers) tree.Map {
+	for _, path := range Bookkeeping(desired) {
+		desired = tree.Without(desired, path...)
 	}
 	switch tree.String(desired, "kind") {
 	case HostedCluster:
-		return accommodateCluster(desired, live, last, owns)
-	case NodePool:
-		at := tree.Path{"spec", "platform", "azure", "image"}
-		image, filled := tree.Object(desired, at...), tree.Object(live, at...)
-		if image != nil && !azureImageComplete(image) && azureImageComplete(filled) &&
-			!owns(at.Child("imageID")) &&
-			(!owns(at.Child("azureMarketplace").Child("sku")) || tree.Get(image, "azureMarketplace", "sku") != nil) {
-			// The operator filled the image in, and would again.
-			return tree.With(desired, tree.Map{"type": filled["type"]}, at...)
+		desired = withoutBlankIDs(desired)
+		if live != nil {
+			desired = accommodateCluster(keepCompleted(desired, live), live, last, managers)
 		}
+	case NodePool:
+		desired = keepCompleted(desired, live)
 	}
 	return desired
 }
 
-func accommodateCluster(desired, live tree.Map, last Declared, owns func(tree.Path) bool) tree.Map {
+// withoutBlankIDs leaves out the IDs that are declared empty, for the operator to generate.
+func withoutBlankIDs(desired tree.Map) tree.Map {
 	for _, path := range []tree.Path{
 		{"spec", "infraID"}, {"spec", "clusterID"}, {"spec", "platform", "kubevirt", "generateID"},
 	} {
@@ -90,30 +107,28 @@ func accommodateCluster(desired, live tree.Map, last Declared, owns func(tree.Pa
 			desired = tree.With(desired, nil, path...)
 		}
 	}
-	if live == nil {
-		return desired
-	}
-	if at := (tree.Path{"spec", "dns", "baseDomain"}); tree.Get(desired, at...) == "" &&
-		tree.String(live, at...) != "" &&
-		!owns(at) {
-		desired = tree.Without(desired, at...)
+	return desired
+}
+
+func accommodateCluster(desired, live tree.Map, last Declared, managers Managers) tree.Map {
+	isDomainFilled := tree.Get(desired, baseDomainPath...) == "" && tree.String(live, baseDomainPath...) != ""
+	if isDomainFilled && !managers.Ours(baseDomainPath) {
+		desired = tree.Without(desired, baseDomainPath...)
 	}
 	for _, path := range arnPaths {
 		value := tree.String(desired, path...)
+		if !strings.HasPrefix(value, arnFromSecret) {
+			continue
+		}
 		previous, known := last[path.String()]
-		if strings.HasPrefix(value, arnFromSecret) && tree.Get(live, path...) != nil && !owns(path) &&
-			(!known || previous == value) {
+		// An ARN that anyone else has set need not be the one in the Secret.
+		isResolved := managers.Operators(path) && !managers.Ours(path)
+		if isResolved && (!known || previous == value) {
 			desired = tree.Without(desired, path...)
 		}
 	}
-	// The defaulting webhook completes this list, which is atomic and immutable.
-	services, completed := tree.List(desired, "spec", "services"), tree.List(live, "spec", "services")
-	if Platform(live) == "KubeVirt" && len(services) > 0 && len(completed) > len(services) &&
-		tree.Equal(services, completed[:len(services)]) {
-		desired = tree.With(desired, completed, "spec", "services")
-	}
-	if _, wasDeclared := last[tagsPath.String()]; wasDeclared || tree.Get(desired, tagsPath...) != nil ||
-		owns(tagsPath) {
+	_, hadTags := last[tagsPath.String()]
+	if hadTags || tree.Get(desired, tagsPath...) != nil || managers.Ours(tagsPath) {
 		desired = withOwnershipTag(desired, live)
 	}
 	return desired
@@ -133,7 +148,7 @@ func withOwnershipTag(desired, live tree.Map) tree.Map {
 }
 
 // Displaced lists the fields that cannot stay beside what desired declares, whoever owns them.
-func Displaced(desired tree.Map) []tree.Path {
+func Displaced(desired, live tree.Map, managers Managers) []tree.Path {
 	if tree.String(desired, "kind") != NodePool {
 		return nil
 	}
@@ -147,10 +162,35 @@ func Displaced(desired tree.Map) []tree.Path {
 	if WaitsForDeletion(desired) {
 		paths = append(paths, tree.Path{"spec", "management", "replace", "rollingUpdate"})
 	}
-	if tree.Get(desired, "spec", "platform", "azure", "image", "imageID") != nil {
-		paths = append(paths, tree.Path{"spec", "platform", "azure", "image", "azureMarketplace"})
-	}
+	paths = append(paths, displacedAzureImage(desired, live, managers)...)
 	return slices.DeleteFunc(paths, func(path tree.Path) bool { return tree.Get(desired, path...) != nil })
+}
+
+// displacedAzureImage lists the live parts of another image than the declared one.
+// The operator picks an image only for a pool that names none, so its pick must go for a new generation to count.
+func displacedAzureImage(desired, live tree.Map, managers Managers) []tree.Path {
+	image := tree.Object(desired, azureImagePath...)
+	if image == nil {
+		return nil
+	}
+	marketplace := azureImagePath.Child("azureMarketplace")
+	if image["imageID"] != nil {
+		return []tree.Path{marketplace}
+	}
+	var paths []tree.Path
+	if image["type"] == "AzureMarketplace" {
+		paths = append(paths, azureImagePath.Child("imageID"))
+	}
+	generation := marketplace.Child("imageGeneration")
+	wanted := tree.String(desired, generation...)
+	isGitsToChoose := wanted != "" || managers.Ours(generation)
+	if isGitsToChoose && cmp.Or(wanted, "Gen2") != cmp.Or(tree.String(live, generation...), "Gen2") {
+		paths = append(paths, marketplace)
+		for _, name := range []string{"publisher", "offer", "sku", "version"} {
+			paths = append(paths, marketplace.Child(name))
+		}
+	}
+	return paths
 }
 
 // DiesWithCluster reports whether the operator makes one cluster the owner of this Secret,

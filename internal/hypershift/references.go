@@ -284,6 +284,13 @@ func SecretsInStatus(cluster tree.Map) []string {
 // ActiveKeyPath is the reference to the AES key that etcd is to be encrypted with.
 const ActiveKeyPath = "spec.secretEncryption.aescbc.activeKey.name"
 
+// IsGenerated reports whether the reference names the source that the operator makes for a cluster that lacks one:
+// the etcd key of a KubeVirt cluster.
+func (r Reference) IsGenerated(cluster tree.Map) bool {
+	return r.Path == ActiveKeyPath && Platform(cluster) == "KubeVirt" &&
+		r.Name == nameOf(cluster)+"-etcd-encryption-key"
+}
+
 // CopyMatches reports whether the operator's copy holds what the source does.
 func (r Reference) CopyMatches(source, copied tree.Map) bool {
 	if r.Copy != CopiesKeys {

@@ -89,7 +89,9 @@ func (p *Pass) announceCreations(ctx context.Context) error {
 	}
 	for _, write := range writes {
 		if _, known := p.seen.Inventory[write.ID]; !known && p.seen.Objects[write.ID] == nil {
-			entries[write.ID] = state.Entry{APIVersion: write.Entry.APIVersion, File: write.Entry.File}
+			entries[write.ID] = state.Entry{
+				APIVersion: write.Entry.APIVersion, File: write.Entry.File, Respellable: write.Entry.Respellable,
+			}
 		}
 	}
 	return p.Records.UpdateInventory(ctx, entries)

@@ -188,10 +188,10 @@ func (s *step) run(ctx context.Context) (err error) {
 			s.pools = append(s.pools, pool)
 		}
 	}
-	s.references = hypershift.References(s.cluster)
 	if err := s.follow(ctx, fleet.NewObject(s.cluster).References()...); err != nil {
 		return err
 	}
+	s.references = slices.DeleteFunc(hypershift.References(s.cluster), s.isOperatorsOwn)
 
 	if s.delivery.Sources == nil {
 		// At first sight there is no telling what has changed, so everything is verified, if there is a control plane yet.
@@ -216,6 +216,11 @@ func (s *step) run(ctx context.Context) (err error) {
 	agentErr := s.driveAgent(ctx)
 	s.judgeRunningNodes(ctx)
 	return errors.Join(bootErr, agentErr)
+}
+
+// isOperatorsOwn reports whether the operator generated a source. It replaces nothing, so it is no rotation.
+func (s *step) isOperatorsOwn(reference hypershift.Reference) bool {
+	return reference.IsGenerated(s.cluster) && state.InstanceOf(s.source(reference.Kind, reference.Name)) == ""
 }
 
 // save writes the delivery record if it has changed.

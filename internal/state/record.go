@@ -103,6 +103,9 @@ type Entry struct {
 	// what was sent for it; they differ under an alias or a withheld field. Both are empty until then.
 	Declared string `json:"declared,omitempty"`
 	Applied  string `json:"applied,omitempty"`
+	// Respellable lists, with spaces between them, the declared fields that the operator may take over by respelling
+	// them. The managed fields then no longer show that they came from Git.
+	Respellable string `json:"respellable,omitempty"`
 }
 
 // Cluster is the record of one hosted cluster.

@@ -78,6 +78,21 @@ func (o *Owners) Operators(path tree.Path) bool { return touches(&o.operator, pa
 // Others reports whether anyone but gitsync manages the field or something in it.
 func (o *Owners) Others(path tree.Path) bool { return touches(&o.others, path) }
 
+// OnlyOperators reports whether the operator manages the field or something in it, and no person does.
+func (o *Owners) OnlyOperators(path tree.Path) bool {
+	return o.Operators(path) && !touches(&o.people, path)
+}
+
+// Reclaiming returns the owners with gitsync sharing a field, if the operator has taken that over.
+func (o *Owners) Reclaiming(path tree.Path) *Owners {
+	if o.Ours(path) || !o.OnlyOperators(path) {
+		return o
+	}
+	shared := *o
+	shared.ours = *o.ours.Union(fieldpath.NewSet(toFieldPath(path)))
+	return &shared
+}
+
 // Atomic reports whether a map or list is managed as one value, as the schema of a selector demands.
 func (o *Owners) Atomic(path tree.Path) bool {
 	weOwnIt, weOwnParts := lookUp(&o.ours, path)

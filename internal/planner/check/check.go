@@ -15,9 +15,11 @@ var (
 	fleetChecks = []func(*draft.Draft) draft.Findings{
 		readingProblems, lostObjects, damagedRecords, aliasConflicts, namespaceCollisions, knownOperator,
 	}
-	objectChecks = []func(*draft.Draft, *draft.Object) draft.Findings{acceptedByServer, notVetoed, notAnotherInstances}
+	objectChecks = []func(*draft.Draft, *draft.Object) draft.Findings{
+		acceptedByServer, operatorsOwn, notVetoed, notAnotherInstances,
+	}
 	// Member checks look at each HostedCluster and NodePool of a cluster that is not idle.
-	memberChecks  = []func(*draft.Draft, *draft.Object) draft.Findings{references}
+	memberChecks  = []func(*draft.Draft, *draft.Object) draft.Findings{references, leftToWebhook}
 	clusterChecks = []func(*draft.Draft, *draft.Object) draft.Findings{
 		platformDeclared, clusterSpec, supportedRelease, noDowngrade, namespaceFits, sameRegion, sameFIPSMode,
 	}

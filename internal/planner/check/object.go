@@ -32,7 +32,11 @@ func acceptedByServer(d *draft.Draft, object *draft.Object) draft.Findings {
 func schemaFaults(d *draft.Draft, object *draft.Object) (found draft.Findings) {
 	var problems fleet.Problems
 	if loaded := d.Observed.Schemas[object.ID.Kind].Schema; loaded != nil {
-		for _, fault := range loaded.Validate(object.Plain, object.Before) {
+		before, plain := asCompleted(d, object)
+		if !tree.Same(before, object.Before) || !tree.Same(plain, object.Plain) {
+			before, plain = loaded.Default(before), loaded.Default(plain)
+		}
+		for _, fault := range loaded.Validate(plain, before) {
 			problems = append(problems,
 				object.Problem(fleet.Error, fault.Code, fault.Path, "%s", hypershift.WithoutPasswords(fault.Message)))
 		}

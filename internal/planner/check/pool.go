@@ -31,9 +31,10 @@ func clusterExists(d *draft.Draft, pool *draft.Pool) draft.Findings {
 
 func poolSpec(d *draft.Draft, pool *draft.Pool) draft.Findings {
 	object, was, is := d.Object(pool.ID), draft.ModelOf(pool, d.Before), draft.ModelOf(pool, d.Plain)
+	before, plain := asCompleted(d, object)
 	found := slices.Concat(
-		specFaults(d, object, code.InvalidPoolSpec, hypershift.SpecFaults(was.NodePool, was.Cluster),
-			hypershift.SpecFaults(is.NodePool, is.Cluster)),
+		specFaults(d, object, code.InvalidPoolSpec, hypershift.SpecFaults(before, was.Cluster),
+			hypershift.SpecFaults(plain, is.Cluster)),
 		specFaults(d, object, code.InvalidNodeConfig, was.ConfigFaults(), is.ConfigFaults()),
 	)
 	if is.HasRivalKubeletConfigs() {

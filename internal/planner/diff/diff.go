@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -46,7 +47,8 @@ func mayDiffer(object *draft.Object, seen *observed.Observed) bool {
 		return true
 	}
 	if seen.Unknown.History {
-		return false
+		// It has changed in Git, perhaps in a field that is never written, which the plan has to tell.
+		return len(hypershift.Bookkeeping(object.Git.Content)) > 0
 	}
 	deviatesFromGit := object.Entry.Declared != object.Entry.Applied
 	return object.Committed() || deviatesFromGit || object.Entry.File != object.Git.File

@@ -156,8 +156,8 @@ func (d *Draft) Object(id fleet.ID) *Object {
 	if seen.Unknown.FieldOwners {
 		object.Before = d.asServerWouldHave(object)
 	}
-	before := object.Before
-	object.Owners = sync.OnceValue(func() *ownership.Owners { return ownership.Of(before) })
+	before, respellable := object.Before, object.Entry.Respellable
+	object.Owners = sync.OnceValue(func() *ownership.Owners { return ownersOf(before, respellable) })
 	object.Plain, object.Target = before, before
 	if object.Git == nil {
 		return object
@@ -205,6 +205,13 @@ func (d *Draft) declare(object *Object, declared tree.Map) {
 	object.Declared, object.Config = declared, d.configFor(object, declared)
 	object.Target = d.Applied(object, object.Config)
 	isUntouched := object.Before != nil && tree.Equal(object.Target, object.Before)
+	mayBeRespelled := hasSchema(object.ID) && object.Before != nil && !d.Observed.Unknown.FieldOwners
+	if mayBeRespelled && !isUntouched {
+		if config := inLiveSpelling(object); !tree.Same(config, object.Config) {
+			object.Config, object.Target = config, d.Applied(object, config)
+			isUntouched = tree.Equal(object.Target, object.Before)
+		}
+	}
 	object.UsesSchema = object.UsesSchema || hasSchema(object.ID) && !isUntouched
 }
 
@@ -218,8 +225,7 @@ func (d *Draft) configFor(object *Object, declared tree.Map) tree.Map {
 	if record := d.Observed.Records[object.ID]; record != nil {
 		last = record.Declared
 	}
-	owns := func(path tree.Path) bool { return object.Owners().Ours(path) }
-	config := d.withoutIgnored(object, hypershift.Accommodate(declared, object.Before, last, owns))
+	config := d.withoutIgnored(object, hypershift.Accommodate(declared, object.Before, last, object.Owners()))
 	return tree.With(config, d.Observed.Instance, "metadata", "labels", state.InstanceLabel)
 }
 

@@ -34,7 +34,7 @@ func (a Apply) Result() tree.Map {
 	if a.ID.IsSource() {
 		result = a.withoutForeignKeys(result)
 	}
-	for _, path := range hypershift.Displaced(a.Config) {
+	for _, path := range hypershift.Displaced(a.Config, a.Live, a.Owners()) {
 		result = tree.With(result, nil, path...)
 	}
 	return result
@@ -73,12 +73,12 @@ func (a Apply) replacesWhole(path tree.Path, existing, wanted tree.Map) bool {
 }
 
 // remainder returns what is left of a field that gitsync gives up: the parts that it never shared in,
-// and the operator's.
+// and those that the operator means to set.
 // A part that it shares with another manager goes, since Git dropped it.
 func remainder(owners *ownership.Owners, path tree.Path, value any) any {
 	members, isMap := value.(tree.Map)
 	if !isMap || owners.Atomic(path) {
-		if owners.Operators(path) {
+		if owners.Operators(path) && hypershift.OperatorSets(path) {
 			return value
 		}
 		return nil
@@ -90,6 +90,8 @@ func remainder(owners *ownership.Owners, path tree.Path, value any) any {
 			member = remainder(owners, child, member)
 		} else if !owners.Others(child) && path[0] != "metadata" {
 			member = nil // A default, which goes with its parent.
+		} else if owners.OnlyOperators(child) && !hypershift.OperatorSets(child) {
+			member = nil // An empty struct that the operator's encoding added.
 		}
 		if member != nil {
 			left[key] = member

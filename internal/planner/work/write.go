@@ -14,7 +14,7 @@ func wholeEntry(object *draft.Object) state.Entry {
 	}
 	entry := state.Entry{
 		APIVersion: tree.String(object.Declared, "apiVersion"), Declared: object.GitDigest,
-		Applied: object.DeclaredDigest,
+		Applied: object.DeclaredDigest, Respellable: object.Respellable(true),
 	}
 	if object.Git != nil {
 		entry.File = object.Git.File
@@ -28,6 +28,7 @@ func partialEntry(object *draft.Object) state.Entry {
 	entry.APIVersion = tree.String(object.Declared, "apiVersion")
 	if object.Committed() {
 		entry.File, entry.Declared = object.Git.File, state.PartlyApplied
+		entry.Respellable = object.Respellable(false)
 	}
 	return entry
 }
