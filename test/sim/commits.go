@@ -49,6 +49,14 @@ func changeInstanceType(r *repository, step Step, _ time.Time) {
 	r.edit(step.On, func(f *file) { f.instanceType = instanceTypes[step.N] })
 }
 
+func changeZone(r *repository, step Step, _ time.Time) {
+	r.edit("c-web", func(f *file) { f.zone = zones[step.N] })
+}
+
+func changeTag(r *repository, step Step, _ time.Time) {
+	r.edit(step.On, func(f *file) { f.tag = []string{"", "red", "blue"}[step.N] })
+}
+
 func changePoolRelease(r *repository, step Step, _ time.Time) {
 	r.edit(step.On, func(f *file) { f.release = releaseImage(1 + step.N) })
 }
@@ -153,7 +161,7 @@ var strayPool = ref{nodePool, "stray"}
 
 // addStrayPool adds a pool whose clusterName is not even a valid name.
 func addStrayPool(r *repository, _ Step, _ time.Time) {
-	f := newPool("c-web")
+	f := newPool("b-job")
 	f.clusterName = "Prod"
 	r.files[strayPool] = f
 }
@@ -170,6 +178,9 @@ func newPool(name string) file {
 	f := file{
 		clusterName: name[:1], replicas: 2, instanceType: instanceTypes[0], release: releaseImage(1),
 		inPlace: name == "a-db",
+	}
+	if name == "c-web" {
+		f.zone = zones[0]
 	}
 	if name == "a-web" || name == "b-web" {
 		f.config = nodeConfigName

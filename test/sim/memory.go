@@ -8,6 +8,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/event"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/pass"
 	"github.com/gitsync-hcp/gitsync/internal/planner"
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
@@ -171,7 +172,7 @@ func (m *memory) pass(git *fleet.Snapshot, current observed.Scope) (pass.Result,
 		return pass.Result{}, err
 	}
 	p.Follow(ctx)
-	p.Rules = observed.RulesFor(git.Profile, nil, nil)
+	p.Rules = observed.RulesFor(git.Profile, m.versionReports(), nil)
 	seen := p.Observe(ctx, key)
 	seen.Schemas, seen.Syncers = noSchemas, m.syncers()
 	err = p.Execute(ctx, m.work(m.decide(git, seen)))
@@ -179,6 +180,13 @@ func (m *memory) pass(git *fleet.Snapshot, current observed.Scope) (pass.Result,
 		m.witness.output("a problem", problem.Code+": "+problem.Error())
 	}
 	return p.Result(), err
+}
+
+func (m *memory) versionReports() []hypershift.VersionReport {
+	if m.contents[versionReport] == nil {
+		return nil
+	}
+	return []hypershift.VersionReport{hypershift.ReadVersionReport(m.contents[versionReport])}
 }
 
 func (m *memory) decide(git *fleet.Snapshot, seen *observed.Observed) *planner.Decision {

@@ -16,10 +16,41 @@ const (
 // operator is the stand-in for HyperShift. It does nothing until it is told to take a step.
 type operator struct {
 	backend backend
+	release operatorRelease
 	operatorState
 	// retargeted is told when the machines of a pool get a new target, and deleted when the operator deletes a pool.
 	retargeted func(name ref, before pool, target inputs)
 	deleted    func(ref)
+}
+
+// operatorRelease is how one release of the operator differs from the others.
+type operatorRelease struct {
+	name string
+	// newestSupported is the OpenShift release by which it tells what it is.
+	newestSupported string
+	// hashesTags is set if an AWS tag replaces machines.
+	hashesTags bool
+	// hasOlderClusterAPI is set if MachineDeployments have only their older counts.
+	hasOlderClusterAPI bool
+}
+
+var operatorReleases = []operatorRelease{
+	{name: "main", newestSupported: "5.1"},
+	{name: "4.21", newestSupported: "4.21"},
+	{name: "4.18", newestSupported: "4.18", hashesTags: true, hasOlderClusterAPI: true},
+}
+
+// versionReport is the ConfigMap in which the operator tells its release.
+var versionReport = ref{configMap, "supported-versions"}
+
+// become makes it an operator of the given release. No machine may have a tag yet, or that would roll it.
+func (o *operator) become(release operatorRelease) {
+	o.release = release
+	o.backend.put(versionReport, tree.Map{
+		"apiVersion": "v1", "kind": configMap,
+		"metadata": tree.Map{"name": versionReport.name, "labels": tree.Map{operatorPrefix + "supported-versions": "true"}},
+		"data":     tree.Map{"supported-versions": `{"versions":["` + release.newestSupported + `"]}`},
+	})
 }
 
 // operatorState is what a backup holds of the operator.
@@ -41,19 +72,43 @@ type controlPlane struct {
 	aesKey string
 }
 
-// The lengths of the operator's steps, in machines of each pool.
+// stride is how far one step of the operator goes, and how much of that it tells.
+type stride struct {
+	// machines is how many of each pool it replaces.
+	machines int
+	// stopsAfter, if set, is the last thing that it gets to write about a pool.
+	stopsAfter told
+	// betweenMachines is set if it ends at a moment when no machine is on its way in or out.
+	betweenMachines bool
+}
+
+// told lists what the operator writes about a pool, in the order in which it does.
+type told int
+
 const (
-	onlyLook    = 0
-	allMachines = 100
+	everything told = iota
+	machineObject
+	annotations
+)
+
+var (
+	onlyLook    = stride{}
+	allMachines = stride{machines: 100}
+	// strides are the variants of the step "operator".
+	strides = []stride{
+		onlyLook, {machines: 1}, allMachines,
+		{stopsAfter: machineObject}, {machines: 1, betweenMachines: true},
+		{machines: 100, stopsAfter: machineObject}, {machines: 100, stopsAfter: annotations},
+	}
 )
 
 // step reconciles everything. Unless it only looks, it also ends deletions, upgrades and changes of key.
-func (o *operator) step(machines int, now time.Time) {
+func (o *operator) step(by stride, now time.Time) {
 	for _, cluster := range sorted(o.backend.live(), hostedCluster) {
-		o.reconcileCluster(cluster, machines > onlyLook)
+		o.reconcileCluster(cluster, by.machines > 0)
 	}
 	for _, name := range sorted(o.backend.live(), nodePool) {
-		o.reconcilePool(name, machines, now)
+		o.reconcilePool(name, by, now)
 	}
 }
 
@@ -139,10 +194,10 @@ func condition(name string, holds bool, generation int64) tree.Map {
 	return tree.Map{"type": name, "status": status, "reason": "AsExpected", "observedGeneration": generation}
 }
 
-func (o *operator) reconcilePool(name ref, machines int, now time.Time) {
-	object, asked := o.backend.live()[name], demandOn(o.backend.live(), name)
+func (o *operator) reconcilePool(name ref, by stride, now time.Time) {
+	object, asked := o.backend.live()[name], o.demandOn(name)
 	if isDeleting(object) {
-		if machines > onlyLook {
+		if by.machines > 0 {
 			delete(o.pools, name)
 			o.backend.remove(machinesOf(name, asked.inPlace))
 			o.setFinalizers(name, nil)
@@ -152,32 +207,47 @@ func (o *operator) reconcilePool(name ref, machines int, now time.Time) {
 	}
 	o.addFinalizer(name)
 	old := o.pools[name]
-	next := old.reconciled(asked, machines, now)
+	next := old.reconciled(asked, by.machines, now)
 	if next.target != old.target {
 		o.retargeted(name, old, next.target)
 	}
-	next.reported = next.report(asked, tree.Int(object, "metadata", "generation"), now)
+	truth := next.report(asked, tree.Int(object, "metadata", "generation"), now)
+	truth.unready = truth.unready && !by.betweenMachines
+	isJustRetargeted := next.target != old.target && by.stopsAfter == machineObject
+	next.counted = machineReport{
+		target: next.target, completed: next.completed,
+		replicas: len(next.machines), updated: next.countMadeFrom(next.target),
+		surges: truth.unready && !isJustRetargeted, isStale: isJustRetargeted,
+		hasNewerCounts: !o.release.hasOlderClusterAPI,
+	}
+	if by.stopsAfter != machineObject {
+		next.annotated = next.completed
+	}
+	if by.stopsAfter == everything {
+		next.reported = truth
+	}
 	o.pools[name] = next
-	o.publish(name, asked.inPlace, old.reported, next.reported)
+	o.publish(name, asked.inPlace, old, next)
 }
 
-// publish writes what has changed between two reports.
-func (o *operator) publish(name ref, inPlace bool, old, next report) {
-	if next.target != old.target || next.replicas != old.replicas || next.updated != old.updated || next.completed != old.completed {
+// publish writes what has changed in what is told of a pool.
+func (o *operator) publish(name ref, inPlace bool, old, next pool) {
+	if next.counted != old.counted {
 		machines := machinesOf(name, inPlace)
-		o.backend.put(machines, next.machines(machines, o.backend.live()[machines]))
+		o.backend.put(machines, next.counted.content(machines, o.backend.live()[machines]))
 	}
-	if next.completed != old.completed {
-		o.backend.patch(name, operatorManager, tree.Map{"metadata": tree.Map{"annotations": next.completedHashes()}})
+	if next.annotated != old.annotated {
+		o.backend.patch(name, operatorManager, tree.Map{"metadata": tree.Map{"annotations": completedHashes(next.annotated)}})
 	}
-	if next != old {
-		o.backend.setStatus(name, next.status())
+	if next.reported != old.reported {
+		o.backend.setStatus(name, next.reported.status())
 	}
 }
 
 // isAtRest reports whether a pool has the machines that it should, and says so.
 func (o *operator) isAtRest(name ref, now time.Time) bool {
-	object, p, asked := o.backend.live()[name], o.pools[name], demandOn(o.backend.live(), name)
-	isCurrent := p.reported == p.report(asked, tree.Int(object, "metadata", "generation"), now)
+	object, p, asked := o.backend.live()[name], o.pools[name], o.demandOn(name)
+	isCurrent := p.reported == p.report(asked, tree.Int(object, "metadata", "generation"), now) &&
+		p.annotated == p.completed
 	return isCurrent && p.completed == asked.inputs && !p.lacks(asked.inputs) && len(p.machines) == asked.replicas
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 )
 
-// This file is the model of a NodePool: what its machines are made from, what holds them, and what it reports.
+// This file is the model of a NodePool: what its machines are made from, and what holds them.
 
 // The inputs that a machine is made from.
 const (
@@ -17,20 +17,28 @@ const (
 	nodeConfigInput
 	sshKeyInput
 	pullSecretNameInput
-	// instanceTypeInput is the one that belongs to the machine template. It does not roll an InPlace pool.
+	// The next two belong to the machine template, and the zone to no hash at all. None rolls an InPlace pool.
 	instanceTypeInput
+	tagInput
+	zoneInput
 	inputCount
 )
 
-var inputNames = [inputCount]string{"release", "node configuration", "SSH key", "pull secret name", "instance type"}
+var inputNames = [inputCount]string{
+	"release", "node configuration", "SSH key", "pull secret name", "instance type", "tag", "zone",
+}
 
 type inputs [inputCount]string
 
 func (i inputs) configHash() string   { return hashOf(i[:instanceTypeInput]) }
-func (i inputs) templateHash() string { return hashOf(i[instanceTypeInput:]) }
+func (i inputs) templateHash() string { return hashOf(i[instanceTypeInput:zoneInput]) }
 
 func (i inputs) sameConfig(other inputs) bool {
 	return slices.Equal(i[:instanceTypeInput], other[:instanceTypeInput])
+}
+
+func (i inputs) sameTemplate(other inputs) bool {
+	return slices.Equal(i[instanceTypeInput:zoneInput], other[instanceTypeInput:zoneInput])
 }
 
 func hashOf(values []string) string {
@@ -53,7 +61,8 @@ type demand struct {
 	stalled bool
 }
 
-func demandOn(live objects, pool ref) demand {
+func (o *operator) demandOn(pool ref) demand {
+	live := o.backend.live()
 	spec := tree.Object(live[pool], "spec")
 	cluster := tree.Object(live[ref{hostedCluster, tree.String(spec, "clusterName")}], "spec")
 	d := demand{
@@ -74,7 +83,11 @@ func demandOn(live objects, pool ref) demand {
 	d.inputs[pullSecretNameInput] = tree.String(cluster, "pullSecret", "name")
 	read(secret, d.inputs[pullSecretNameInput])
 	if !d.inPlace {
-		d.inputs[instanceTypeInput] = tree.String(spec, "platform", "aws", "instanceType")
+		d.inputs[instanceTypeInput] = tree.String(live[pool], instanceTypePath(pool)...)
+		d.inputs[zoneInput] = tree.String(live[pool], zonePath...)
+		if o.release.hashesTags {
+			d.inputs[tagInput] = tree.String(cluster, tagPath[1:]...)
+		}
 		d.clusterPause = tree.String(cluster, "pausedUntil")
 		d.onDelete = tree.String(spec, "management", "replace", "strategy") == "OnDelete"
 	}
@@ -115,8 +128,10 @@ type pool struct {
 	completed inputs
 	// jam is set while no machine of the present target comes up.
 	jam jam
-	// reported is what the pool's status says.
-	reported report
+	// reported, annotated and counted are what the pool's status, its annotations and Cluster API say.
+	reported  report
+	annotated inputs
+	counted   machineReport
 }
 
 type jam struct {
@@ -151,6 +166,10 @@ func (p pool) reconciled(d demand, replace int, now time.Time) pool {
 	for len(p.machines) < d.replicas {
 		p.machines = append(p.machines, p.target)
 	}
+	if d.inPlace && p.target == p.completed {
+		// The upgrader takes a revert for done at once, and so nothing moves any more.
+		p.machines = slices.Repeat([]inputs{p.target}, len(p.machines))
+	}
 	for i, machine := range p.machines {
 		if machine != p.target && replace > 0 && !d.onDelete && p.jam.since.IsZero() {
 			p.machines[i] = p.target
@@ -161,101 +180,4 @@ func (p pool) reconciled(d demand, replace int, now time.Time) pool {
 		p.completed, p.jam = p.target, jam{}
 	}
 	return p
-}
-
-// report is all that a pool's status, annotations and MachineDeployment tell.
-type report struct {
-	generation                       int64
-	updatingConfig, updatingTemplate bool
-	paused, stalled, inMotion        bool
-	// failingSince is when the pool stalled or jammed.
-	failingSince      time.Time
-	replicas, updated int
-	target, completed inputs
-}
-
-func (p pool) report(d demand, generation int64, now time.Time) report {
-	heading := d.inputs
-	if d.stalled {
-		heading = p.target
-	}
-	r := report{
-		generation: generation, paused: endOfPause(d.pause).After(now), stalled: d.stalled,
-		updatingConfig:   !heading.sameConfig(p.completed),
-		updatingTemplate: heading[instanceTypeInput] != p.completed[instanceTypeInput],
-		inMotion:         p.lacks(p.target) && !d.isHeld(now),
-		replicas:         len(p.machines), updated: p.countMadeFrom(p.target), target: p.target, completed: p.completed,
-	}
-	switch {
-	case d.stalled && p.reported.stalled:
-		r.failingSince = p.reported.failingSince
-	case d.stalled:
-		r.failingSince = now
-	case !p.jam.silent:
-		r.failingSince = p.jam.since
-	}
-	return r
-}
-
-func (r report) status() tree.Map {
-	conditions := []any{
-		condition("UpdatingConfig", r.updatingConfig, r.generation),
-		condition("UpdatingPlatformMachineTemplate", r.updatingTemplate, r.generation),
-		condition("ReconciliationActive", !r.paused, r.generation),
-		condition("AllMachinesReady", !r.inMotion, r.generation),
-	}
-	validConfig := condition("ValidMachineConfig", !r.stalled, r.generation)
-	conditions = append(conditions, validConfig)
-	if r.stalled {
-		validConfig["lastTransitionTime"] = r.failingSince.Format(time.RFC3339)
-	} else if !r.failingSince.IsZero() {
-		payload := condition("ValidGeneratedPayload", false, r.generation)
-		payload["lastTransitionTime"] = r.failingSince.Format(time.RFC3339)
-		conditions = append(conditions, payload)
-	}
-	status := tree.Map{"replicas": int64(r.replicas), "conditions": conditions}
-	if r.replicas > 0 {
-		status["version"] = versionOfImage(r.completed[releaseInput])
-	}
-	return status
-}
-
-const operatorPrefix = "hypershift.openshift.io/"
-
-// completedHashes returns the annotations that advance when a rollout ends.
-func (r report) completedHashes() tree.Map {
-	return tree.Map{
-		operatorPrefix + "nodePoolCurrentConfigVersion":    r.completed.configHash(),
-		operatorPrefix + "nodePoolPlatformMachineTemplate": r.completed.templateHash(),
-	}
-}
-
-func machinesOf(pool ref, inPlace bool) ref {
-	if inPlace {
-		return ref{machineSet, pool.name}
-	}
-	return ref{machineDeployment, pool.name}
-}
-
-// machines returns the next content of the pool's MachineDeployment or MachineSet.
-func (r report) machines(object ref, old tree.Map) tree.Map {
-	metadata, spec := tree.Map{"name": object.name}, tree.Map{"replicas": int64(r.replicas)}
-	if object.kind == machineSet {
-		metadata["annotations"] = tree.Map{
-			operatorPrefix + "nodePoolTargetConfigVersion":  r.target.configHash(),
-			operatorPrefix + "nodePoolCurrentConfigVersion": r.completed.configHash(),
-		}
-	} else {
-		userData := "user-data-" + object.name + "-" + r.target.configHash()
-		spec["template"] = tree.Map{"spec": tree.Map{
-			"bootstrap": tree.Map{"dataSecretName": userData}, "infrastructureRef": tree.Map{"name": r.target.templateHash()},
-		}}
-	}
-	return tree.Map{
-		"apiVersion": "cluster.x-k8s.io/v1beta1", "kind": object.kind, "metadata": metadata, "spec": spec,
-		"status": tree.Map{
-			"replicas": int64(r.replicas), "updatedReplicas": int64(r.updated), "availableReplicas": int64(r.replicas),
-			"observedGeneration": tree.Int(old, "metadata", "generation") + 1,
-		},
-	}
 }

@@ -51,6 +51,8 @@ func (r *repository) inputsOf(name ref) inputs {
 		sshKeyInput:         r.files[ref{secret, cluster.sshKey}].content,
 		pullSecretNameInput: cluster.pullSecret,
 		instanceTypeInput:   r.files[name].instanceType,
+		tagInput:            cluster.tag,
+		zoneInput:           r.files[name].zone,
 	}
 }
 
@@ -60,7 +62,7 @@ func (o *oracle) beginOccasion() {
 	anyIsStuck := false
 	for name, l := range o.ledgers {
 		p := o.operator.pools[name]
-		o.current.inMotion[name] = p.reported.inMotion || !l.startedAt.IsZero() && o.wouldMove(name, l.demand)
+		o.current.inMotion[name] = p.showsMotion() || !l.startedAt.IsZero() && o.wouldMove(name, l.demand)
 		isUnderWay := p.reported.inMotion || !l.startedAt.IsZero() && !o.operator.isAtRest(name, o.clock)
 		if isUnderWay {
 			o.current.repairable[name] = true

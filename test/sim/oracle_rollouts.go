@@ -29,7 +29,7 @@ type ledger struct {
 }
 
 func (o *oracle) standingDemand(name ref) demand {
-	d := demandOn(o.backend.live(), name)
+	d := o.operator.demandOn(name)
 	d.pause = o.pauseValues[name]
 	return d
 }

@@ -50,6 +50,7 @@ func (o *oracle) differences(name string) (found []difference) {
 	note(live.pullSecretOf(name) != git.pullSecretOf(name), ref{secret, wanted.pullSecret}, "pull secret", false)
 	aesKey := tree.String(live[cluster], "spec", "secretEncryption", "aescbc", "activeKey", "name")
 	note(aesKey != wanted.aesKey, cluster, "AES key", true)
+	note(tree.String(live[cluster], tagPath...) != wanted.tag, cluster, "tag", !o.operator.release.hashesTags)
 	compareSource(ref{secret, wanted.aesKey})
 	compareSource(ref{secret, wanted.sshKey})
 	for _, pool := range sorted(git.files, nodePool) {
@@ -57,9 +58,10 @@ func (o *oracle) differences(name string) (found []difference) {
 			continue
 		}
 		f, asked := git.files[pool], o.ledgers[pool].demand
-		instanceType := tree.String(live[pool], "spec", "platform", "aws", "instanceType")
+		instanceType := tree.String(live[pool], instanceTypePath(pool)...)
 		note(asked.replicas != f.replicas, pool, "replicas", true)
 		note(instanceType != f.instanceType, pool, "instance type", false)
+		note(tree.String(live[pool], zonePath...) != f.zone, pool, "zone", false)
 		note(asked.onDelete != f.onDelete, pool, "strategy", false)
 		compareSource(ref{configMap, f.config})
 	}
@@ -189,7 +191,7 @@ func (o *oracle) whatIsLeft() (kind, detail string) {
 			isAlias := slices.ContainsFunc(clusterNames, func(cluster string) bool {
 				return live.pullSecretNameOf(cluster) == object.name
 			})
-			if !git.has(object) && !isAlias {
+			if !git.has(object) && !isAlias && object != versionReport {
 				return "a " + kind + " is left over", object.name
 			}
 		}

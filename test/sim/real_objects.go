@@ -21,8 +21,8 @@ import (
 var resources = map[string]schema.GroupVersionResource{
 	hostedCluster:     {Group: "hypershift.openshift.io", Version: "v1beta1", Resource: "hostedclusters"},
 	nodePool:          {Group: "hypershift.openshift.io", Version: "v1beta1", Resource: "nodepools"},
-	machineDeployment: {Group: "cluster.x-k8s.io", Version: "v1beta1", Resource: "machinedeployments"},
-	machineSet:        {Group: "cluster.x-k8s.io", Version: "v1beta1", Resource: "machinesets"},
+	machineDeployment: {Group: "cluster.x-k8s.io", Version: "v1beta2", Resource: "machinedeployments"},
+	machineSet:        {Group: "cluster.x-k8s.io", Version: "v1beta2", Resource: "machinesets"},
 	secret:            {Version: "v1", Resource: "secrets"},
 	configMap:         {Version: "v1", Resource: "configmaps"},
 	"Namespace":       {Version: "v1", Resource: "namespaces"},

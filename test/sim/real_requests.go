@@ -35,6 +35,11 @@ func (i interceptor) RoundTrip(request *http.Request) (response *http.Response, 
 		request = request.Clone(request.Context())
 		request.URL.Path = hyperShiftAPI + "namespaces/" + i.namespace + "/" + resource
 	}
+	// Nor must it see their operators.
+	if strings.Contains(request.URL.Query().Get("labelSelector"), versionReport.name) {
+		request = request.Clone(request.Context())
+		request.URL.Path = "/api/v1/namespaces/" + i.namespace + "/configmaps"
+	}
 	if request.Method == http.MethodGet || request.URL.Query().Has("dryRun") {
 		return i.server.RoundTrip(request)
 	}

@@ -33,12 +33,12 @@ type repository struct {
 type file struct {
 	release, pausedUntil string
 
-	pullSecret, sshKey, aesKey string
-	suspended                  bool
+	pullSecret, sshKey, aesKey, tag string
+	suspended                       bool
 
-	clusterName, instanceType, config string
-	replicas                          int
-	inPlace, onDelete                 bool
+	clusterName, instanceType, zone, config string
+	replicas                                int
+	inPlace, onDelete                       bool
 
 	// content is the one value of a Secret, in base64, or of a ConfigMap.
 	content string
@@ -126,9 +126,9 @@ func manifest(object ref, f file, namespace string) tree.Map {
 	}
 	switch {
 	case object.kind == hostedCluster:
-		content["apiVersion"], content["spec"] = "hypershift.openshift.io/v1beta1", clusterSpec(f)
+		content["apiVersion"], content["spec"] = "hypershift.openshift.io/v1beta1", clusterSpec(object, f)
 	case object.kind == nodePool:
-		content["apiVersion"], content["spec"] = "hypershift.openshift.io/v1beta1", poolSpec(f)
+		content["apiVersion"], content["spec"] = "hypershift.openshift.io/v1beta1", poolSpec(object, f)
 	case strings.HasPrefix(object.name, "pull"):
 		content["type"] = "kubernetes.io/dockerconfigjson"
 		fallthrough
@@ -166,11 +166,32 @@ func dataKey(source ref) string {
 // contentOf returns the one value of a live Secret or ConfigMap, or "" if it is missing.
 func (o objects) contentOf(source ref) string { return tree.String(o[source], "data", dataKey(source)) }
 
-func clusterSpec(f file) tree.Map {
+// isOnOpenStack picks the cluster whose pools have a zone. The others are on AWS, and have tags.
+func isOnOpenStack(member ref) bool { return member.cluster() == "c" }
+
+var (
+	tagPath  = []string{"spec", "platform", "aws", "resourceTags", "[0]", "value"}
+	zonePath = []string{"spec", "platform", "openstack", "availabilityZone"}
+	zones    = []string{"zone-0", "zone-1", "zone-2"}
+)
+
+func instanceTypePath(pool ref) []string {
+	if isOnOpenStack(pool) {
+		return []string{"spec", "platform", "openstack", "flavor"}
+	}
+	return []string{"spec", "platform", "aws", "instanceType"}
+}
+
+func clusterSpec(cluster ref, f file) tree.Map {
 	spec := tree.Map{
 		"release":    tree.Map{"image": f.release},
 		"pullSecret": tree.Map{"name": f.pullSecret},
 		"platform":   tree.Map{"type": "AWS"},
+	}
+	if isOnOpenStack(cluster) {
+		spec["platform"] = tree.Map{"type": "OpenStack"}
+	} else if f.tag != "" {
+		spec = tree.With(spec, []any{tree.Map{"key": "team", "value": f.tag}}, "platform", "aws", "resourceTags")
 	}
 	if f.sshKey != "" {
 		spec["sshKey"] = tree.Map{"name": f.sshKey}
@@ -182,7 +203,7 @@ func clusterSpec(f file) tree.Map {
 	return spec
 }
 
-func poolSpec(f file) tree.Map {
+func poolSpec(pool ref, f file) tree.Map {
 	management := tree.Map{"upgradeType": "Replace", "replace": tree.Map{
 		"strategy": "RollingUpdate", "rollingUpdate": tree.Map{"maxSurge": int64(1)},
 	}}
@@ -199,18 +220,26 @@ func poolSpec(f file) tree.Map {
 		"release":  tree.Map{"image": f.release},
 		"platform": tree.Map{"type": "AWS", "aws": aws},
 	}
+	if isOnOpenStack(pool) {
+		openStack := tree.Map{"flavor": f.instanceType, "availabilityZone": f.zone, "imageName": "os"}
+		spec["platform"] = tree.Map{"type": "OpenStack", "openstack": openStack}
+	}
 	if f.config != "" {
 		spec["config"] = []any{tree.Map{"name": f.config}}
 	}
 	return spec
 }
 
+// releaseImage gives one release a tag that is not its version.
 func releaseImage(patch int) string {
-	return fmt.Sprintf("registry.example.com/release:4.20.%d-multi", patch)
+	if patch == 2 {
+		return "registry.example.com/release:4.18.2-approved"
+	}
+	return fmt.Sprintf("registry.example.com/release:4.18.%d-multi", patch)
 }
 
 func versionOfImage(image string) string {
-	return strings.TrimSuffix(image[strings.LastIndex(image, ":")+1:], "-multi")
+	return image[strings.LastIndex(image, ":")+1 : strings.LastIndex(image, "-")]
 }
 
 var instanceTypes = []string{"m6i.large", "m6i.xlarge", "m6i.2xlarge", "m6i.metal"}

@@ -17,7 +17,7 @@ import (
 
 var (
 	historiesFlag = flag.Int("histories", 400, "how many histories to play in memory")
-	realFlag      = flag.Int("real", 2, "how many histories to play against an API server and the built binary")
+	realFlag      = flag.Int("real", 3, "how many histories to play against an API server and the built binary")
 	seedFlag      = flag.Int("seed", 1, "the seed of the first history, at least 1")
 	stepsFlag     = flag.Int("steps", 30, "how many steps each history has")
 	workersFlag   = flag.Int("workers", runtime.GOMAXPROCS(0), "how many cores to keep busy")
@@ -68,6 +68,7 @@ func TestNoHistoryBreaksAPromiseInMemory(t *testing.T) {
 	}
 	// A simulation that reaches nothing proves nothing.
 	for _, name := range []string{
+		"operator 4.18", "operator 4.21", "operator main",
 		"rollouts", "approvals", "clusters in sync", "deletions of a HostedCluster", "deletions of a Secret",
 		"gate approval", "gate window", "gate slot", "gate halted", "gate blocked", "gate control-plane",
 		"interruption " + refused, "interruption " + answerLost, "interruption " + killed,

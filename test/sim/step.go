@@ -77,11 +77,14 @@ func kinds() []kind {
 		{"fix-drift", 8, nil, 1, (*world).pass},
 		{"approve", 36, clusterNames, 2, (*world).approve},
 		{"wait", 26, nil, len(waits), (*world).wait},
-		{"operator", 48, nil, 3, (*world).operate},
+		{"operator", 63, nil, len(strides), (*world).operate},
+		{"operator-release", 0, nil, len(operatorReleases), (*world).chooseOperator},
 		{"jam", 8, poolNames, 2, (*world).jam},
 
 		{"scale", 12, poolNames, 3, commit(scale)},
 		{"instance-type", 26, poolNames, 3, commit(changeInstanceType)},
+		{"zone", 9, nil, len(zones), commit(changeZone)},
+		{"tag", 9, []string{"a", "b"}, 3, commit(changeTag)},
 		{"pool-release", 8, poolNames, 3, commit(changePoolRelease)},
 		{"upgrade", 3, clusterNames, 1, commit(upgrade)},
 		{"node-config", 12, nil, 3, commit(changeNodeConfig)},
@@ -111,6 +114,7 @@ func kinds() []kind {
 
 		{"hand-scale", 4, poolNames, 3, (*world).scaleByHand},
 		{"hand-instance-type", 9, poolNames, 4, (*world).changeTypeByHand},
+		{"hand-zone", 3, nil, len(zones), (*world).changeZoneByHand},
 		{"hand-pause", 9, memberNames, len(pauses), (*world).pauseByHand},
 		{"hand-suspend", 4, clusterNames, 1, (*world).suspendByHand},
 		{"hand-delete-config", 3, nil, 1, (*world).deleteConfigByHand},
@@ -142,7 +146,8 @@ var interruptions = []string{
 // writeNumbers are the values of Step.At. Most passes make only a few writes.
 var writeNumbers = []int{1, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 10, 12}
 
-// Histories returns a generator of histories of the given length. Each begins by setting the gates.
+// Histories returns a generator of histories of the given length. Each begins by choosing the operator
+// and setting the gates.
 func Histories(length int) *rapid.Generator[History] {
 	var weighted []kind
 	byName := kindsByName()
@@ -166,7 +171,10 @@ func Histories(length int) *rapid.Generator[History] {
 		return step
 	})
 	return rapid.Custom(func(t *rapid.T) History {
-		history := History{{Do: "gates", N: uniform(t, byName["gates"].variants)}}
+		history := History{
+			{Do: "operator-release", N: uniform(t, len(operatorReleases))},
+			{Do: "gates", N: uniform(t, byName["gates"].variants)},
+		}
 		for len(history) < length {
 			history = append(history, steps.Draw(t, "step"))
 		}

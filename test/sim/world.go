@@ -167,8 +167,14 @@ var waits = []time.Duration{time.Minute, 5 * time.Minute, 25 * time.Minute, 45 *
 
 func (w *world) wait(step Step) { w.clock = w.clock.Add(waits[step.N]) }
 
-// operate has the operator look, replace one machine of each pool, or replace them all.
-func (w *world) operate(step Step) { w.operator.step([]int{onlyLook, 1, allMachines}[step.N], w.clock) }
+func (w *world) operate(step Step) { w.operator.step(strides[step.N], w.clock) }
+
+// chooseOperator is the first step of a history. It comes before the backup that every history can go back to.
+func (w *world) chooseOperator(step Step) {
+	w.counts["operator "+operatorReleases[step.N].name]++
+	w.operator.become(operatorReleases[step.N])
+	w.backUp(Step{})
+}
 
 // jam stops the rollout of a pool, or else of any that has one. With an N of 1 no condition tells.
 func (w *world) jam(step Step) {
@@ -201,8 +207,10 @@ func (w *world) editByHand(name string, value any, path ...string) {
 func (w *world) scaleByHand(step Step) { w.editByHand(step.On, int64(1+step.N), "spec", "replicas") }
 
 func (w *world) changeTypeByHand(step Step) {
-	w.editByHand(step.On, instanceTypes[step.N], "spec", "platform", "aws", "instanceType")
+	w.editByHand(step.On, instanceTypes[step.N], instanceTypePath(ref{nodePool, step.On})...)
 }
+
+func (w *world) changeZoneByHand(step Step) { w.editByHand("c-web", zones[step.N], zonePath...) }
 
 func (w *world) pauseByHand(step Step) {
 	var value any
