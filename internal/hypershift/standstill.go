@@ -137,6 +137,11 @@ func IsRollingOut(pool tree.Map) bool {
 	})
 }
 
+// CanRollUnseen reports whether the pool has a rollout input that moves none of the operator's hashes: its zone.
+func CanRollUnseen(pool tree.Map) bool {
+	return templateRules[Platform(pool)].failureDomain != "" && !UpdatesInPlace(pool)
+}
+
 // HasUnreadyMachines reports whether some machine is on its way in or out, as in the middle of a rollout.
 func HasUnreadyMachines(pool tree.Map) bool {
 	return ConditionOf(pool, "AllMachinesReady").Status == "False"

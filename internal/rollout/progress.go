@@ -40,6 +40,10 @@ func whileRolling(record state.Rollout, seen Observation, now time.Time) (*state
 	}
 	awaited := whatIsAwaited(record, seen)
 	if awaited == "" {
+		// The end that the operator reports may be that of the rollout which this one took over from.
+		if tookOver := record.Before != ""; tookOver && !operatorHasLooked(record, seen.Pool) {
+			return makeOperatorLook(record)
+		}
 		if !hashesUnmoved(record, seen.Pool) {
 			return nil, Finish
 		}
@@ -58,14 +62,23 @@ func whileRolling(record state.Rollout, seen Observation, now time.Time) (*state
 // whenNothingRolls deals with a pool that is at rest though it should have rolled. Either the prediction was wrong,
 // and waiting on would keep a slot and halt the fleet for nothing, or the operator is away.
 func whenNothingRolls(record state.Rollout, pool tree.Map) (*state.Rollout, Action) {
-	operatorHasLooked := tree.Int(pool, "metadata", "generation") > record.Generation
 	switch {
-	case operatorHasLooked && record.SeenReplacing:
+	case !operatorHasLooked(record, pool):
+		return makeOperatorLook(record)
+	case record.SeenReplacing:
 		return nil, Finish // Machines can be replaced while no hash moves.
-	case operatorHasLooked:
-		return nil, GiveUp
 	}
-	// The change was to another object, so the pool's status proves nothing. A moment's pause makes the operator report.
+	return nil, GiveUp
+}
+
+// operatorHasLooked reports whether a status that is current for the pool is also newer than the rollout's writes.
+// After a change to another object alone, it need not be.
+func operatorHasLooked(record state.Rollout, pool tree.Map) bool {
+	return tree.Int(pool, "metadata", "generation") > record.Generation
+}
+
+// makeOperatorLook pauses the pool for a moment, which the operator has to report on.
+func makeOperatorLook(record state.Rollout) (*state.Rollout, Action) {
 	record.Phase = state.Settling
 	return &record, Pause
 }

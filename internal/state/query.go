@@ -48,8 +48,11 @@ func (c *Cluster) HasOpenWork() bool {
 const BuiltUnknown = "unknown"
 
 // BuiltFrom returns the digest of the rollout inputs that the live pool's nodes were built from, if the record knows.
-func (p Pool) BuiltFrom(live tree.Map) (digest string, known bool) {
-	return p.Built, p.Built != "" && p.Built != BuiltUnknown && p.HasSeen(live)
+// current is the digest of the live pool's present inputs.
+func (p Pool) BuiltFrom(live tree.Map, current string) (digest string, known bool) {
+	// A change of zone moves no hash, so one that someone else has made may have rolled without a trace.
+	mayHaveRolledUnseen := hypershift.CanRollUnseen(live) && current != p.Applied
+	return p.Built, p.Built != "" && p.Built != BuiltUnknown && p.HasSeen(live) && !mayHaveRolledUnseen
 }
 
 // HasSeen reports whether the record was written after the operator last finished building the pool.

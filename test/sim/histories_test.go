@@ -103,6 +103,19 @@ var histories = map[string]History{
 		{Do: "lose-record", On: "c"},
 		{Do: "pass"},
 	},
+	"a zone is changed by hand, which no hash shows, and the cluster is paused": {
+		{Do: "hand-zone", N: 2},
+		{Do: "operator", N: 4},
+		{Do: "hand-pause", On: "c", N: 1},
+		{Do: "pass-with-drift"},
+	},
+	"a rollout ends just as it is reverted through a Secret": {
+		{Do: "ssh-key", On: "c", N: 1},
+		{Do: "pass"},
+		{Do: "revert", N: 1},
+		{Do: "pass", With: "operator", At: 3, N: 6},
+		{Do: "pass-with-drift"},
+	},
 	"a pool has a bad clusterName": {
 		{Do: "bad-cluster-name"},
 		{Do: "scale", On: "b-web", N: 2},

@@ -36,6 +36,8 @@ type occasion struct {
 	commit *repository
 	// inMotion holds the pools that gitsync could know to be rolling, and repairable those that need no window.
 	inMotion, repairable map[ref]bool
+	// saidToRoll holds the pools whose status said that they were rolling, which may have been old news.
+	saidToRoll map[ref]bool
 	// wrote is set once an input was written or released, by this sync or by one that took over from it.
 	wrote bool
 	// raced is set once a person has edited something in the middle of the sync.
@@ -58,11 +60,14 @@ func (r *repository) inputsOf(name ref) inputs {
 
 func (o *oracle) beginOccasion() {
 	o.started = nil
-	o.current = occasion{at: o.clock, commit: o.head(), inMotion: map[ref]bool{}, repairable: map[ref]bool{}}
+	o.current = occasion{
+		at: o.clock, commit: o.head(), inMotion: map[ref]bool{}, repairable: map[ref]bool{}, saidToRoll: map[ref]bool{},
+	}
 	anyIsStuck := false
 	for name, l := range o.ledgers {
 		p := o.operator.pools[name]
 		o.current.inMotion[name] = p.showsMotion() || !l.startedAt.IsZero() && o.wouldMove(name, l.demand)
+		o.current.saidToRoll[name] = p.reported.inMotion && !p.lacks(p.target)
 		isUnderWay := p.reported.inMotion || !l.startedAt.IsZero() && !o.operator.isAtRest(name, o.clock)
 		if isUnderWay {
 			o.current.repairable[name] = true

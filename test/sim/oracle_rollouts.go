@@ -125,7 +125,7 @@ func (o *oracle) followWrite(name ref, l *ledger, next demand) bool {
 	}
 	o.current.wrote = true
 	goesOnAfterAStall := before.stalled && !l.startedAt.IsZero()
-	if o.wouldMove(name, next) && !o.wouldMove(name, before) && !goesOnAfterAStall {
+	if o.wouldMove(name, next) && !o.wouldMove(name, before) && !goesOnAfterAStall && !o.current.saidToRoll[name] {
 		o.started = append(o.started, name)
 	}
 	if l.startedAt.IsZero() && !next.isHeld(o.clock) {

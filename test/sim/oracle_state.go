@@ -161,7 +161,9 @@ func (o *oracle) checkIsolation(synced scope) {
 			continue
 		}
 		for _, found := range o.differences(cluster.name) {
-			mayBeDrift := o.editedByHand[found.object] || o.everEditedByHand[found.object] && !synced.drift
+			// To an older inventory, what gitsync itself has deleted since looks deleted by hand.
+			looksEdited := o.everEditedByHand[found.object] || o.inventoryWasLost && found.what == "existence"
+			mayBeDrift := o.editedByHand[found.object] || looksEdited && !synced.drift
 			if found.inPlace && !mayBeDrift {
 				o.fail(6, "a sound cluster does not get a change of "+found.what, "%s", found.object)
 			}

@@ -184,7 +184,7 @@ func (p *Pool) Outdated(next PoolState) bool {
 		return p.Moves(next)
 	}
 	live := p.Current.NodePool
-	built, known := p.Record.BuiltFrom(live)
+	built, known := p.Record.BuiltFrom(live, p.Current.Digest)
 	// The record can miss a hand edit, or a rollout that the pause cut short, which the operator's conditions then show.
 	operatorSaysSo := hypershift.IsUpdating(live) && !p.Moves(next) || hypershift.HasUnreadyMachines(live)
 	return !known || next.Digest != built || operatorSaysSo

@@ -85,7 +85,7 @@ func followRecord(d *draft.Draft, admitted *planner.Rollout, pool *draft.Pool, t
 	}
 	if pool.Lagging {
 		// Its nodes are older than its spec, so the differences from that do not tell which hash will move.
-		built, known := pool.Record.BuiltFrom(pool.Current.NodePool)
+		built, known := pool.Record.BuiltFrom(pool.Current.NodePool, pool.Current.Digest)
 		follow.ExpectEither = !known || built != target.Digest
 		return follow
 	}
@@ -139,7 +139,7 @@ func poolRecord(decision *planner.Decision, pool *draft.Pool, written draft.Pool
 
 	if keepsItsNodes := pool.HasNodes && written.Standstill != "" && written.Standstill != draft.Empty; keepsItsNodes {
 		record.Built, record.Pending = pool.Current.Digest, slices.Clone(pool.Record.Pending)
-		if built, known := pool.Record.BuiltFrom(pool.Current.NodePool); pool.Lagging && known {
+		if built, known := pool.Record.BuiltFrom(pool.Current.NodePool, pool.Current.Digest); pool.Lagging && known {
 			record.Built = built
 		} else if pool.Lagging {
 			record.Built = state.BuiltUnknown
