@@ -46,7 +46,7 @@ func (h *hosted) join(cluster, pool, name string, edits ...func(*corev1.Node)) {
 	_, err := h.CoreV1().Nodes().Create(h.w.Context(), node, metav1.CreateOptions{})
 	h.w.must(err)
 	_, err = h.w.admin.Resource(standin.Machines).Namespace(h.w.name+"-"+cluster).Create(h.w.Context(), &unstructured.Unstructured{Object: tree.Map{
-		"apiVersion": "cluster.x-k8s.io/v1beta1", "kind": "Machine", "status": tree.Map{"nodeRef": tree.Map{"name": name}},
+		"apiVersion": standin.Machines.GroupVersion().String(), "kind": "Machine", "status": tree.Map{"nodeRef": tree.Map{"name": name}},
 		"metadata": tree.Map{"name": name, "annotations": tree.Map{"hypershift.openshift.io/nodePool": h.w.name + "/" + pool}},
 	}}, metav1.CreateOptions{})
 	h.w.must(err)

@@ -158,7 +158,7 @@ func (w *world) ignitionPods() map[string][]string {
 func restoreReleasedFleet(t *testing.T) *world {
 	t.Parallel()
 	w := newWorldIn(t, newManagement(t))
-	w.must(w.InstallHyperShiftCRDs(standin.CRDs()...))
+	w.must(w.InstallHyperShiftCRDs(standin.CRDsOf("4.21")...))
 	// The names are part of the digests in the records.
 	w.name = "released"
 	w.environment = append(w.environment, "GITSYNC_INSTANCE="+w.name)
@@ -216,7 +216,7 @@ func (w *world) restoreObject(text string) (oldUID, newUID string) {
 	object, err := client.Create(w.Context(), object, metav1.CreateOptions{})
 	w.must(err)
 
-	if resource == clusters || resource == pools || resource == standin.Pods {
+	if resource == clusters || resource == pools || resource == standin.Pods || saved.GetKind() == "MachineDeployment" {
 		object.Object["status"] = saved.Object["status"]
 		object, err = client.UpdateStatus(w.Context(), object, metav1.UpdateOptions{})
 		w.must(err)

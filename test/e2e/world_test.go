@@ -1,8 +1,11 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/base64"
+	"flag"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,6 +32,7 @@ var (
 	configMaps = standin.ConfigMaps
 
 	worlds atomic.Int32
+	seed   = flag.Uint64("seed", 0, "the seed of the stand-in's lags; by default each test draws one")
 )
 
 // world is one test's repository, namespace and gitsync instance.
@@ -133,7 +137,8 @@ func (w *world) addToSpec(file, lines string) {
 }
 
 func (w *world) startOperator(options standin.Options) {
-	options.Namespace = w.name
+	options.Namespace, options.Seed = w.name, cmp.Or(*seed, rand.Uint64())
+	w.Logf("the stand-in has -seed %d", options.Seed)
 	var stop func()
 	w.operator, stop = standin.Start(w.Config, options)
 	w.Cleanup(stop)
@@ -156,12 +161,23 @@ func (w *world) awaitPools() {
 		w.must(err)
 		for _, pool := range list.Items {
 			payloads := w.operator.Payloads(tree.String(pool.Object, "spec", "clusterName"), pool.GetName())
-			if tree.String(pool.Object, "status", "version") == "" || len(payloads) != 2 || slices.Contains(payloads, "") {
+			if !isAtRest(pool.Object) || len(payloads) != 2 || slices.Contains(payloads, "") {
 				return false
 			}
 		}
 		return len(list.Items) > 0
 	})
+}
+
+// isAtRest reports whether the operator has made the last of its writes about a pool's machines.
+func isAtRest(pool tree.Map) bool {
+	isBusy := func(condition any) bool {
+		name, status := tree.String(condition, "type"), tree.String(condition, "status")
+		hasMachines := tree.String(condition, "reason") != "NotFound"
+		return strings.HasPrefix(name, "Updating") && status == "True" ||
+			name == "AllMachinesReady" && hasMachines && status != "True" || name == "ValidGeneratedPayload" && status != "True"
+	}
+	return tree.String(pool, "status", "version") != "" && !slices.ContainsFunc(tree.List(pool, "status", "conditions"), isBusy)
 }
 
 func (w *world) must(err error) {

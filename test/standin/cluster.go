@@ -2,49 +2,42 @@ package standin
 
 import (
 	"cmp"
-	"encoding/base64"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 )
 
 type clusterState struct {
+	pace *pace
 	// copiedFor is the HostedCluster, less its status, as it was when its sources were last copied.
-	copiedFor string
-	// sshKeySeenAt delays a new SSH key, which really passes through another operator.
-	sshKey       string
-	sshKeySeenAt time.Time
-
-	// payloads holds each ignition-server pod's cache, by token Secret.
-	payloads map[string]map[string]string
-	started  int
+	copiedFor    string
+	controlPlane controlPlaneState
+	ignition     ignitionState
 }
 
 func (o *Operator) controlPlane(cluster string) string { return o.Namespace + "-" + cluster }
 
-func decode(secret tree.Map, key string) string {
-	value, _ := base64.StdEncoding.DecodeString(tree.String(secret, "data", key))
-	return string(value)
-}
-
-func encode(value string) string { return base64.StdEncoding.EncodeToString([]byte(value)) }
-
+// reconcileCluster does the part of the HostedCluster controller, and runs the cluster's control plane.
 func (o *Operator) reconcileCluster(cluster tree.Map) {
-	name := tree.String(cluster, "metadata", "name")
-	if !o.finalize(HostedClusters, cluster) {
+	name := nameOf(cluster)
+	if isDeleted(cluster) {
+		if o.mayGo(cluster) && o.removeFinalizer(HostedClusters, cluster) {
+			delete(o.clusters, name)
+		}
 		return
 	}
-	if filled := o.fill(cluster); !tree.Equal(filled, cluster) && !isPaused(cluster) {
-		o.save(HostedClusters, cluster, filled)
+	if !o.ensureFinalizer(HostedClusters, cluster) || !isPaused(cluster) && !o.completeSpec(cluster) {
 		return
 	}
 	if o.clusters[name] == nil {
-		o.clusters[name] = &clusterState{payloads: map[string]map[string]string{}}
+		o.clusters[name] = &clusterState{
+			pace:         o.newPace("cluster", name),
+			controlPlane: controlPlaneState{pace: o.newPace("control plane", name)},
+			ignition:     ignitionState{pace: o.newPace("ignition", name), payloads: map[string]map[string]string{}},
+		}
 	}
 	state := o.clusters[name]
 	unchanged := func(namespace tree.Map) tree.Map { return namespace }
@@ -52,22 +45,28 @@ func (o *Operator) reconcileCluster(cluster tree.Map) {
 		return
 	}
 
-	seen := tree.JSON([]any{cluster["spec"], tree.Get(cluster, "metadata", "annotations")})
-	working := !isPaused(cluster) && o.failing[name] == ""
-	copyDue := !o.Old || state.copiedFor != seen
-	if working && copyDue && o.copySources(cluster) {
-		state.copiedFor = seen
+	if state.pace.due() {
+		seen := tree.JSON([]any{cluster["spec"], tree.Get(cluster, "metadata", "annotations")})
+		working := !isPaused(cluster) && o.failing[name] == ""
+		copyDue := !o.needsNudge() || state.copiedFor != seen
+		if working && copyDue && o.copySources(cluster) {
+			state.copiedFor, state.controlPlane.spec = seen, tree.Object(cluster, "spec")
+		}
+		o.reportOnCluster(cluster)
 	}
-	o.renderCoreConfig(cluster, state)
-	o.runIgnitionServer(name, state)
+	o.runControlPlaneOperator(o.controlPlane(name), &state.controlPlane)
+	o.runIgnitionServer(o.controlPlane(name), &state.ignition)
+}
 
-	conditions := map[string]bool{
-		"Available":            true,
-		"Degraded":             false,
-		"ValidConfiguration":   o.failing[name] == "",
-		"ReconciliationActive": !isPaused(cluster),
-	}
-	status := tree.With(withConditions(cluster, conditions), o.versionStatus(cluster), "status", "version")
+func (o *Operator) reportOnCluster(cluster tree.Map) {
+	name := nameOf(cluster)
+	status := withConditions(cluster, tree.Int(cluster, "metadata", "generation"), conditions{
+		"Available":            is(true),
+		"Degraded":             is(false),
+		"ValidConfiguration":   valid(o.failing[name] == "", toldToFail),
+		"ReconciliationActive": is(!isPaused(cluster)),
+	})
+	status = tree.With(status, o.versionStatus(cluster), "status", "version")
 	withKubeconfig := func(secret tree.Map) tree.Map {
 		// The Secret inherits the cluster's labels, gitsync's among them.
 		secret = tree.With(secret, tree.Get(cluster, "metadata", "labels"), "metadata", "labels")
@@ -77,39 +76,6 @@ func (o *Operator) reconcileCluster(cluster tree.Map) {
 		status = tree.With(status, name+"-admin-kubeconfig", "status", "kubeconfig", "name")
 	}
 	o.save(HostedClusters, cluster, status, "status")
-}
-
-// fill writes into the spec what the operator does.
-func (o *Operator) fill(cluster tree.Map) tree.Map {
-	name := tree.String(cluster, "metadata", "name")
-	setIfEmpty := func(value string, path ...string) {
-		if tree.String(cluster, path...) == "" {
-			cluster = tree.With(cluster, value, path...)
-		}
-	}
-	setIfEmpty(string(uuid.NewUUID()), "spec", "clusterID")
-	setIfEmpty(name+"-gen01", "spec", "infraID")
-	setIfEmpty("true", "metadata", "annotations", prefix+"HasBeenAvailable")
-	switch tree.String(cluster, "spec", "platform", "type") {
-	case "KubeVirt":
-		setIfEmpty("abcdefghij", "spec", "platform", "kubevirt", "generateID")
-		setIfEmpty("apps.management.example.com", "spec", "dns", "baseDomain")
-	case "AWS":
-		tags := tree.List(cluster, "spec", "platform", "aws", "resourceTags")
-		key := "kubernetes.io/cluster/" + tree.String(cluster, "spec", "infraID")
-		if !slices.ContainsFunc(tags, func(tag any) bool { return tree.String(tag, "key") == key }) {
-			tags = append(slices.Clone(tags), tree.Map{"key": key, "value": "owned"})
-			cluster = tree.With(cluster, tags, "spec", "platform", "aws", "resourceTags")
-		}
-		at := []string{"spec", "platform", "aws", "rolesRef", "nodePoolManagementARN"}
-		if secret, indirect := strings.CutPrefix(tree.String(cluster, at...), "arn-from-secret::"); indirect {
-			credentials := decode(o.get(Secrets, o.Namespace, secret), "credentials")
-			if _, arn, found := strings.Cut(credentials, "role_arn = "); found {
-				cluster = tree.With(cluster, strings.TrimSpace(arn), at...)
-			}
-		}
-	}
-	return cluster
 }
 
 // copySources reports whether every copy is current. Like the real loop, it stops at the first missing source.
@@ -124,6 +90,8 @@ func (o *Operator) copySources(cluster tree.Map) bool {
 		{Secrets, tree.String(spec, "sshKey", "name"), "ssh-key"},
 		{ConfigMaps, tree.String(spec, "additionalTrustBundle", "name"), "user-ca-bundle"},
 		{ConfigMaps, tree.String(spec, "configuration", "image", "additionalTrustedCA", "name"), ""},
+		{ConfigMaps, tree.String(spec, "configuration", "proxy", "trustedCA", "name"), ""},
+		{Secrets, tree.String(spec, "secretEncryption", "aescbc", "activeKey", "name"), ""},
 	}
 	for _, provider := range tree.List(spec, "configuration", "oauth", "identityProviders") {
 		sources = append(sources,
@@ -131,7 +99,7 @@ func (o *Operator) copySources(cluster tree.Map) bool {
 			source{Secrets, tree.String(provider, "openID", "clientSecret", "name"), ""},
 		)
 	}
-	name := tree.String(cluster, "metadata", "name")
+	name := nameOf(cluster)
 	for _, s := range sources {
 		if s.name == "" {
 			continue
@@ -141,7 +109,7 @@ func (o *Operator) copySources(cluster tree.Map) bool {
 			return false
 		}
 		annotated := tree.With(original, "true", "metadata", "annotations", "referenced-resource."+prefix+name)
-		if !o.Old && !o.save(s.resource, original, annotated) {
+		if !o.needsNudge() && !o.save(s.resource, original, annotated) {
 			return false
 		}
 		withContent := func(copied tree.Map) tree.Map {
@@ -158,37 +126,6 @@ func (o *Operator) copySources(cluster tree.Map) bool {
 	return true
 }
 
-// renderCoreConfig does the control-plane operator's part.
-func (o *Operator) renderCoreConfig(cluster tree.Map, state *clusterState) {
-	namespace := o.controlPlane(tree.String(cluster, "metadata", "name"))
-	write := func(name, key, value string, labels any) {
-		o.ensure(ConfigMaps, "ConfigMap", namespace, name, func(configMap tree.Map) tree.Map {
-			return tree.With(tree.With(configMap, labels, "metadata", "labels"), value, "data", key)
-		})
-	}
-	bundle := tree.String(o.get(ConfigMaps, namespace, "user-ca-bundle"), "data", "ca-bundle.crt")
-	write("trusted-ca-bundle-managed", "ca-bundle.crt", bundle, nil)
-	bundleConfig := tree.JSON(tree.Map{"data": tree.Map{"ca-bundle.crt": bundle}})
-	write("machine-config-server", "user-ca-bundle-config.yaml", bundleConfig, nil)
-
-	const name = "ignition-config-worker-ssh"
-	if key := decode(o.get(Secrets, namespace, "ssh-key"), "id_rsa.pub"); key != state.sshKey {
-		state.sshKey, state.sshKeySeenAt = key, time.Now()
-	}
-	coreLabels := tree.Map{prefix + "core-ignition-config": "true"}
-	mirrors := tree.JSON(tree.Get(cluster, "spec", "imageContentSources"))
-	write("ignition-config-40-image-content-source", "config", mirrors, coreLabels)
-	sshKeyDue := o.get(ConfigMaps, namespace, name) == nil || time.Since(state.sshKeySeenAt) > 3*time.Second
-	if state.copiedFor != "" && sshKeyDue {
-		write(name, "config", state.sshKey, coreLabels)
-	}
-}
-
-func versionOf(object tree.Map) string {
-	image := tree.String(object, "spec", "release", "image")
-	return strings.TrimSuffix(image[strings.LastIndex(image, ":")+1:], "-multi")
-}
-
 func (o *Operator) versionStatus(cluster tree.Map) tree.Map {
 	history := slices.Clone(tree.List(cluster, "status", "version", "history"))
 	image := tree.String(cluster, "spec", "release", "image")
@@ -200,7 +137,7 @@ func (o *Operator) versionStatus(cluster tree.Map) tree.Map {
 		}))
 	}
 	latest := tree.Object(history[0])
-	if latest["state"] == "Partial" && !o.stalled[tree.String(cluster, "metadata", "name")] {
+	if latest["state"] == "Partial" && !o.stalled[nameOf(cluster)] {
 		history[0] = tree.With(tree.With(latest, "Completed", "state"), now, "completionTime")
 	}
 	return tree.Map{

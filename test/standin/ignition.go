@@ -10,9 +10,19 @@ import (
 
 const ignitionReplicas = 2
 
+type ignitionState struct {
+	pace *pace
+	// payloads holds each pod's cache, by token Secret.
+	payloads map[string]map[string]string
+	started  int
+}
+
 // runIgnitionServer keeps two pods, each of which builds a payload once per token and then serves it from memory.
-func (o *Operator) runIgnitionServer(cluster string, state *clusterState) {
-	namespace := o.controlPlane(cluster)
+// A pod is ready before it has built any.
+func (o *Operator) runIgnitionServer(namespace string, state *ignitionState) {
+	if !state.pace.due() {
+		return
+	}
 	pods := o.list(Pods, namespace)
 	if len(pods) < ignitionReplicas {
 		name := fmt.Sprintf("ignition-server-%d", state.started)
@@ -26,36 +36,42 @@ func (o *Operator) runIgnitionServer(cluster string, state *clusterState) {
 	isGone := func(pod string, _ map[string]string) bool { return o.get(Pods, namespace, pod) == nil }
 	maps.DeleteFunc(state.payloads, isGone)
 
-	pullSecret := decode(o.get(Secrets, namespace, "pull-secret"), ".dockerconfigjson")
-	bundle := tree.String(o.get(ConfigMaps, namespace, "user-ca-bundle"), "data", "ca-bundle.crt")
 	for _, pod := range pods {
-		name := tree.String(pod, "metadata", "name")
-		if tree.Get(pod, "metadata", "deletionTimestamp") != nil {
-			// A deletion whose client dies half-way leaves the pod terminating, for the kubelet to finish.
-			o.remove(Pods, namespace, name)
-			continue
-		}
-		if tree.Get(pod, "status", "conditions") == nil {
-			ready := []any{tree.Map{"type": "Ready", "status": "True"}}
-			o.save(Pods, pod, tree.With(pod, ready, "status", "conditions"), "status")
-		}
+		name := nameOf(pod)
 		if state.payloads[name] == nil {
 			state.payloads[name] = map[string]string{}
 		}
-		for _, token := range o.list(Secrets, namespace) {
-			tokenName := tree.String(token, "metadata", "name")
-			_, cached := state.payloads[name][tokenName]
-			isToken := tree.Get(token, "metadata", "annotations", prefix+"ignition-config") != nil
-			if cached || !isToken {
-				continue
-			}
-			samePullSecret := decode(token, "pull-secret-hash") == hash([]byte(pullSecret))
-			sameBundle := decode(token, "additional-trust-bundle-hash") == hash(bundle)
-			if !samePullSecret || !sameBundle {
-				o.save(Secrets, token, tree.With(token, encode("InvalidConfig"), "data", "reason"))
-			} else if o.save(Secrets, token, tree.With(token, encode("AsExpected"), "data", "reason")) {
-				state.payloads[name][tokenName] = pullSecret + bundle
-			}
+		switch {
+		case isDeleted(pod):
+			// A deletion whose client dies half-way leaves the pod terminating, for the kubelet to finish.
+			o.remove(Pods, namespace, name)
+		case tree.Get(pod, "status", "conditions") == nil:
+			ready := []any{tree.Map{"type": "Ready", "status": "True"}}
+			o.save(Pods, pod, tree.With(pod, ready, "status", "conditions"), "status")
+		default:
+			o.buildOnePayload(namespace, state.payloads[name])
+		}
+	}
+}
+
+// buildOnePayload goes through the tokens that a pod has no payload for, until it can build one.
+func (o *Operator) buildOnePayload(namespace string, cache map[string]string) {
+	pullSecret := decode(o.get(Secrets, namespace, "pull-secret"), ".dockerconfigjson")
+	checkedBundle := tree.String(o.get(ConfigMaps, namespace, "user-ca-bundle"), "data", "ca-bundle.crt")
+	usedBundle := tree.String(o.get(ConfigMaps, namespace, managedBundle), "data", "ca-bundle.crt")
+	configuration := tree.String(o.get(ConfigMaps, namespace, serverConfig), "data", "configuration-hash")
+	for _, token := range o.list(Secrets, namespace) {
+		if _, cached := cache[nameOf(token)]; cached || annotation(token, "ignition-config") == "" {
+			continue
+		}
+		samePullSecret := decode(token, "pull-secret-hash") == hash([]byte(pullSecret))
+		sameBundle := decode(token, "additional-trust-bundle-hash") == hash(checkedBundle)
+		sameConfiguration := !o.ConfigurationHash || decode(token, "hc-configuration-hash") == configuration
+		if !samePullSecret || !sameBundle || !sameConfiguration {
+			o.save(Secrets, token, tree.With(token, encode("InvalidConfig"), "data", "reason"))
+		} else if o.save(Secrets, token, tree.With(token, encode("AsExpected"), "data", "reason")) {
+			cache[nameOf(token)] = pullSecret + usedBundle
+			return
 		}
 	}
 }
@@ -65,12 +81,13 @@ func (o *Operator) runIgnitionServer(cluster string, state *clusterState) {
 func (o *Operator) Payloads(cluster, pool string) []string {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	if o.clusters[cluster] == nil || o.pools[pool] == nil {
+	if o.clusters[cluster] == nil || o.pools[pool] == nil || o.pools[pool].token == "" {
 		return nil
 	}
+	caches := o.clusters[cluster].ignition.payloads
 	var payloads []string
-	for _, pod := range slices.Sorted(maps.Keys(o.clusters[cluster].payloads)) {
-		payloads = append(payloads, o.clusters[cluster].payloads[pod]["token-"+pool+"-"+o.pools[pool].config])
+	for _, pod := range slices.Sorted(maps.Keys(caches)) {
+		payloads = append(payloads, caches[pod][o.pools[pool].token])
 	}
 	return payloads
 }
@@ -79,5 +96,5 @@ func (o *Operator) Payloads(cluster, pool string) []string {
 func (o *Operator) Restarts(cluster string) int {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	return o.clusters[cluster].started - ignitionReplicas
+	return o.clusters[cluster].ignition.started - ignitionReplicas
 }

@@ -1,27 +1,18 @@
-// Package standin is a stand-in for the HyperShift operator, which cannot run without a cloud.
+// Package standin is a stand-in for the HyperShift operator and Cluster API, which cannot run without a cloud.
 //
 // It imitates what gitsync relies on: copies in the control-plane namespace, fields filled into specs, token Secrets,
-// ignition-server's cache, pauses, rollouts and status. It boots no machine. It shares no code with gitsync's
-// model of HyperShift, so that a test against it can disagree with gitsync.
+// ignition-server's cache, pauses, machines and status. It is as awkward as the real controllers were seen to be: each
+// works at a pace of its own, so that what they report is often stale or at odds. It boots no machine. It shares no
+// code with gitsync's model of HyperShift, so that a test against it can disagree with gitsync.
 package standin
 
 import (
 	"context"
-	"fmt"
-	"hash/fnv"
-	"maps"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/rest"
@@ -34,14 +25,15 @@ const prefix = "hypershift.openshift.io/"
 
 var (
 	hyperShiftAPI = schema.GroupVersion{Group: "hypershift.openshift.io", Version: "v1beta1"}
-	clusterAPI    = schema.GroupVersion{Group: "cluster.x-k8s.io", Version: "v1beta1"}
+	clusterAPI    = schema.GroupVersion{Group: "cluster.x-k8s.io", Version: "v1beta2"}
 )
 
-// The resources that the stand-in works on.
+// The resources that the stand-in works on. Those of Cluster API are in the version that CRDs serves.
 var (
 	HostedClusters     = hyperShiftAPI.WithResource("hostedclusters")
 	NodePools          = hyperShiftAPI.WithResource("nodepools")
 	MachineDeployments = clusterAPI.WithResource("machinedeployments")
+	MachineSets        = clusterAPI.WithResource("machinesets")
 	Machines           = clusterAPI.WithResource("machines")
 	Secrets            = schema.GroupVersionResource{Version: "v1", Resource: "secrets"}
 	ConfigMaps         = schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}
@@ -49,46 +41,33 @@ var (
 	Namespaces         = schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}
 )
 
-// CRDs returns schemaless stand-ins for the Cluster API kinds that the stand-in writes.
-func CRDs() []*apiextensionsv1.CustomResourceDefinition {
-	var crds []*apiextensionsv1.CustomResourceDefinition
-	for plural, kind := range map[string]string{"machinedeployments": "MachineDeployment", "machines": "Machine"} {
-		crds = append(crds, SchemalessCRD("cluster.x-k8s.io", "v1beta1", plural, kind, apiextensionsv1.NamespaceScoped))
-	}
-	return crds
-}
-
-// SchemalessCRD returns a CRD that accepts any object.
-func SchemalessCRD(
-	group, version, plural, kind string, scope apiextensionsv1.ResourceScope,
-) *apiextensionsv1.CustomResourceDefinition {
-	anyObject := &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)}
-	return &apiextensionsv1.CustomResourceDefinition{
-		ObjectMeta: metav1.ObjectMeta{Name: plural + "." + group},
-		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
-			Group: group,
-			Scope: scope,
-			Names: apiextensionsv1.CustomResourceDefinitionNames{Plural: plural, Kind: kind},
-			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
-				Name: version, Served: true, Storage: true,
-				Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: anyObject},
-			}},
-		},
-	}
-}
-
 // Options says how the stand-in behaves.
 type Options struct {
 	// Namespace is the one whose clusters it serves.
 	Namespace string
-	// Old imitates operators before v0.1.58, which copy a source only when its HostedCluster changes.
+	// Release, if set, is published for the whole management cluster, so it needs an API server of its own, with
+	// CRDsOf that release. Without it the stand-in behaves as Main, and publishes nothing.
+	Release Release
+	// Old has it copy a source only when its HostedCluster changes, as releases up to 4.19 do, whatever Release is.
 	Old bool
-	// NodeTime is how long a rollout takes for each node.
+
+	// Seed decides the lags, and so the order in which the controllers get to things.
+	Seed uint64
+	// Lag is the longest time that a controller lets pass between two steps. The default is 50 ms.
+	Lag time.Duration
+	// NodeTime is how long a rollout takes for each node, on top of the lags.
 	NodeTime time.Duration
-	// Machines has it keep a Machine for each node, and make new ones in a rollout.
+
+	// Machines has it keep a Machine object for each machine.
 	Machines bool
 	// Kubeconfig, if set, is published as every hosted cluster's admin kubeconfig.
 	Kubeconfig []byte
+
+	// LateCAs is how long the ConfigMaps from which a payload takes its CAs stay behind the copy that is checked.
+	LateCAs time.Duration
+	// ConfigurationHash has tokens carry a hash of spec.configuration. A payload is built only while that is current,
+	// and the operator does not refresh it while the pool is paused.
+	ConfigurationHash bool
 }
 
 // Operator is a running stand-in.
@@ -97,14 +76,20 @@ type Operator struct {
 	ctx    context.Context
 	client dynamic.Interface
 	caches map[schema.GroupVersionResource]cache.Store
+	// clusterAPIVersion is the one that the server has.
+	clusterAPIVersion string
 
 	mutex    sync.Mutex
 	clusters map[string]*clusterState
 	pools    map[string]*poolState
 	// stalled names the clusters and pools whose upgrade, rollout or deletion does not end.
 	stalled map[string]bool
+	// heldAt gives the stage that a pool's rollout does not get past.
+	heldAt map[string]Stage
 	// failing gives the condition that is false for a cluster or pool.
 	failing map[string]string
+	// writes counts the requests that were meant to change something.
+	writes int
 }
 
 // Start runs the stand-in until stop is called.
@@ -116,30 +101,41 @@ func Start(config *rest.Config, options Options) (operator *Operator, stop func(
 		Options: options, ctx: ctx, client: dynamic.NewForConfigOrDie(config),
 		caches:   map[schema.GroupVersionResource]cache.Store{},
 		clusters: map[string]*clusterState{}, pools: map[string]*poolState{},
-		stalled: map[string]bool{}, failing: map[string]string{},
+		stalled: map[string]bool{}, heldAt: map[string]Stage{}, failing: map[string]string{},
+		clusterAPIVersion: clusterAPI.Version,
+	}
+	if _, err := o.client.Resource(Machines).List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
+		o.clusterAPIVersion = olderClusterAPI
 	}
 	// Like the real one, it reads each kind from a cache of its own, which lags.
 	informers := dynamicinformer.NewDynamicSharedInformerFactory(o.client, 0)
-	resources := []schema.GroupVersionResource{
-		HostedClusters, NodePools, MachineDeployments, Machines, Secrets, ConfigMaps, Pods, Namespaces,
-	}
-	for _, resource := range resources {
+	for _, resource := range []schema.GroupVersionResource{
+		HostedClusters, NodePools, Secrets, ConfigMaps, Pods, Namespaces,
+		o.served(MachineDeployments), o.served(MachineSets), o.served(Machines),
+	} {
 		o.caches[resource] = informers.ForResource(resource).Informer().GetStore()
 	}
 	informers.Start(ctx.Done())
 	informers.WaitForCacheSync(ctx.Done())
+	o.publishRelease()
 
 	var running sync.WaitGroup
 	running.Go(func() {
 		for ctx.Err() == nil {
 			o.reconcile()
-			time.Sleep(25 * time.Millisecond)
+			time.Sleep(20 * time.Millisecond)
 		}
 	})
 	return o, func() {
 		cancel()
 		running.Wait()
 	}
+}
+
+// served returns a resource of Cluster API in the version that the server has.
+func (o *Operator) served(resource schema.GroupVersionResource) schema.GroupVersionResource {
+	resource.Version = o.clusterAPIVersion
+	return resource
 }
 
 func (o *Operator) reconcile() {
@@ -153,7 +149,7 @@ func (o *Operator) reconcile() {
 	}
 }
 
-// Hold keeps a cluster's upgrade or a pool's rollout from ending, or lets it go on.
+// Hold keeps a cluster's upgrade, a pool's rollout or the deletion of either from ending, or lets it go on.
 func (o *Operator) Hold(name string, stalled bool) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
@@ -167,131 +163,29 @@ func (o *Operator) Fail(name, condition string) {
 	o.failing[name] = condition
 }
 
-func (o *Operator) get(resource schema.GroupVersionResource, namespace, name string) tree.Map {
-	if item, exists, _ := o.caches[resource].GetByKey(cache.NewObjectName(namespace, name).String()); exists {
-		return item.(*unstructured.Unstructured).Object
-	}
-	return nil
-}
-
-func (o *Operator) list(resource schema.GroupVersionResource, namespace string) []tree.Map {
-	var objects []tree.Map
-	for _, item := range o.caches[resource].List() {
-		if object := item.(*unstructured.Unstructured); object.GetNamespace() == namespace {
-			objects = append(objects, object.Object)
-		}
-	}
-	return objects
-}
-
-// save creates or updates an object if it differs from old, and reports whether it is now as wanted.
-// A failure is a conflict with someone else's write, which the next round sees.
-func (o *Operator) save(resource schema.GroupVersionResource, old, wanted tree.Map, subresources ...string) bool {
-	if old != nil && tree.JSON(old) == tree.JSON(wanted) {
-		return true
-	}
-	object := &unstructured.Unstructured{Object: wanted}
-	client := o.client.Resource(resource).Namespace(object.GetNamespace())
-	var err error
-	if old == nil {
-		object, err = client.Create(o.ctx, object, metav1.CreateOptions{})
-	} else {
-		object, err = client.Update(o.ctx, object, metav1.UpdateOptions{}, subresources...)
-	}
-	if apierrors.IsInvalid(err) {
-		panic(fmt.Sprintf("the stand-in wrote an invalid object: %v", err))
-	}
-	if err == nil && object.GetDeletionTimestamp() == nil {
-		o.awaitCache(resource, object)
-	}
-	return err == nil
-}
-
-// awaitCache lets the cache catch up with a write. Putting the object there instead could undo a later event for good.
-func (o *Operator) awaitCache(resource schema.GroupVersionResource, written *unstructured.Unstructured) {
-	// It times out if someone has deleted the object meanwhile.
-	_ = wait.PollUntilContextTimeout(o.ctx, time.Millisecond, 2*time.Second, true, func(context.Context) (bool, error) {
-		cached := tree.String(o.get(resource, written.GetNamespace(), written.GetName()), "metadata", "resourceVersion")
-		order, err := resourceversion.CompareResourceVersion(cached, written.GetResourceVersion())
-		return err == nil && order >= 0, nil
-	})
-}
-
-// remove deletes an object, and reports whether it is gone.
-func (o *Operator) remove(resource schema.GroupVersionResource, namespace, name string) bool {
-	err := o.client.Resource(resource).Namespace(namespace).Delete(o.ctx, name, metav1.DeleteOptions{})
-	return err == nil || apierrors.IsNotFound(err)
-}
-
-// ensure sets top-level fields of an object, making it if need be.
-func (o *Operator) ensure(
-	resource schema.GroupVersionResource, kind, namespace, name string, edit func(tree.Map) tree.Map,
-) bool {
-	old := o.get(resource, namespace, name)
-	object := old
-	if object == nil {
-		object = tree.Map{
-			"apiVersion": resource.GroupVersion().String(),
-			"kind":       kind,
-			"metadata":   tree.Map{"name": name, "namespace": namespace},
-		}
-	}
-	return o.save(resource, old, edit(object))
-}
-
-func hash(value any) string {
-	sum := fnv.New32a()
-	fmt.Fprintf(sum, "%v", value)
-	return fmt.Sprintf("%08x", sum.Sum32())
-}
-
 func isPaused(object tree.Map) bool {
 	until, err := time.Parse(time.RFC3339, tree.String(object, "spec", "pausedUntil"))
 	pausedUntilLater := err == nil && until.After(time.Now())
 	return tree.String(object, "spec", "pausedUntil") == "true" || pausedUntilLater
 }
 
-// withConditions returns the object with the given conditions, each keeping its transition time while its status holds.
-func withConditions(object tree.Map, statuses map[string]bool) tree.Map {
-	var conditions []any
-	for _, name := range slices.Sorted(maps.Keys(statuses)) {
-		status := map[bool]string{true: "True", false: "False"}[statuses[name]]
-		condition := tree.Map{
-			"type": name, "status": status, "reason": "AsExpected", "message": "",
-			"observedGeneration": tree.Int(object, "metadata", "generation"),
-			"lastTransitionTime": time.Now().UTC().Format(time.RFC3339),
-		}
-		if !statuses[name] && strings.HasPrefix(name, "Valid") {
-			condition["reason"], condition["message"] = "ValidationFailed", "the stand-in was told to fail"
-		}
-		if !statuses[name] && name == "ValidGeneratedPayload" {
-			condition["status"], condition["reason"] = "", "InvalidConfig"
-		}
-		for _, old := range tree.List(object, "status", "conditions") {
-			if tree.String(old, "type") == name && tree.String(old, "status") == condition["status"] {
-				condition["lastTransitionTime"] = tree.String(old, "lastTransitionTime")
-			}
-		}
-		conditions = append(conditions, condition)
-	}
-	return tree.With(object, conditions, "status", "conditions")
+func isDeleted(object tree.Map) bool { return tree.Get(object, "metadata", "deletionTimestamp") != nil }
+
+// mayGo reports whether the deletion of a cluster or pool is carried out.
+func (o *Operator) mayGo(object tree.Map) bool {
+	return !o.stalled[nameOf(object)] && !isPaused(object)
 }
 
-// finalize adds the operator's finalizer, or removes it from an object that is being deleted and is not stalled.
-// It reports whether to go on reconciling the object.
-func (o *Operator) finalize(resource schema.GroupVersionResource, object tree.Map) bool {
-	name := tree.String(object, "metadata", "name")
-	switch {
-	case tree.Get(object, "metadata", "deletionTimestamp") != nil:
-		if !o.stalled[name] && !isPaused(object) {
-			o.save(resource, object, tree.With(object, nil, "metadata", "finalizers"))
-			delete(o.clusters, name)
-			delete(o.pools, name)
-		}
-	case tree.Get(object, "metadata", "finalizers") == nil:
-		o.save(resource, object, tree.With(object, []any{prefix + "finalizer"}, "metadata", "finalizers"))
-	default:
+// ensureFinalizer reports whether the object has the operator's finalizer. If not it adds that, as the operator does,
+// with an update of the whole object.
+func (o *Operator) ensureFinalizer(resource schema.GroupVersionResource, object tree.Map) bool {
+	if tree.Get(object, "metadata", "finalizers") != nil {
 		return true
 	}
+	o.save(resource, object, tree.With(respelled(object), []any{prefix + "finalizer"}, "metadata", "finalizers"))
 	return false
+}
+
+func (o *Operator) removeFinalizer(resource schema.GroupVersionResource, object tree.Map) bool {
+	return o.save(resource, object, tree.With(object, nil, "metadata", "finalizers"))
 }

@@ -2,197 +2,154 @@ package standin
 
 import (
 	"fmt"
-	"time"
+	"strings"
 
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 )
 
+// The annotations in which the operator keeps the target of a pool's last completed rollout.
+const (
+	completedPayload  = "nodePoolCurrentConfigVersion"
+	completedConfig   = "nodePoolCurrentConfig"
+	completedTemplate = "nodePoolPlatformMachineTemplate"
+)
+
+// write is one request of a reconcile. It reports whether it went through, or was not needed.
+type write func() bool
+
 type poolState struct {
-	// config and template are the hashes that the machines are heading for.
-	config, template string
-	startedAt        time.Time
-	rollouts         int
+	pace *pace
+	// pending holds the writes that are left of the present reconcile.
+	pending []write
+	// token names the Secret that a new machine boots with.
+	token    string
+	machines *machineGroup
 }
 
-// Rollouts counts how often the pool's machines have been given a new target.
-func (o *Operator) Rollouts(pool string) int {
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
-	if o.pools[pool] == nil {
-		return 0
-	}
-	return o.pools[pool].rollouts
-}
-
-// hashes returns what decides a rollout. ok is false while something is missing.
-func (o *Operator) hashes(pool, cluster tree.Map) (config, template string, ok bool) {
-	core := o.get(ConfigMaps, o.controlPlane(tree.String(cluster, "metadata", "name")), "ignition-config-worker-ssh")
-	spec := cluster["spec"]
-	inputs := []any{
-		versionOf(pool), core["data"], tree.Get(spec, "pullSecret"), tree.Get(spec, "additionalTrustBundle"),
-		tree.Get(spec, "imageContentSources"),
-		tree.Get(spec, "configuration", "image"), tree.Get(spec, "configuration", "proxy"),
-	}
-	for _, entry := range tree.List(pool, "spec", "config") {
-		configMap := o.get(ConfigMaps, o.Namespace, tree.String(entry, "name"))
-		if configMap == nil {
-			return "", "", false
-		}
-		inputs = append(inputs, tree.String(configMap, "data", "config"))
-	}
-	platform := tree.Without(tree.Object(pool, "spec", "platform"), "aws", "resourceTags")
-	return hash(tree.JSON(inputs)), hash(tree.JSON(platform)), core != nil
-}
-
+// reconcilePool does the part of the NodePool controller, and runs Cluster API for the pool.
 func (o *Operator) reconcilePool(pool tree.Map) {
-	name := tree.String(pool, "metadata", "name")
+	name := nameOf(pool)
+	if isDeleted(pool) {
+		if o.mayGo(pool) && o.removeMachines(pool) && o.removeFinalizer(NodePools, pool) {
+			delete(o.pools, name)
+		}
+		return
+	}
 	cluster := o.get(HostedClusters, o.Namespace, tree.String(pool, "spec", "clusterName"))
-	if !o.finalize(NodePools, pool) || cluster == nil {
+	if !o.ensureFinalizer(NodePools, pool) || cluster == nil {
 		return
 	}
-	imagePath := []string{"spec", "platform", "azure", "image"}
-	image := tree.Get(pool, imagePath...)
-	if tree.String(image, "type") == "AzureMarketplace" && tree.Get(image, "azureMarketplace", "sku") == nil {
-		defaultImage := tree.Map{
-			"type":             "AzureMarketplace",
-			"azureMarketplace": tree.Map{"publisher": "stand-in", "offer": "os", "sku": "default", "version": "1.0.0"},
+	if filled := withAzureImage(pool); !tree.Equal(filled, pool) {
+		o.save(NodePools, pool, filled)
+		return
+	}
+	if o.pools[name] == nil {
+		if _, missing := o.targetOf(pool, cluster); missing != "" {
+			return
 		}
-		o.save(NodePools, pool, tree.With(pool, defaultImage, imagePath...))
-		return
+		o.pools[name] = &poolState{pace: o.newPace("pool", name), machines: o.newMachineGroup(pool)}
 	}
-	config, template, complete := o.hashes(pool, cluster)
 	state := o.pools[name]
-	if state == nil && !complete {
+	o.runClusterAPI(pool, cluster, state.machines)
+	if !state.pace.due() {
 		return
 	}
-	conditions := map[string]bool{
-		"ReconciliationActive": !isPaused(pool),
-		"ValidMachineConfig":   complete,
-		"Ready":                true,
-		"UpdatingVersion":      false,
+	if len(state.pending) == 0 {
+		state.pending = o.planReconcile(pool, cluster, state)
 	}
-	if o.failing[name] != "" {
-		conditions[o.failing[name]] = false
+	// A lag follows each write, in which others see the reconcile half done.
+	for before := o.writes; len(state.pending) > 0 && o.writes == before && state.pending[0](); {
+		state.pending = state.pending[1:]
 	}
-	working := complete && !isPaused(pool) && o.failing[name] == ""
-	if state == nil {
-		state = &poolState{config: config, template: template}
-		o.pools[name] = state
-	} else if working && (config != state.config || template != state.template) {
-		state.config, state.template = config, template
-		state.startedAt = time.Now()
-		state.rollouts++
-	}
-
-	replicas := max(tree.Int(pool, "spec", "replicas"), tree.Int(pool, "spec", "autoScaling", "min"))
-	updated := replicas
-	if o.stalled[name] && !state.startedAt.IsZero() {
-		updated = replicas / 2
-	} else if o.NodeTime > 0 && !state.startedAt.IsZero() {
-		updated = min(replicas, int64(time.Since(state.startedAt)/o.NodeTime))
-	}
-	if working {
-		if !o.reconcileMachines(pool, cluster, state, replicas, updated) {
-			return
-		}
-		completed := tree.With(pool, state.config, "metadata", "annotations", prefix+"nodePoolCurrentConfigVersion")
-		completed = tree.With(completed, state.template,
-			"metadata", "annotations", prefix+"nodePoolPlatformMachineTemplate")
-		if updated == replicas && !tree.Equal(completed, pool) {
-			o.save(NodePools, pool, completed)
-			return
-		}
-	}
-
-	// As in HyperShift, a change of the cluster's image or proxy settings sets no condition.
-	silent := tree.Get(cluster, "spec", "configuration", "image") != nil
-	currentConfig := tree.String(pool, "metadata", "annotations", prefix+"nodePoolCurrentConfigVersion")
-	currentTemplate := tree.String(pool, "metadata", "annotations", prefix+"nodePoolPlatformMachineTemplate")
-	conditions["UpdatingConfig"] = complete && !silent && config != currentConfig
-	conditions["UpdatingPlatformMachineTemplate"] = working && template != currentTemplate
-	token := o.get(Secrets, o.controlPlane(tree.String(cluster, "metadata", "name")), "token-"+name+"-"+state.config)
-	conditions["ValidGeneratedPayload"] = decode(token, "reason") != "InvalidConfig"
-	status := withConditions(pool, conditions)
-	if working {
-		status = tree.With(status, replicas, "status", "replicas")
-		if updated == replicas {
-			status = tree.With(status, versionOf(pool), "status", "version")
-		}
-	}
-	o.save(NodePools, pool, status, "status")
 }
 
-func (o *Operator) reconcileMachines(pool, cluster tree.Map, state *poolState, replicas, updated int64) bool {
-	name, namespace := tree.String(pool, "metadata", "name"), o.controlPlane(tree.String(cluster, "metadata", "name"))
-	tokenName := "token-" + name + "-" + state.config
-	for _, token := range o.list(Secrets, namespace) {
-		if tree.String(token, "metadata", "annotations", prefix+"nodePool") == o.Namespace+"/"+name {
-			var expiry any
-			if tree.String(token, "metadata", "name") != tokenName {
-				expiry = "2100-01-01T00:00:00Z"
-			}
-			edited := tree.With(token, expiry, "metadata", "annotations", prefix+"ignition-token-expiration-timestamp")
-			o.save(Secrets, token, edited)
+// planReconcile returns the writes of one reconcile. All rest on the pool as it is now, so the conditions come last
+// at the start of a rollout, and take another reconcile at its end.
+func (o *Operator) planReconcile(pool, cluster tree.Map, state *poolState) []write {
+	wanted, missing := o.targetOf(pool, cluster)
+	found := o.validity(pool, missing)
+	status := tree.Map{}
+	report := o.editPool(pool, func(latest tree.Map) tree.Map {
+		for field, value := range status {
+			latest = tree.With(latest, value, "status", field)
+		}
+		return withConditions(latest, tree.Int(pool, "metadata", "generation"), found)
+	}, "status")
+	if missing != "" {
+		return []write{report}
+	}
+
+	// A pool of the first release's fixture has only the hash of the whole payload.
+	sameConfig := annotation(pool, completedConfig) == wanted.config || annotation(pool, completedPayload) == wanted.payload
+	found["UpdatingConfig"] = is(!sameConfig)
+	found["UpdatingVersion"] = is(tree.String(pool, "status", "version") != wanted.version)
+	token := tokenName(pool, wanted.payload)
+	found["ValidGeneratedPayload"] = payloadCondition(o.get(Secrets, o.controlPlane(nameOf(cluster)), token))
+	found["AllMachinesReady"], found["AllNodesHealthy"] = state.machines.readiness()
+	if failing := o.failing[nameOf(pool)]; failing != "" {
+		found[failing] = valid(false, toldToFail)
+		return []write{report}
+	}
+	if isPaused(pool) {
+		return []write{func() bool { return o.pauseMachines(pool) }, report}
+	}
+
+	found["UpdatingPlatformMachineTemplate"] = is(annotation(pool, completedTemplate) != wanted.template)
+	writes := []write{
+		func() bool { return o.writeToken(pool, cluster, wanted) },
+		func() bool {
+			state.token = token
+			return o.writeOwner(pool, wanted)
+		},
+	}
+	if owner := o.ownerOf(pool); owner != nil {
+		available := olderCount(owner, "availableReplicas")
+		status["replicas"] = available
+		found["Ready"] = is(available >= tree.Int(owner, "spec", "replicas"))
+		if o.isComplete(pool, owner, wanted) {
+			status["version"] = wanted.version
+			writes = append(writes, o.editPool(pool, func(latest tree.Map) tree.Map {
+				latest = withAnnotation(latest, completedPayload, wanted.payload)
+				latest = withAnnotation(latest, completedConfig, wanted.config)
+				return withAnnotation(latest, completedTemplate, wanted.template)
+			}))
 		}
 	}
-	// A token gets the hashes of the cluster's own pull secret and trust bundle, once, when it is made.
-	newToken := func(token tree.Map) tree.Map {
-		pullSecretName := tree.String(cluster, "spec", "pullSecret", "name")
-		pullSecret := decode(o.get(Secrets, o.Namespace, pullSecretName), ".dockerconfigjson")
-		bundleName := tree.String(cluster, "spec", "additionalTrustBundle", "name")
-		bundle := tree.String(o.get(ConfigMaps, o.Namespace, bundleName), "data", "ca-bundle.crt")
-		annotations := tree.Map{prefix + "ignition-config": "true", prefix + "nodePool": o.Namespace + "/" + name}
-		token = tree.With(token, annotations, "metadata", "annotations")
-		return tree.With(token, tree.Map{
-			"token":                        encode(tokenName),
-			"pull-secret-hash":             encode(hash([]byte(pullSecret))),
-			"additional-trust-bundle-hash": encode(hash(bundle)),
-		}, "data")
-	}
-	if o.get(Secrets, namespace, tokenName) == nil && !o.ensure(Secrets, "Secret", namespace, tokenName, newToken) {
-		return false
-	}
-	if o.Machines && !o.replaceMachines(namespace, name, hash(state.config+state.template), replicas, updated) {
-		return false
-	}
-	return o.ensure(MachineDeployments, "MachineDeployment", namespace, name, func(machines tree.Map) tree.Map {
-		machines = tree.With(machines, tree.Map{"replicas": replicas, "template": tree.Map{"spec": tree.Map{
-			"bootstrap":         tree.Map{"dataSecretName": "user-data-" + name + "-" + state.config},
-			"infrastructureRef": tree.Map{"name": state.template},
-		}}}, "spec")
-		// Without a status subresource every write bumps the generation, so the observed one is set beyond reach.
-		status := tree.Map{
-			"replicas": replicas, "updatedReplicas": updated, "availableReplicas": replicas,
-			"observedGeneration": int64(1 << 30),
-		}
-		return tree.With(machines, status, "status")
-	})
+	return append(writes, report)
 }
 
-// replaceMachines gives each of a pool's slots below updated a Machine made from the given target. It deletes
-// the older Machines in those slots, and any beyond the pool's replicas.
-func (o *Operator) replaceMachines(namespace, pool, target string, replicas, updated int64) bool {
-	owner := o.Namespace + "/" + pool
-	name := func(slot int64) string { return fmt.Sprintf("%s-%s-%d", pool, target, slot) }
-	for slot := range updated {
-		if !o.ensure(Machines, "Machine", namespace, name(slot), func(machine tree.Map) tree.Map {
-			machine = tree.With(machine, owner, "metadata", "annotations", prefix+"nodePool")
-			return tree.With(machine, slot, "spec", "slot")
-		}) {
-			return false
+// validity returns the conditions that a reconcile sets however early it stops.
+func (o *Operator) validity(pool tree.Map, missing string) conditions {
+	found := conditions{"ReconciliationActive": is(!isPaused(pool))}
+	for _, old := range tree.List(pool, "status", "conditions") {
+		if strings.Contains(tree.String(old, "message"), toldToFail) {
+			found[tree.String(old, "type")] = is(true)
 		}
 	}
-	for _, machine := range o.list(Machines, namespace) {
-		slot, existing := tree.Int(machine, "spec", "slot"), tree.String(machine, "metadata", "name")
-		inPool := tree.String(machine, "metadata", "annotations", prefix+"nodePool") == owner
-		replaced := slot < updated && existing != name(slot)
-		stillWanted := slot < replicas && !replaced
-		if !inPool || stillWanted {
-			continue
-		}
-		if !o.remove(Machines, namespace, existing) {
-			return false
-		}
+	found["ValidMachineConfig"] = valid(missing == "", missing)
+	return found
+}
+
+// editPool returns a write that acts as a patch: it edits the pool as that is by then.
+func (o *Operator) editPool(pool tree.Map, edit func(tree.Map) tree.Map, subresources ...string) write {
+	return func() bool {
+		latest := o.get(NodePools, o.Namespace, nameOf(pool))
+		return latest == nil || o.save(NodePools, latest, edit(latest), subresources...)
 	}
-	return true
+}
+
+// readiness returns AllMachinesReady and AllNodesHealthy. Both are false for a pool without machines.
+func (g *machineGroup) readiness() (machines, nodes condition) {
+	unready := func(count int64, reason string) condition {
+		if len(g.machines) == 0 {
+			return condition{"False", "NotFound", "there is no machine"}
+		}
+		if count == 0 {
+			return is(true)
+		}
+		return condition{"False", reason, fmt.Sprintf("%d of %d are not ready", count, len(g.machines))}
+	}
+	inMotion := g.count(func(m *machine) bool { return m.phase == booting || m.phase == draining })
+	unhealthy := g.count(func(m *machine) bool { return m.phase != ready })
+	return unready(inMotion, "WaitingForInfrastructure"), unready(unhealthy, "NodeConditionsFailed")
 }
