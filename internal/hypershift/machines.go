@@ -27,6 +27,8 @@ type Machines struct {
 	Updated int
 	// Replacing is set while there is a machine of an older spec.
 	Replacing bool
+	// Stale is set while Updated and Replacing are those of an earlier spec.
+	Stale bool
 	// Awaited says why they are not yet all of the pool's spec and ready. It is empty once they are.
 	Awaited string
 }
@@ -57,60 +59,81 @@ func readMachineSet(pool, set tree.Map) Machines {
 func readMachineDeployment(pool, deployment tree.Map) Machines {
 	machine, status := tree.Object(deployment, "spec", "template", "spec"), tree.Object(deployment, "status")
 	wanted, existing := tree.Int(deployment, "spec", "replicas"), tree.Int(status, "replicas")
-	updated, available := leastCounts(deployment)
+	counted := countMachines(deployment)
 	userData := tree.String(machine, "bootstrap", "dataSecretName")
 	state := Machines{
 		TargetHash: strings.TrimPrefix(userData, "user-data-"+nameOf(pool)+"-"),
-		Updated:    int(updated), Replacing: updated < existing,
+		Updated:    int(counted.updated), Replacing: counted.someAreOld,
 	}
 	config, template := CompletedHashes(pool)
 	isOtherTemplate := template != "" && template != tree.String(machine, "infrastructureRef", "name")
+	zone, hasZones := zoneOf(pool)
 	switch {
-	case zoneOf(pool) != "" && zoneOf(pool) != tree.String(machine, "failureDomain"):
-		state.Awaited = "the operator has not passed the new zone on yet"
+	case hasZones && zone != tree.String(machine, "failureDomain"):
+		state.Awaited, state.Stale = "the operator has not passed the new zone on yet", true
 	case tree.Int(status, "observedGeneration") < tree.Int(deployment, "metadata", "generation"):
-		state.Awaited = "Cluster API has not seen the change yet"
-	case updated < wanted || ConditionOf(deployment, "RollingOut").Status == "True":
-		state.Awaited = fmt.Sprintf("%d of %d machines are up to date", updated, wanted)
+		state.Awaited, state.Stale = "Cluster API has not seen the change yet", true
+	case counted.updated < wanted:
+		state.Awaited = fmt.Sprintf("%d of %d machines are up to date", counted.updated, wanted)
 	case existing != wanted:
 		state.Awaited = fmt.Sprintf("there are %d machines where %d are wanted", existing, wanted)
-	case available < wanted:
-		state.Awaited = fmt.Sprintf("%d of %d machines are ready", available, wanted)
+	case counted.someAreOld:
+		state.Awaited = "Cluster API is still rolling out"
+	case counted.available < wanted:
+		state.Awaited = fmt.Sprintf("%d of %d machines are ready", counted.available, wanted)
 	case state.TargetHash != config || isOtherTemplate:
 		state.Awaited = "the operator has not confirmed the new machines"
 	}
 	return state
 }
 
-// leastCounts returns how many machines are up to date, and how many are ready.
+type machineCounts struct {
+	updated, available int64
+	someAreOld         bool
+}
+
+// countMachines reads a MachineDeployment's status.
 //
-// Cluster API counts them in two ways. Either of its versions has one way at the top of the status, and may have the
-// other further down. The two move seconds apart, so only the lower can be believed.
-func leastCounts(deployment tree.Map) (updated, available int64) {
+// Cluster API counts machines in two ways. Either of its versions has one way at the top of the status, and may have
+// the other further down. The two move seconds apart, so only the lower can be believed.
+func countMachines(deployment tree.Map) machineCounts {
 	status := tree.Object(deployment, "status")
 	older, newer := tree.Object(status, "deprecated", "v1beta1"), status
 	if tree.String(deployment, "apiVersion") == ClusterAPIGroup+"/v1beta1" {
 		older, newer = status, tree.Object(status, "v1beta2")
 	}
-	var updatedCounts, availableCounts []int64
+	var updated, available []int64
+	// The newer count also leaves out a machine that has just been made, so it is no sign of an old one.
+	someAreOld := ConditionOf(tree.Map{"status": newer}, "RollingOut").Status == "True"
 	if older != nil {
-		updatedCounts = append(updatedCounts, tree.Int(older, "updatedReplicas"))
-		availableCounts = append(availableCounts, tree.Int(older, "availableReplicas"))
+		updated = append(updated, tree.Int(older, "updatedReplicas"))
+		available = append(available, tree.Int(older, "availableReplicas"))
+		someAreOld = someAreOld || tree.Int(older, "updatedReplicas") < tree.Int(status, "replicas")
 	}
 	// The controller of a 4.18 cluster or older does not fill in the newer counts.
 	if older == nil || newer["upToDateReplicas"] != nil {
-		updatedCounts = append(updatedCounts, tree.Int(newer, "upToDateReplicas"))
-		availableCounts = append(availableCounts, tree.Int(newer, "availableReplicas"))
+		updated = append(updated, tree.Int(newer, "upToDateReplicas"))
+		available = append(available, tree.Int(newer, "availableReplicas"))
 	}
-	return slices.Min(updatedCounts), slices.Min(availableCounts)
+	return machineCounts{updated: slices.Min(updated), available: slices.Min(available), someAreOld: someAreOld}
 }
 
-// zoneOf returns the zone that a pool gives its MachineDeployment, on the platforms where that is no part of the
-// machine template.
-func zoneOf(pool tree.Map) string {
+// zoneOf returns the zone that a pool gives its MachineDeployment, which may be none. hasZones is false on the
+// platforms where the zone, if any, is a part of the machine template.
+func zoneOf(pool tree.Map) (zone string, hasZones bool) {
 	rule := templateRules[Platform(pool)]
-	if rule.failureDomain == "" {
-		return ""
+	return tree.String(pool, "spec", "platform", rule.section, rule.failureDomain), rule.failureDomain != ""
+}
+
+// IsInMotion reports whether a pool's nodes are being replaced or updated, given the state of its machines.
+//
+// The pool's conditions alone miss a change of zone and a revert. They also call it an update when a new pool gets its
+// first machines, and go on saying so for one reconcile after the last of them is ready.
+func IsInMotion(pool tree.Map, machines Machines) bool {
+	if machines.Replacing {
+		return true
 	}
-	return tree.String(pool, "spec", "platform", rule.section, rule.failureDomain)
+	// An operator that has failed may not have got as far as Cluster API, and will go on when it can.
+	_, hasFailed := PoolFailure(pool, Forever, 0)
+	return IsRollingOut(pool) && !NeverCameUp(pool) && (machines.Awaited != "" || hasFailed)
 }

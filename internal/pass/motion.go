@@ -10,17 +10,19 @@ import (
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
-// findReplacing returns the pools whose machines are being replaced though neither a record nor a condition says so,
-// as in a change of zone or after a revert. Only a pool with unready machines is worth a request, and one whose
-// machines were all of its spec is not asked about again until it changes.
+// findReplacing asks Cluster API about the pools that look as if they were rolling though no record says so, and
+// returns for each whether it is. One that is not, is not asked about again until it changes.
 func (p *Pass) findReplacing(ctx context.Context, seen *observed.Observed) map[fleet.ID]bool {
 	maps.DeleteFunc(p.merelyUnready, func(id fleet.ID, pool *fleet.Object) bool { return seen.Objects[id] != pool })
+	replacing := map[fleet.ID]bool{}
 	var suspects []*fleet.Object
 	for id, pool := range seen.Objects {
-		if !id.IsPool() || p.merelyUnready[id] != nil || !hypershift.HasUnreadyMachines(pool.Content) {
-			continue
-		}
-		if !seen.Records[pool.Cluster()].Follows(id.Name) && !hypershift.IsRollingOut(pool.Content) {
+		stirs := id.IsPool() && (hypershift.HasUnreadyMachines(pool.Content) || hypershift.IsRollingOut(pool.Content))
+		switch {
+		case !stirs || seen.Records[pool.Cluster()].Follows(id.Name):
+		case p.merelyUnready[id] != nil:
+			replacing[id] = false
+		default:
 			suspects = append(suspects, pool)
 		}
 	}
@@ -29,16 +31,20 @@ func (p *Pass) findReplacing(ctx context.Context, seen *observed.Observed) map[f
 	}
 
 	var mutex sync.Mutex
-	replacing := map[fleet.ID]bool{}
 	Each(p.Workers, suspects, func(pool *fleet.Object) {
-		machines, err := p.Server.Machines(ctx, pool)
+		owner, err := p.Server.Machines(ctx, pool)
 		mutex.Lock()
 		defer mutex.Unlock()
-		switch {
-		case err != nil: // The next pass asks again.
-		case machines != nil && hypershift.ReadMachines(pool.Content, machines).Replacing:
-			replacing[pool.ID] = true
-		default:
+		if err != nil {
+			return // The pool's conditions have to do, and the next pass asks again.
+		}
+		inMotion, isSure := hypershift.IsRollingOut(pool.Content), true
+		if owner != nil {
+			machines := hypershift.ReadMachines(pool.Content, owner)
+			inMotion, isSure = hypershift.IsInMotion(pool.Content, machines), !machines.Stale
+		}
+		replacing[pool.ID] = inMotion
+		if !inMotion && isSure {
 			p.merelyUnready[pool.ID] = pool
 		}
 	})

@@ -33,7 +33,7 @@ func whileRolling(record state.Rollout, seen Observation, now time.Time) (*state
 	if seen.Machines != nil {
 		machines := hypershift.ReadMachines(seen.Pool, seen.Machines)
 		// The count falls as well as rises, and any move is progress.
-		if machines.Awaited != "" && machines.Updated != record.Updated {
+		if machines.Awaited != "" && !machines.Stale && machines.Updated != record.Updated {
 			record.Updated, record.ProgressedAt = machines.Updated, now
 		}
 		record.SeenReplacing = record.SeenReplacing || machines.Replacing

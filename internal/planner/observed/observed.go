@@ -42,7 +42,7 @@ type Observed struct {
 	// Approvals lists, by cluster, the IDs of the rollouts that someone has approved.
 	Approvals map[fleet.ID][]string
 
-	// Replacing holds the pools whose machines Cluster API is replacing, though no condition of theirs says so.
+	// Replacing says whether a pool is rolling, where Cluster API was asked. That overrules the pool's conditions.
 	Replacing map[fleet.ID]bool
 	// NodeCounts gives the running nodes of pools whose own status is not at hand.
 	NodeCounts map[fleet.ID]int
@@ -112,7 +112,10 @@ func (o *Observed) Approved(cluster fleet.ID, rollout string) bool {
 
 // IsInMotion reports whether a live pool is known to be rolling, whoever started that.
 func (o *Observed) IsInMotion(pool *fleet.Object) bool {
-	return o.Replacing[pool.ID] || hypershift.IsRollingOut(pool.Content)
+	if replacing, known := o.Replacing[pool.ID]; known {
+		return replacing
+	}
+	return hypershift.IsRollingOut(pool.Content)
 }
 
 // IsOurs reports whether an object exists and belongs to this instance. In a revision, every object does.
