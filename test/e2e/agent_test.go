@@ -154,6 +154,9 @@ imageContentSources: [{source: apps.example.com, mirrors: [apps-mirror.example.c
 	f.awaitFile(dropIn, "apps-mirror.example.com")
 	f.awaitFile(dropIn, "pool-mirror.example.com")
 	f.expectPayload("kv", "kv-workers", f.credential("second")+ca)
+	f.eventually("gitsync to see the payloads", func() bool {
+		return !slices.ContainsFunc(f.service.cluster("kv").Rotations, func(r status.Rotation) bool { return !r.Revocable })
+	})
 	cluster := f.service.awaitState("kv", status.Partial)
 	if len(cluster.PartlyDelivered) != 4 || len(cluster.Rotations) != 2 || !cluster.Rotations[0].Revocable || !cluster.Rotations[1].Revocable {
 		t.Fatalf("the cluster is %+v", cluster)

@@ -37,6 +37,7 @@ type management struct {
 func TestMain(m *testing.M) {
 	// The tests mostly wait, so more of them than there are cores can run at once.
 	_ = flag.Set("test.parallel", "4")
+	flag.StringVar(&binary, "binary", "", "a gitsync to test in place of this checkout's, such as an earlier release")
 	flag.Parse()
 	code, err := run(m)
 	if err != nil {
@@ -52,11 +53,13 @@ func run(m *testing.M) (int, error) {
 		return 0, err
 	}
 	defer os.RemoveAll(scratch)
-	binary = filepath.Join(scratch, "gitsync")
-	build := exec.Command("go", "build", "-ldflags", "-s -w", "-o", binary, "./cmd/gitsync")
-	build.Dir, build.Env = testenv.Top(), append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		return 0, fmt.Errorf("building gitsync: %w\n%s", err, out)
+	if binary == "" {
+		binary = filepath.Join(scratch, "gitsync")
+		build := exec.Command("go", "build", "-ldflags", "-s -w", "-o", binary, "./cmd/gitsync")
+		build.Dir, build.Env = testenv.Top(), append(os.Environ(), "CGO_ENABLED=0")
+		if out, err := build.CombinedOutput(); err != nil {
+			return 0, fmt.Errorf("building gitsync: %w\n%s", err, out)
+		}
 	}
 	server, err := testenv.StartAPIServer()
 	if err != nil {
