@@ -24,11 +24,12 @@ func OnNodes(path string) bool {
 
 // RotatesByRollout reports whether HyperShift delivers new content behind a reference by rolling the pools.
 // renamed says whether the reference names another source than before.
-func RotatesByRollout(path string, renamed bool) bool {
+func (r Rules) RotatesByRollout(path string, renamed bool) bool {
 	if path == SSHKeyPath {
 		return true
 	}
-	return renamed && slices.Contains(HashedByName, path)
+	mayIgnoreName := path == TrustBundlePath && r.possible&^hashesTrustBundleName != 0
+	return renamed && slices.Contains(HashedByName, path) && !mayIgnoreName
 }
 
 // UsedData returns the part of a source's data that HyperShift reads.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -47,7 +48,8 @@ func (s *step) noticeChanges() {
 		addedToRunningCluster := !known && previous != nil && hypershift.HasOperator(s.cluster)
 		if changed || addedToRunningCluster {
 			renamed := old.Name != current.Name
-			s.openRotation(reference).ByRollout = hypershift.RotatesByRollout(reference.Path, renamed)
+			rules := observed.RulesFor(s.profile, s.live.Operator.Reports(), nil)
+			s.openRotation(reference).ByRollout = rules.RotatesByRollout(reference.Path, renamed)
 		}
 	}
 	s.delivery.Sources = seen

@@ -134,6 +134,13 @@ func TestInputsThatDifferByRelease(t *testing.T) {
 	}
 }
 
+func TestOn417ARenamedTrustBundleDoesNotReachRunningNodes(t *testing.T) {
+	rename := edits{put("ConfigMap/new", "ca-bundle.crt", fixtures.CA()), set(prod, "spec.additionalTrustBundle.name", "new")}
+	p := change{after: rename}.on("4.17").plan()
+	expect(t, p, "pools", verdicts(p), "prod-batch:patch prod-db:patch prod-web:patch")
+	expectText(t, p, "running nodes of HostedCluster/clusters/prod keep the old content")
+}
+
 func TestWhatOnlyOlderOperatorsStallOn(t *testing.T) {
 	policy := "{apiVersion: config.openshift.io/v1, kind: ClusterImagePolicy, metadata: {name: p}, spec: {}}"
 	for name, test := range map[string]struct {

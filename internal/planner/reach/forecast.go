@@ -22,7 +22,7 @@ const (
 	NewNodesOnly
 )
 
-// Rotation is new content behind a name that a pool's cluster keeps.
+// Rotation is new content behind a name that a pool's cluster keeps, or whose change rolls nothing.
 type Rotation struct {
 	Path   string
 	Source fleet.ID
@@ -45,8 +45,12 @@ func ForPools(d *draft.Draft, pools []*draft.Pool, targets map[fleet.ID]draft.Po
 		forecast.Findings = append(forecast.Findings, evictingTaints(d, pool)...)
 		for _, path := range hypershift.HashedByName {
 			source := d.Object(draft.Source(pool.Cluster, path, d.Target))
-			keepsName := source.ID.Name != "" && source.ID == draft.Source(pool.Cluster, path, d.Before)
-			if keepsName && source.Before != nil && !tree.Equal(source.Before["data"], source.Target["data"]) {
+			previous := d.Object(draft.Source(pool.Cluster, path, d.Before))
+			isRenamed := source.ID != previous.ID
+			if source.ID.Name == "" || d.Observed.Rules.RotatesByRollout(path, isRenamed) {
+				continue
+			}
+			if (isRenamed || previous.Before != nil) && !tree.Equal(previous.Before["data"], source.Target["data"]) {
 				forecast.addRotation(d, pool, pool.Rolls(targets[pool.ID]), path, source)
 			}
 		}
