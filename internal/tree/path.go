@@ -58,6 +58,9 @@ func Index(element string) (int, bool) {
 
 // ParsePath is the inverse of Path.String.
 func ParsePath(text string) Path {
+	if text == "" {
+		return nil
+	}
 	path := make(Path, 0, strings.Count(text, ".")+strings.Count(text, "[")+1)
 	for text != "" {
 		if text[0] == '[' {
