@@ -33,7 +33,7 @@ func newOpenStackWorld(t *testing.T, release standin.Release, version string) *w
 	documents := strings.Split(strings.NewReplacer(
 		"4.19.3", version, "    serviceNetwork:", "    machineNetwork:\n    - cidr: 10.0.0.0/16\n    serviceNetwork:",
 	).Replace(w.Read("clusters/openstack.yaml")), "\n---\n")
-	web := slices.IndexFunc(documents, func(document string) bool { return strings.Contains(document, "name: osp-web") })
+	web := slices.IndexFunc(documents, func(text string) bool { return strings.Contains(text, "name: osp-web") })
 	w.Write("clusters/openstack.yaml", strings.Join(documents[:web], "\n---\n"))
 	w.Write("clusters/web.yaml", documents[web])
 	w.Write("clusters/batch.yaml", strings.Replace(documents[web], "osp-web", "osp-batch", 1))
@@ -93,7 +93,8 @@ func TestAZoneThatIsEditedByHandIsASurprise(t *testing.T) {
 	w.operator.HoldAt("osp-web", standin.Booting)
 	w.edit(pools, "osp-web", `{"spec":{"platform":{"openstack":{"availabilityZone":"az2"}}}}`)
 	service.awaitText("/metrics", "gitsync_rollouts_unplanned 1")
-	if rollouts := w.status("osp").Rollouts; len(rollouts) != 1 || !rollouts[0].Unplanned || rollouts[0].Pool != "osp-web" {
+	rollouts := w.status("osp").Rollouts
+	if len(rollouts) != 1 || !rollouts[0].Unplanned || rollouts[0].Pool != "osp-web" {
 		t.Fatalf("the rollouts are %+v", rollouts)
 	}
 	w.expectText(w.gitsync(0, "status"), "a surprise")

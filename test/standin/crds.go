@@ -10,8 +10,9 @@ func CRDs() []*apiextensionsv1.CustomResourceDefinition { return CRDsOf(Main) }
 
 // CRDsOf is CRDs for the given release.
 func CRDsOf(release Release) []*apiextensionsv1.CustomResourceDefinition {
+	version := release.clusterAPIVersion()
 	crd := func(plural, kind string) *apiextensionsv1.CustomResourceDefinition {
-		return SchemalessCRD(clusterAPI.Group, release.clusterAPIVersion(), plural, kind, apiextensionsv1.NamespaceScoped)
+		return SchemalessCRD(clusterAPI.Group, version, plural, kind, apiextensionsv1.NamespaceScoped)
 	}
 	return []*apiextensionsv1.CustomResourceDefinition{
 		withStatus(crd("machinedeployments", "MachineDeployment")),

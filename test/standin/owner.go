@@ -80,10 +80,12 @@ func (o *Operator) isComplete(pool, owner tree.Map, wanted target) bool {
 		return annotation(owner, inPlaceCurrent) == annotation(owner, inPlaceTarget)
 	}
 	counts := []int64{
-		tree.Int(owner, "status", "replicas"), olderCount(owner, "updatedReplicas"), olderCount(owner, "availableReplicas"),
+		tree.Int(owner, "status", "replicas"),
+		olderCount(owner, "updatedReplicas"), olderCount(owner, "availableReplicas"),
 	}
-	if _, newer := countPaths(owner); o.Release.checksNewerCounts() && tree.Get(owner, newer.Child(upToDate)...) != nil {
-		counts = append(counts, tree.Int(owner, newer.Child(upToDate)...))
+	_, newer := countPaths(owner)
+	if count, kept := tree.Get(owner, newer.Child(upToDate)...).(int64); kept && o.Release.checksNewerCounts() {
+		counts = append(counts, count)
 	}
 	for _, count := range counts {
 		if count != tree.Int(owner, "spec", "replicas") {

@@ -80,7 +80,8 @@ func (o *Operator) planReconcile(pool, cluster tree.Map, state *poolState) []wri
 	}
 
 	// A pool of the first release's fixture has only the hash of the whole payload.
-	sameConfig := annotation(pool, completedConfig) == wanted.config || annotation(pool, completedPayload) == wanted.payload
+	sameConfig := annotation(pool, completedConfig) == wanted.config ||
+		annotation(pool, completedPayload) == wanted.payload
 	found["UpdatingConfig"] = is(!sameConfig)
 	found["UpdatingVersion"] = is(tree.String(pool, "status", "version") != wanted.version)
 	token := tokenName(pool, wanted.payload)

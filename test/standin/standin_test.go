@@ -43,7 +43,8 @@ func newBench(t *testing.T, server *testenv.APIServer, options standin.Options, 
 	b.create(standin.NodePools, "NodePool", options.Namespace, "web",
 		"{spec: {clusterName: a, replicas: 1, "+common+poolSpec+"}}")
 	b.await("the pool", func() bool {
-		return b.condition("UpdatingVersion")["status"] == "False" && !slices.Contains(operator.Payloads("a", "web"), "")
+		hasPayloads := !slices.Contains(operator.Payloads("a", "web"), "")
+		return hasPayloads && b.condition("UpdatingVersion")["status"] == "False"
 	})
 	return b
 }
@@ -142,7 +143,8 @@ func testReleases(t *testing.T, server *testenv.APIServer) {
 		rollouts int
 	}{"old": {"4.18", "4.18", 1}, "recent": {"4.21", "4.21", 0}, "main": {standin.Main, "5.1", 0}} {
 		t.Run(name, func(t *testing.T) {
-			b := newBench(t, server, standin.Options{Release: c.release}, "platform: {type: AWS}", "platform: {aws: {}}")
+			options := standin.Options{Release: c.release}
+			b := newBench(t, server, options, "platform: {type: AWS}", "platform: {aws: {}}")
 			published := b.get(standin.ConfigMaps, "hypershift", "supported-versions", "data.supported-versions")
 			if !strings.HasPrefix(tree.String(published), `{"versions":["`+c.newest+`",`) {
 				t.Errorf("it publishes %v", published)
@@ -191,7 +193,7 @@ func testOrderOfWrites(t *testing.T, server *testenv.APIServer) {
 func testMirrors(t *testing.T, server *testenv.APIServer) {
 	b := newBench(t, server, standin.Options{}, "", "")
 	b.editSpec(standin.HostedClusters, "a", `{pausedUntil: "true", imageContentSources: [{source: example.com}]}`)
-	b.await("the pool to miss a ConfigMap", func() bool { return b.condition("ValidMachineConfig")["status"] == "False" })
+	b.await("a missing ConfigMap", func() bool { return b.condition("ValidMachineConfig")["status"] == "False" })
 	b.editSpec(standin.HostedClusters, "a", "{pausedUntil: null}")
 	b.await("the rollout", func() bool { return b.operator.Rollouts("web") == 1 })
 }
@@ -223,7 +225,7 @@ func testPause(t *testing.T, server *testenv.APIServer) {
 	b.await("the control plane", func() bool { return hash() != before })
 	pods := b.client.Resource(standin.Pods).Namespace(controlPlane)
 	b.must(nil, pods.Delete(t.Context(), "ignition-server-0", metav1.DeleteOptions{}))
-	b.await("the payload to fail", func() bool { return b.condition("ValidGeneratedPayload")["reason"] == "InvalidConfig" })
+	b.await("a failure", func() bool { return b.condition("ValidGeneratedPayload")["reason"] == "InvalidConfig" })
 	b.editSpec(standin.NodePools, "web", "{pausedUntil: null}")
 	b.await("the payload to heal", func() bool { return b.condition("ValidGeneratedPayload")["status"] == "True" })
 }
