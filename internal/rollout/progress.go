@@ -38,7 +38,7 @@ func whileRolling(record state.Rollout, seen Observation, now time.Time) (*state
 		}
 		record.SeenReplacing = record.SeenReplacing || machines.Replacing
 	}
-	awaited := whatIsAwaited(record, seen)
+	awaited := whatIsAwaited(seen)
 	if awaited == "" {
 		// The end that the operator reports may be that of the rollout which this one took over from.
 		if tookOver := record.Before != ""; tookOver && !operatorHasLooked(record, seen.Pool) {
@@ -84,7 +84,7 @@ func makeOperatorLook(record state.Rollout) (*state.Rollout, Action) {
 }
 
 // whatIsAwaited says why the pool is not at rest, or returns "".
-func whatIsAwaited(record state.Rollout, seen Observation) string {
+func whatIsAwaited(seen Observation) string {
 	if seen.MachinesErr != nil {
 		return "its machines cannot be read: " + seen.MachinesErr.Error()
 	}
