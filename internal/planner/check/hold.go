@@ -50,6 +50,8 @@ func (r *Result) holdSuspendedOrDeleted(d *draft.Draft, cluster *draft.Cluster) 
 		hold(draft.HeldByDeletion, code.ClusterDeleted, "",
 			"the cluster is being deleted, though Git has it; "+
 				"remove it from Git, or approve making it again once it is gone")
+	case object.LeftDrifted && !slices.ContainsFunc(d.ObjectsOf(cluster), (*draft.Object).Pending):
+		// Nothing is to be written for it, so its deletion is left to the next look at drift.
 	case object.Before == nil && (cluster.Record.UID != "" || object.Entry.Applied != ""):
 		id := d.Observed.Key.Digest("recreate", cluster.Record.UID, object.GitDigest)[:12]
 		approved := d.Observed.Approved(cluster.ID, id) && !object.OutOfScope
