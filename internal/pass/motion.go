@@ -19,7 +19,7 @@ func (p *Pass) findReplacing(ctx context.Context, seen *observed.Observed) map[f
 	for id, pool := range seen.Objects {
 		stirs := id.IsPool() && (hypershift.HasUnreadyMachines(pool.Content) || hypershift.IsRollingOut(pool.Content))
 		switch {
-		case !stirs || seen.Records[pool.Cluster()].Follows(id.Name):
+		case !stirs || !p.concerns(seen, pool) || seen.Records[pool.Cluster()].Follows(id.Name):
 		case p.merelyUnready[id] != nil:
 			replacing[id] = false
 		default:
@@ -49,4 +49,10 @@ func (p *Pass) findReplacing(ctx context.Context, seen *observed.Observed) map[f
 		}
 	})
 	return replacing
+}
+
+// concerns reports whether this instance has to do with a pool or its cluster. The cache has those of others too.
+func (p *Pass) concerns(seen *observed.Observed, pool *fleet.Object) bool {
+	cluster := pool.Cluster()
+	return seen.Records[cluster] != nil || p.Git.Objects[cluster] != nil || p.Git.Objects[pool.ID] != nil
 }
