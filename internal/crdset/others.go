@@ -114,7 +114,8 @@ func lostFrom(installed, next tree.Map) (lost []string) {
 		case i < 0 || tree.Get(successors[i], "served") != true:
 			lost = append(lost, "the version "+name)
 		default:
-			was, is := tree.Object(version, "schema", "openAPIV3Schema"), tree.Object(successors[i], "schema", "openAPIV3Schema")
+			was := tree.Object(version, "schema", "openAPIV3Schema")
+			is := tree.Object(successors[i], "schema", "openAPIV3Schema")
 			lost = append(lost, lostFromSchema(nil, was, is)...)
 		}
 	}

@@ -92,8 +92,8 @@ func (r Rules) Dissent(before, after Pool) (releases string, rollThere bool) {
 	afterwards := variantsOf(after, r.notRuledOut)
 	for _, was := range variantsOf(before, r.notRuledOut) {
 		for _, is := range afterwards {
-			both := was.builds & is.builds
-			if both != 0 && was.inputs.Rolling(before.NodePool).Canonical() != is.inputs.Rolling(after.NodePool).Canonical() {
+			from, to := was.inputs.Rolling(before.NodePool), is.inputs.Rolling(after.NodePool)
+			if both := was.builds & is.builds; both != 0 && from.Canonical() != to.Canonical() {
 				rolling |= both
 			}
 		}

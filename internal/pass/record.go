@@ -41,7 +41,8 @@ func (p *Pass) failToRecord(cluster fleet.ID, err error) {
 	defer p.mutex.Unlock()
 	problem := fleet.Problem{
 		Severity: fleet.Error, Code: code.RecordUnusable, Object: cluster.String(),
-		Message: fmt.Sprintf("its record cannot be written, so nothing rolls or is deleted there: %v; the next pass tries again", err),
+		Message: fmt.Sprintf("its record cannot be written, so nothing rolls or is deleted there: %v; "+
+			"the next pass tries again", err),
 	}
 	p.unrecorded[cluster], p.result.Problems = true, append(p.result.Problems, problem)
 	p.failures[cluster] = append(p.failures[cluster], failure{object: cluster, problem: &problem})

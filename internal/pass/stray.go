@@ -13,7 +13,8 @@ import (
 func (p *Pass) straysIn(objects map[fleet.ID]*fleet.Object, inventory map[fleet.ID]state.Entry) map[fleet.ID]state.Entry {
 	strays, label := map[fleet.ID]state.Entry{}, tree.Path{"metadata", "labels", state.InstanceLabel}
 	for id, object := range objects {
-		if _, listed := inventory[id]; listed || p.Git.Objects[id] != nil || state.InstanceOf(object.Content) != p.Instance {
+		_, listed := inventory[id]
+		if listed || p.Git.Objects[id] != nil || state.InstanceOf(object.Content) != p.Instance {
 			continue
 		}
 		if ownership.Of(object.Content).Ours(label) {

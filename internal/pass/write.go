@@ -162,7 +162,8 @@ func (p *Pass) write(ctx context.Context, write work.Write, permit guard.Permit)
 	if !p.lacksPrerequisite(write) {
 		err := p.send(ctx, write, permit)
 		if _, refused := errors.AsType[*guard.Refusal](err); refused {
-			p.Events(ctx, event.WriteRefused{About: event.About{Object: write.ID}, Problem: problemOf(write.ID, write.Origin, err)})
+			problem := problemOf(write.ID, write.Origin, err)
+			p.Events(ctx, event.WriteRefused{About: event.About{Object: write.ID}, Problem: problem})
 		}
 		if err != nil {
 			p.fail(write.ID, write.Origin, err, write.Clusters...)

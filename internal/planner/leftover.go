@@ -22,7 +22,8 @@ func unappliedMembers(decision *Decision) (findings draft.Findings) {
 		for _, member := range cluster.Members() {
 			if why := whyMemberWaits(decision, d.Object(member)); why != "" {
 				problem := d.Object(member).Problem(fleet.Warning, code.NotYetApplied, "", "%s", why)
-				findings = append(findings, draft.Finding{Problem: problem, Clusters: []fleet.ID{cluster.ID}, StatusOnly: true})
+				findings = append(findings,
+					draft.Finding{Problem: problem, Clusters: []fleet.ID{cluster.ID}, StatusOnly: true})
 			}
 		}
 	}
@@ -57,7 +58,8 @@ func heldSources(decision *Decision) (findings draft.Findings) {
 		for _, cluster := range d.ClustersUsing(object.ID) {
 			isToldAlready := toldAlready[cluster.ID] || decision.Checks.HeldClusters[cluster.ID] != ""
 			if !isToldAlready && keepsUsing(d, cluster, object) {
-				findings.Add(object.Problem(fleet.Warning, code.SourceHeld, "", "it is not written, since %s", why), cluster.ID)
+				problem := object.Problem(fleet.Warning, code.SourceHeld, "", "it is not written, since %s", why)
+				findings.Add(problem, cluster.ID)
 			}
 		}
 	}
@@ -71,7 +73,8 @@ func whySourceWaits(decision *Decision, source *draft.Object) (why string, toldA
 	case d.Observed.Unknown.StartTime:
 		return "", nil
 	case source.Postponed:
-		return fmt.Sprintf("it holds other content for %s until that cluster's rename is written; see its status", source.AliasFor), nil
+		return fmt.Sprintf("it holds other content for %s until that cluster's rename is written; see its status",
+			source.AliasFor), nil
 	case decision.Checks.HeldObjects[source.ID] == draft.HeldBySuspension && source.Changes():
 		for _, cluster := range d.ClustersUsing(source.ID) {
 			if decision.Checks.HeldClusters[cluster.ID] == draft.HeldBySuspension {

@@ -144,7 +144,8 @@ func (p *Propagator) Reconcile(ctx context.Context, id fleet.ID, profile fleet.P
 	outcome.Urgent = s.isUrgent()
 	for _, pool := range s.delivery.Agent {
 		if pool.Halted || pool.Failed > 0 {
-			outcome.Problems = append(outcome.Problems, s.problem("the agent failed on pool %s: %s", pool.Pool, pool.Message))
+			outcome.Problems = append(outcome.Problems,
+				s.problem("the agent failed on pool %s: %s", pool.Pool, pool.Message))
 		}
 	}
 	return outcome

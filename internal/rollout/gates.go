@@ -84,7 +84,8 @@ func pauseMayLapse(candidate Candidate, _ Fleet) string {
 		case pool.PausedUntil.Equal(hypershift.Forever):
 			return fmt.Sprintf("%s is paused outside Git; remove spec.pausedUntil from it or its cluster", pool.ID)
 		case !pool.PausedUntil.IsZero():
-			return fmt.Sprintf("waits for the pause of %s to end at %s", pool.ID, pool.PausedUntil.UTC().Format(time.RFC3339))
+			end := pool.PausedUntil.UTC().Format(time.RFC3339)
+			return fmt.Sprintf("waits for the pause of %s to end at %s", pool.ID, end)
 		}
 	}
 	return ""

@@ -89,7 +89,8 @@ func (t *term) makePasses(ctx context.Context) {
 		case result.Unfinished:
 			delay = min(delay, time.Second/2)
 		case result.Plan.Summary.Errors > 0:
-			failures, delay = failures+1, min(delay, backoff(min(follow, time.Minute), failures, min(time.Minute, 4*follow)))
+			retry := backoff(min(follow, time.Minute), failures, min(time.Minute, 4*follow))
+			failures, delay = failures+1, min(delay, retry)
 		case result.Waiting:
 			failures, delay = 0, min(delay, follow, time.Minute)
 		}

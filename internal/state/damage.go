@@ -28,5 +28,7 @@ func (c *Cluster) Validate(id fleet.ID) error {
 // Damaged returns the stand-in for a cluster's record that cannot be used. It has the one problem and no history.
 func Damaged(id fleet.ID, err error) *Cluster {
 	problem := fleet.Problem{Severity: fleet.Error, Code: code.RecordUnusable, Object: id.String(), Message: err.Error()}
-	return &Cluster{Namespace: id.Namespace, Name: id.Name, Managed: true, Problems: fleet.Problems{problem}, Damage: &problem}
+	return &Cluster{
+		Namespace: id.Namespace, Name: id.Name, Managed: true, Problems: fleet.Problems{problem}, Damage: &problem,
+	}
 }

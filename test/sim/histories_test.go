@@ -116,6 +116,22 @@ var histories = map[string]History{
 		{Do: "pass", With: "operator", At: 3, N: 6},
 		{Do: "pass-with-drift"},
 	},
+	"a hand edit is half rolled out when the pool stalls, and its record is lost": {
+		{Do: "hand-instance-type", On: "a-web", N: 1},
+		{Do: "scale", On: "a-web", N: 2},
+		{Do: "pass"},
+		{Do: "operator"},
+		{Do: "pass", With: "hand-delete-config", At: 1, N: 1},
+		{Do: "restore-records"},
+	},
+	"a rename is reverted into an unreadable file, behind an alias": {
+		{Do: "gates", N: 9},
+		{Do: "pull-rename", N: 3},
+		{Do: "pass-with-drift"},
+		{Do: "revert"},
+		{Do: "unreadable", On: "pull"},
+		{Do: "pass"},
+	},
 	"a pool has a bad clusterName": {
 		{Do: "bad-cluster-name"},
 		{Do: "scale", On: "b-web", N: 2},

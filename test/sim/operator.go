@@ -237,7 +237,8 @@ func (o *operator) publish(name ref, inPlace bool, old, next pool) {
 		o.backend.put(machines, next.counted.content(machines, o.backend.live()[machines]))
 	}
 	if next.annotated != old.annotated {
-		o.backend.patch(name, operatorManager, tree.Map{"metadata": tree.Map{"annotations": completedHashes(next.annotated)}})
+		metadata := tree.Map{"annotations": completedHashes(next.annotated)}
+		o.backend.patch(name, operatorManager, tree.Map{"metadata": metadata})
 	}
 	if next.reported != old.reported {
 		o.backend.setStatus(name, next.reported.status())

@@ -74,8 +74,9 @@ func (o *oracle) beginOccasion() {
 			isOverdue := !l.startedAt.IsZero() && o.clock.Sub(l.startedAt) >= progressTimeout
 			anyIsStuck = anyIsStuck || isOverdue || !p.jam.since.IsZero() || p.reported.stalled
 		}
-		stalledWithWorkToDo := p.reported.stalled && slices.Contains(l.piledUp[:], true)
-		anyIsStuck = anyIsStuck || stalledWithWorkToDo
+		if l.startedIntoStall && p.reported.stalled {
+			o.current.repairable[name], anyIsStuck = true, true
+		}
 	}
 	if !anyIsStuck {
 		clear(o.current.repairable)

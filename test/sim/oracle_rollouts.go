@@ -24,6 +24,8 @@ type ledger struct {
 	lastWritten inputs
 	// startedAt is when gitsync set the pool in motion. It is zero once gitsync could have seen the pool at rest.
 	startedAt time.Time
+	// startedIntoStall is set if gitsync has changed or released the pool, and only a stall keeps it from moving.
+	startedIntoStall bool
 	// unit is the same for pools that gitsync's writes have moved together.
 	unit int
 }
@@ -119,6 +121,11 @@ func (o *oracle) followWrite(name ref, l *ledger, next demand) bool {
 		if changes {
 			l.setByHand[input], l.lastWritten[input] = false, value
 		}
+	}
+	unstalledBefore, unstalled := before, next
+	unstalledBefore.stalled, unstalled.stalled = false, false
+	if next.inputs != before.inputs || unstalledBefore.isHeld(o.clock) {
+		l.startedIntoStall = next.stalled && !unstalled.isHeld(o.clock)
 	}
 	if !releases && next.inputs == before.inputs {
 		return false

@@ -23,7 +23,8 @@ func neighbourObstacle(d *draft.Draft, source fleet.ID, updated tree.Map) obstac
 			undecided = obstacle{waitsForNeighbour: true, Obstacle: reach.Obstacle{Why: fmt.Sprintf(
 				"%s uses %s too, and Git does not say what it needs there; correct or restore that first", id, source)}}
 		}
-		if slices.ContainsFunc(wanted, func(other fleet.ID) bool { return !tree.Equal(d.Plain(other)["data"], updated["data"]) }) {
+		hasOtherContent := func(other fleet.ID) bool { return !tree.Equal(d.Plain(other)["data"], updated["data"]) }
+		if slices.ContainsFunc(wanted, hasOtherContent) {
 			return because("%s uses %s too and needs other content in it; give each cluster its own %s",
 				id, source.Name, source.Kind)
 		}
@@ -47,7 +48,8 @@ func sourcesWanted(d *draft.Draft, user *draft.Object, source fleet.ID) (wanted 
 	}
 	for _, reference := range slices.Concat(hypershift.References(user.Before), hypershift.References(user.Plain)) {
 		if reference.Kind == source.Kind && reference.Name == source.Name {
-			wanted = append(wanted, fleet.NewID(source.Kind, source.Namespace, hypershift.NameAt(user.Plain, reference.Path)))
+			name := hypershift.NameAt(user.Plain, reference.Path)
+			wanted = append(wanted, fleet.NewID(source.Kind, source.Namespace, name))
 		}
 	}
 	return wanted, true

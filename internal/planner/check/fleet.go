@@ -47,7 +47,7 @@ func lostObjects(d *draft.Draft) (found draft.Findings) {
 		if object.Git != nil || len(d.Git.Unreadable) == 0 {
 			continue
 		}
-		if object.Entry.IsStray() {
+		if isOfUnknownFile := object.Managed() && object.Entry.File == ""; isOfUnknownFile && object.Declared == nil {
 			problem := object.Problem(fleet.Warning, code.NotYetApplied, "",
 				"it may be in %s, which cannot be read; correct that", d.Git.Unreadable[0])
 			found = append(found, inStatusOfUsers(d, id, problem))

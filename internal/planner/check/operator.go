@@ -41,8 +41,9 @@ func acceptedByOperator(d *draft.Draft, pool *draft.Pool) draft.Findings {
 	for _, refusal := range refusals {
 		// A mere possibility is worth a word only when a change brings it in.
 		if isNew := !slices.Contains(known, refusal); isNew || refusal.Certain {
+			severity := errorIf(isNew && refusal.Certain)
 			problems = append(problems,
-				object.Problem(errorIf(isNew && refusal.Certain), code.InvalidPoolSpec, refusal.Path, "%s", refusal.Message))
+				object.Problem(severity, code.InvalidPoolSpec, refusal.Path, "%s", refusal.Message))
 		}
 	}
 	return ofCluster(d, pool.ID, problems...)

@@ -36,6 +36,8 @@ type Pool struct {
 	Current PoolState
 	// Lagging is set if its nodes may have been built from other inputs than Current's.
 	Lagging bool
+	// CutShort is set if it stands still in the middle of a rollout that no record tells of.
+	CutShort bool
 	// Unplanned is set if it is rolling though its stored record does not say so. Record then has that rollout added.
 	Unplanned bool
 }
@@ -88,6 +90,7 @@ func (d *Draft) newPool(id fleet.ID, cluster *Cluster) *Pool {
 	}
 
 	pool.Lagging = model.MayLag(seen.Now)
+	pool.CutShort = pool.Lagging && seen.Replacing[id]
 	if pool.Record.Rollout == nil && pool.Current.Standstill == "" && seen.IsInMotion(object.Live) {
 		pool.Unplanned, pool.Record.Rollout = true, &state.Rollout{
 			ID: "unplanned", Phase: state.Rolling, Gated: true, Unplanned: true, Nodes: pool.Size.Most,
@@ -187,7 +190,7 @@ func (p *Pool) Outdated(next PoolState) bool {
 	built, known := p.Record.BuiltFrom(live, p.Current.Digest)
 	// The record can miss a hand edit, or a rollout that the pause cut short, which the operator's conditions then show.
 	operatorSaysSo := hypershift.IsUpdating(live) && !p.Moves(next) || hypershift.HasUnreadyMachines(live)
-	return !known || next.Digest != built || operatorSaysSo
+	return !known || next.Digest != built || operatorSaysSo || p.CutShort
 }
 
 // Releases reports whether the given state lets the changes that wait in the pool roll sooner than they would have.

@@ -177,7 +177,8 @@ func (r *Result) add(d *draft.Draft, object *draft.Object, need need, memberRefu
 		return
 	case object.Entry.IsStray() && !d.Git.Profile.Prune.Allows(id):
 		r.Findings.Add(problemOf(object, fleet.Warning, code.DeletionDeferred,
-			"gitsync applied it, but neither Git nor the inventory had it, so it stays; list %s in prune.allow to delete it", id))
+			"gitsync applied it, but neither Git nor the inventory had it, so it stays; "+
+				"list %s in prune.allow to delete it", id))
 		return
 	case memberRefused && !id.IsSource():
 		deletion.Hold = draft.HeldByError // It may belong to the cluster that stays.

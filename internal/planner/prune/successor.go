@@ -30,7 +30,8 @@ func mayReplace(d *draft.Draft, created, removed *draft.Object) bool {
 		// A pool whose clusterName is mistyped belongs to no cluster, or to the one that it nearly names.
 		named, meant := created.Git.Cluster(), removed.Live.Cluster()
 		isOrphan := d.Target(named) == nil
-		nearlyNames := named.Name == "" || strings.EqualFold(named.Name, meant.Name) || created.Git.File == removed.Entry.File
+		nearlyNames := named.Name == "" || strings.EqualFold(named.Name, meant.Name) ||
+			created.Git.File == removed.Entry.File
 		return named == meant || isOrphan && nearlyNames
 	case created.ID.IsCluster():
 		return created.Git.File == removed.Entry.File

@@ -187,7 +187,8 @@ func (w *Work) addDeletions(decision *planner.Decision) {
 		id := deletion.ID
 		w.DeletionWaits = w.DeletionWaits || deletion.Hold == draft.HeldByUse
 		if deletion.Hold == "" {
-			w.Deletes = append(w.Deletes, Delete{ID: id, Clusters: draft.IDs(d.ClustersUsing(id)), Successors: deletion.Successors})
+			w.Deletes = append(w.Deletes,
+				Delete{ID: id, Clusters: draft.IDs(d.ClustersUsing(id)), Successors: deletion.Successors})
 		}
 		cluster := d.ClusterOf(id)
 		if cluster == nil || !decision.Prune.Goes(id) || decision.Checks.HeldClusters[cluster.ID] != "" {
