@@ -90,6 +90,12 @@ func (a *app) printCRDs(available []*fleet.CRD, policy fleet.CRDPolicy, rules hy
 	advice := "The operator needs PLATFORMS_INSTALLED=" + installed
 	if operator.IgnoresPlatforms {
 		advice = "HyperShift " + rules.Name() + " needs the other platforms' CRDs too: it ignores PLATFORMS_INSTALLED"
+	} else if rules.Unpresumed().MayWatchAllPlatforms() {
+		problems = append(problems, fleet.Problem{
+			Severity: fleet.Warning, Code: code.OperatorNeedsCRD, Path: "operator.version",
+			Message: "an operator up to 4.19 or v0.1.58 ignores PLATFORMS_INSTALLED, and crash-loops without every " +
+				"platform's CRDs; set operator.version before you rely on this selection",
+		})
 	}
 
 	switch a.output {

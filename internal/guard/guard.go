@@ -115,7 +115,7 @@ func (g Guard) leavesNodesAlone(id fleet.ID, end hypershift.Pool) bool {
 	if record == nil || record.Pools[id.Name] == nil {
 		return false
 	}
-	built, known := record.Pools[id.Name].BuiltFrom(start.NodePool, g.digest(start))
+	built, known := record.Pools[id.Name].Under(g.Rules).BuiltFrom(start.NodePool, g.digest(start))
 	return known && built == g.digest(end)
 }
 

@@ -47,10 +47,13 @@ func (e Evidence) Rules() Rules {
 	switch isDeclared := err == nil; {
 	case len(e.Reports) > 0:
 		running := Rules{Basis: FromCluster}
+		var commits []string
 		for _, report := range e.Reports {
 			reported := report.rules()
+			commits = append(commits, report.Commit)
 			running.possible, running.Warning = running.possible|reported.possible, max(running.Warning, reported.Warning)
 		}
+		running.Running = fmt.Sprintf("%d %.10s", running.newestSupported(), slices.Max(commits))
 		if isDeclared && running.Warning == "" && !running.mayBe(declared) {
 			running.Warning = fmt.Sprintf("the profile says %s, but the operator is of %s, whose rules are used; "+
 				"correct operator.version, or pull requests are judged by the wrong rules", e.Declared, running.Name())

@@ -15,6 +15,8 @@ type Rules struct {
 	notRuledOut buildSet
 	// Basis says what the release was told from.
 	Basis Basis
+	// Running tells one running operator from another, even of the same release. It is empty if none has reported.
+	Running string
 	// Warning, if set, says why these may not be the operator's rules.
 	Warning string
 }
@@ -53,6 +55,12 @@ func (r Rules) NarrowedTo(version string) Rules {
 	if named, err := RulesOf(version); err == nil && r.Covers(named) {
 		r.possible = named.possible
 	}
+	return r
+}
+
+// Unpresumed returns the rules of all the releases that nothing speaks against, and not only those of the newest.
+func (r Rules) Unpresumed() Rules {
+	r.possible, r.notRuledOut = r.possible|r.notRuledOut, 0
 	return r
 }
 
@@ -104,12 +112,12 @@ func (r Rules) orNearest(version string, isNewer bool) Rules {
 	case r.IsKnown():
 	case isNewer:
 		r.possible = released.newest()
-		r.Warning = fmt.Sprintf("the operator is of %s, newer than any that gitsync knows, so the rules of %s are used; "+
-			"upgrade gitsync", version, r.Name())
+		r.Warning = fmt.Sprintf("HyperShift %s is newer than any that gitsync knows, so the rules of %s stand in; "+
+			"check the version, or upgrade gitsync", version, r.Name())
 	default:
 		r.possible = 1 // The oldest.
-		r.Warning = fmt.Sprintf("the operator is of %s, older than any that gitsync knows, so the rules of %s are used; "+
-			"upgrade the operator", version, r.Name())
+		r.Warning = fmt.Sprintf("HyperShift %s is older than any that gitsync knows, so the rules of %s stand in; "+
+			"check the version, or use a newer operator", version, r.Name())
 	}
 	return r
 }

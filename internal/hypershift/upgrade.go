@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
@@ -39,17 +40,11 @@ var renderingChanges = []renderingChange{
 	{hashesTLSProfile, Config, "the TLS profile joins the hash, even if it is unset", hashesTLS},
 }
 
-// inputChanges says, by reason, why an input differs between two releases.
-var inputChanges = map[string]string{
-	code.TrustBundleRenamed: "the trust bundle's name joins the hash",
-	code.AWSTagsChanged:     "AWS tags join the machine template's hash",
-}
-
 // UpgradeCauses lists what would roll the pool if the operator were replaced by one of the given release.
 // It covers a step back as well.
 func (r Rules) UpgradeCauses(to Rules, pool Pool) (causes []UpgradeCause) {
-	if r.Covers(to) {
-		return nil // As far as can be told, it is the one that runs.
+	if r.possible == to.possible {
+		return nil
 	}
 	add := func(cause UpgradeCause, from buildSet) {
 		cause.value = ""
@@ -62,16 +57,24 @@ func (r Rules) UpgradeCauses(to Rules, pool Pool) (causes []UpgradeCause) {
 		}
 	}
 	for _, change := range renderingChanges {
-		differing := r.possible &^ change.by
+		differing, message := r.possible&^change.by, change.message
 		if to.possible&change.by == 0 {
-			differing = r.possible & change.by
+			differing, message = r.possible&change.by, "it is no longer so that "+message
 		}
 		if origin, doubt := change.concerns(pool); differing != 0 && origin != (Origin{}) {
-			add(UpgradeCause{origin, change.class, change.message, doubt}, differing)
+			add(UpgradeCause{origin, change.class, message, doubt}, differing)
 		}
 	}
 	for cause, from := range r.inputsThatMove(to, pool) {
 		add(cause, from)
+	}
+	// Tags leave the hash with a guard, and come back without one. There is always the operator's own.
+	if from := r.possible & tagsMachinesInPlace; Platform(pool.NodePool) == "AWS" && from != 0 &&
+		to.possible&tagsMachinesInPlace == 0 {
+		add(UpgradeCause{
+			field(pool.NodePool, tagsPath.String()), Template, "AWS tags join the machine template's hash",
+			"nothing rolls if the template dates from an operator that hashed them",
+		}, from)
 	}
 	if isARO(pool.Cluster) {
 		add(UpgradeCause{
@@ -91,21 +94,33 @@ func (r Rules) inputsThatMove(to Rules, pool Pool) map[UpgradeCause]buildSet {
 	modeAfter := proxyModeOf(&onBuild{alike: to.possible}, pool.Cluster)
 	for _, before := range variantsOf(pool, r.possible) {
 		modeBefore := proxyModeOf(&onBuild{alike: before.builds}, pool.Cluster)
+		readsDifferently := (before.builds&parsesNoProxy == 0) != (to.possible&parsesNoProxy == 0)
 		if modeBefore != modeAfter {
 			causes[changeOfProxyMode(pool, modeBefore, modeAfter)] |= before.builds
+		} else if readsDifferently && modeBefore != proxyOff && mayExemptUnknownHost(pool.Cluster) {
+			causes[changeOfProxyMode(pool, modeBefore, proxyUnsure)] |= before.builds
 		}
 		for _, input := range slices.Concat(before.inputs, after) {
-			// An operator that sets tags in place keeps the template that it finds.
-			isGuarded := input.key == awsTagsKey && to.possible&tagsMachinesInPlace != 0
 			followsFromMode := modeBefore != modeAfter && (input.key == apiHAProxyKey || input.key == apiOperatorKey)
-			if isGuarded || followsFromMode || before.inputs.find(input.key).value == after.find(input.key).value {
+			isTheSame := before.inputs.find(input.key).value == after.find(input.key).value
+			if isTheSame || followsFromMode || input.key == awsTagsKey {
 				continue
 			}
-			message := cmp.Or(inputChanges[input.Code], "the two releases make different things of this field")
+			message := "the two releases make different things of this field"
+			if input.Code == code.TrustBundleRenamed {
+				message = "only one of the two releases hashes the trust bundle's name"
+			}
 			causes[UpgradeCause{Origin: input.origins[0], Class: input.Class, Message: message}] |= before.builds
 		}
 	}
 	return causes
+}
+
+// mayExemptUnknownHost reports whether noProxy has a domain or a CIDR, while only the cluster knows the API server's
+// address. Any load balancer may lie in those.
+func mayExemptUnknownHost(cluster tree.Map) bool {
+	host, _ := externalEndpoint(cluster)
+	return host == "" && strings.ContainsAny(NameAt(cluster, "spec.configuration.proxy.noProxy"), "./")
 }
 
 func changeOfProxyMode(pool Pool, before, after proxyMode) UpgradeCause {

@@ -55,6 +55,14 @@ func (p Pool) BuiltFrom(live tree.Map, current string) (digest string, known boo
 	return p.Built, p.Built != "" && p.Built != BuiltUnknown && p.HasSeen(live) && !mayHaveRolledUnseen
 }
 
+// Under returns what the record is worth under the operator that is running now.
+func (p Pool) Under(rules hypershift.Rules) Pool {
+	if p.Operator != "" && rules.Running != "" && p.Operator != rules.Running {
+		p.Built = BuiltUnknown
+	}
+	return p
+}
+
 // HasSeen reports whether the record was written after the operator last finished building the pool.
 func (p Pool) HasSeen(live tree.Map) bool {
 	config, template := hypershift.CompletedHashes(live)

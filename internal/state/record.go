@@ -211,6 +211,8 @@ type Pool struct {
 	// If they have moved, the nodes were rebuilt without this record learning of it.
 	ConfigHash   string `json:"configHash,omitempty"`
 	TemplateHash string `json:"templateHash,omitempty"`
+	// Operator is the one that was running then. Another may build other machines from the same inputs.
+	Operator string `json:"operator,omitempty"`
 	// Pending says what changed meanwhile.
 	Pending []string `json:"pending,omitempty"`
 	Rollout *Rollout `json:"rollout,omitempty"`

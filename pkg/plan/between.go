@@ -55,7 +55,8 @@ func Against(seen *observed.Observed, to *fleet.Snapshot, options Options) (*Pla
 	completed.Now, completed.Schemas = cmp.Or(options.Now, time.Now()), map[string]observed.Schema{}
 	upgradeTo, versionErr := hypershift.RulesOf(options.OperatorUpgrade)
 	if versionErr == nil {
-		completed.Upgrade = observed.Upgrade{From: cmp.Or(seen.Upgrade.From, seen.Rules), To: upgradeTo}
+		from := cmp.Or(seen.Upgrade.From, seen.Rules.NarrowedTo(to.Profile.Operator.Version))
+		completed.Upgrade = observed.Upgrade{From: from, To: upgradeTo}
 	}
 	// A schema that an earlier plan has loaded costs nothing, and spares a second try.
 	for _, kind := range []string{hypershift.HostedCluster, hypershift.NodePool} {

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/report"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
@@ -234,6 +236,7 @@ func TestOperatorUpgrades(t *testing.T) {
 		{"4.21", "4.22", "kubevirt", nil, "kv-web:replace", "eviction strategy"},
 		{"4.22", "4.23", "aws", edits{behindProxy("http://proxy:3128", "172.16.0.0/12")}, allOfProd, "noProxy"},
 		{"4.22", "4.23", "aws", edits{behindProxy("http://proxy:3128", ".example.com")}, maybeAllOfProd, "host name"},
+		{"4.22", "4.23", "aws", edits{behindProxy("http://proxy:3128", "192.168.0.0/16")}, maybeAllOfProd, "host name"},
 		{"v0.1.81", "main", "aws", webOn423, "prod-web:replace", "TLS profile"},
 		{"4.21", "4.22", "azure", edits{aro}, "az-db:reboot? az-web:replace?", "shared ingress"},
 
@@ -242,7 +245,8 @@ func TestOperatorUpgrades(t *testing.T) {
 		{"4.20", "4.21", "aws", edits{pinHAProxy}, "prod-web:replace", "haproxy-image"},
 		// Tags leave the hash with a guard, which a step back does not have.
 		{"4.19", "main", "aws", edits{clusterTag}, "", ""},
-		{"4.20", "4.19", "aws", edits{clusterTag}, "prod-batch:replace prod-web:replace", "AWS tags"},
+		{"4.20", "4.19", "aws", nil, "prod-batch:replace? prod-web:replace? stage-web:replace?", "AWS tags"},
+		{"4.22", "4.21", "kubevirt", nil, "kv-web:replace", "no longer so"},
 		{"4.21", "4.22", "kubevirt", edits{set(kvWeb, "spec.pausedUntil", `"true"`)}, "kv-web:none", "held: paused"},
 	} {
 		t.Run(test.base+" from "+test.from+" to "+test.to, func(t *testing.T) {
@@ -270,6 +274,20 @@ func TestAPullRequestThatUpgradesTheOperatorSaysWhatRolls(t *testing.T) {
 	// The rest of it may land under either operator.
 	p = change{after: edits{operator("4.20"), clusterTag}}.on("4.19").plan()
 	expect(t, p, "a tag beside the upgrade", verdicts(p), "prod-batch:replace? prod-web:replace?")
+}
+
+func TestAnUpgradeWithinWhatTheOperatorMayBe(t *testing.T) {
+	running := observed.Hints{Operator: []hypershift.VersionReport{{Supported: `{"versions": ["4.20"]}`}}}
+	for _, test := range []struct{ was, is, flag, want string }{
+		{"", "", "4.20", "az-web:replace?"},
+		{"v0.1.63", "v0.1.64", "", "az-web:replace"},
+		{"4.19", "4.20", "", ""}, // It has been upgraded already.
+	} {
+		from, to := change{base: "azure", after: edits{operator(test.is)}}.on(test.was).repos()
+		options := plan.Options{Now: fixtures.Now, OperatorUpgrade: test.flag}
+		p := plan.Preview(from.Snapshot(), to.Snapshot(), running, options) //nolint:staticcheck // As the service does.
+		expect(t, p, test.was+" to "+test.is+test.flag, verdicts(p), test.want)
+	}
 }
 
 func TestAnUpgradeFromAnUnknownReleaseIsNoGoodNews(t *testing.T) {

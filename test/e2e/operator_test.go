@@ -81,6 +81,27 @@ func TestAnApprovalOutlastsAnUpgradeOfTheOperator(t *testing.T) {
 	w.expect(pools, "a-web", "spec.platform.aws.instanceType", "m6i.xlarge")
 }
 
+func TestAPauseAcrossAnUpgradeOfTheOperatorEndsThroughTheGates(t *testing.T) {
+	t.Parallel()
+	w := newWorldIn(t, newManagement(t))
+	w.copyCRDs()
+	w.addKubeVirtCluster("kv")
+	w.profile("crds: {platforms: [KubeVirt], source: {path: crds}}\nrollouts: {approval: required}")
+	w.reportOperator("4.21")
+	w.commitAndSync(0)
+	const file, pause = "clusters/kv/workers.yaml", `pausedUntil: "true"`
+	w.addToSpec(file, pause)
+	w.commitAndSync(0)
+
+	w.Replace(file, pause, "")
+	if planned := w.plan(0, "plan", "--live"); planned.Rolls() {
+		t.Fatalf("under the same operator, ending the pause rolls: %+v", planned.Pools)
+	}
+	w.reportOperator("4.22")
+	w.commitAndSync(0).expectPool("kv-workers", plan.Replace, plan.Approval)
+	w.expect(pools, "kv-workers", "spec.pausedUntil", "true")
+}
+
 // crdWith returns a small CRD whose spec has the given fields.
 func crdWith(name, kind, description string, fields ...string) string {
 	plural, group, _ := strings.Cut(name, ".")
@@ -177,6 +198,8 @@ spec:
   template:
     metadata: {labels: {app: operator}}
     spec: {containers: [{name: operator, image: stand-in, env: [{name: PLATFORMS_INSTALLED, value: None}]}]}`)
+	_, warnings := w.execute(0, "crds")
+	w.expectText(warnings, "set operator.version before you rely on this selection")
 	advised := w.commitAndSync(0)
 	if problem := advised.problem("CRDNotSelected", "until it is upgraded"); strings.Contains(problem.Message, "prune") {
 		t.Errorf("a removal is advised: %v", problem)

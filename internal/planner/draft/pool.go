@@ -63,7 +63,7 @@ func (d *Draft) newPool(id fleet.ID, cluster *Cluster) *Pool {
 	seen, object := d.Observed, d.Object(id)
 	pool := &Pool{ID: id, Cluster: cluster.ID, Exists: object.Before != nil, Current: PoolState{Standstill: Empty}}
 	if record := cluster.Record.Pools[id.Name]; record != nil {
-		pool.Record = *record
+		pool.Record = record.Under(seen.Rules)
 	}
 	if keyID := cluster.Record.KeyID; keyID != "" && keyID != d.keyID() && !seen.Unknown.History {
 		// The key was lost, so the record's digests mean nothing.

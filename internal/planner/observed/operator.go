@@ -32,8 +32,10 @@ func OperatorBetween(
 		return RulesFor(next, reports, crds), Upgrade{}
 	}
 	// A running operator may differ from either profile without anyone being wrong.
-	upgrade := Upgrade{From: RulesFor(applied, reports, nil), To: RulesFor(next, nil, nil)}
-	rules := upgrade.From.Or(upgrade.To)
+	// If it fits only the new one, it has been upgraded already.
+	from := RulesFor(applied, reports, nil).NarrowedTo(was).NarrowedTo(is)
+	upgrade := Upgrade{From: from, To: RulesFor(next, nil, nil)}
+	rules := RulesFor(applied, reports, nil).Or(upgrade.To)
 	rules.Warning = upgrade.To.Warning
 	return rules, upgrade
 }

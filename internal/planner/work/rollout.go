@@ -127,7 +127,7 @@ func rolloutsAheadOf(decision *planner.Decision, object *draft.Object) (ids []st
 // poolRecord returns a pool's record for when the given state has been written.
 func poolRecord(decision *planner.Decision, pool *draft.Pool, written draft.PoolState) state.Pool {
 	d := decision.Draft
-	record := state.Pool{Applied: pool.Record.Applied, Built: written.Digest}
+	record := state.Pool{Applied: pool.Record.Applied, Built: written.Digest, Operator: d.Observed.Rules.Running}
 	record.ConfigHash, record.TemplateHash = hypershift.CompletedHashes(pool.Current.NodePool)
 
 	// Drift that this pass leaves alone is in the target too, and must not be remembered as gitsync's doing.
