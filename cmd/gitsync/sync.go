@@ -72,7 +72,11 @@ func updateStatus(
 	ctx context.Context, connection *live.Cluster, cluster *apply.Cluster, snapshot *fleet.Snapshot,
 ) error {
 	if drift.WorthRechecking(snapshot.Profile, connection.Records.Instance()) {
-		if _, err := drift.Recheck(ctx, connection, cluster, snapshot); err != nil {
+		planned, err := cluster.Plan(ctx, snapshot, apply.DriftOnly)
+		if err != nil {
+			return err
+		}
+		if err := drift.Record(ctx, connection, snapshot, planned); err != nil {
 			return err
 		}
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/live"
 	"github.com/gitsync-hcp/gitsync/internal/state"
-	"github.com/gitsync-hcp/gitsync/pkg/apply"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 )
@@ -116,14 +115,7 @@ func WorthRechecking(profile fleet.Profile, record state.Instance) bool {
 	return profile.Drift.Action == "report" || len(record.Drift) > 0
 }
 
-// Recheck looks for drift without correcting any, records what it finds, and returns the plan that would correct it.
-func Recheck(
-	ctx context.Context, connection *live.Cluster, applier *apply.Cluster, git *fleet.Snapshot,
-) (*plan.Plan, error) {
-	planned, err := applier.Plan(ctx, git, apply.DriftOnly)
-	if err != nil {
-		return nil, err
-	}
-	account := Describe(In(planned), git, connection.Objects)
-	return planned, connection.Records.UpdateInstance(ctx, account.WriteTo)
+// Record stores the drift that a plan has found and not corrected.
+func Record(ctx context.Context, connection *live.Cluster, git *fleet.Snapshot, planned *plan.Plan) error {
+	return connection.Records.UpdateInstance(ctx, Describe(In(planned), git, connection.Objects).WriteTo)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/rollout"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
@@ -17,9 +18,15 @@ func (p *Pass) findReplacing(ctx context.Context, seen *observed.Observed) map[f
 	replacing := map[fleet.ID]bool{}
 	var suspects []*fleet.Object
 	for id, pool := range seen.Objects {
-		stirs := id.IsPool() && (hypershift.HasUnreadyMachines(pool.Content) || hypershift.IsRollingOut(pool.Content))
+		if !id.IsPool() {
+			continue
+		}
+		isPausedByUs := rollout.HasOwnPause(pool.Content) && hypershift.IsPaused(pool.Content, p.Now)
+		stirs := isPausedByUs || hypershift.HasUnreadyMachines(pool.Content) || hypershift.IsUpdating(pool.Content)
 		switch {
 		case !stirs || !p.concerns(seen, pool) || seen.Records[pool.Cluster()].Follows(id.Name):
+		case isPausedByUs:
+			replacing[id] = true // The record of that pause is lost, and the pool rolls when it runs out.
 		case p.merelyUnready[id] != nil:
 			replacing[id] = false
 		default:

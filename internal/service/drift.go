@@ -75,7 +75,10 @@ func (t *term) recheckDrift(ctx context.Context, snapshot *fleet.Snapshot) error
 	if !drift.WorthRechecking(snapshot.Profile, stored) || !t.driftMayDiffer.Swap(false) {
 		return nil
 	}
-	planned, err := drift.Recheck(ctx, t.cluster, t.applier, snapshot)
+	planned, err := t.applier.Plan(ctx, snapshot, apply.DriftOnly)
+	if err == nil {
+		err = drift.Record(ctx, t.cluster, snapshot, planned)
+	}
 	t.metrics.observe("recheck", began, planned, err)
 	if err != nil {
 		t.driftMayDiffer.Store(true)

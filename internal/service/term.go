@@ -134,7 +134,7 @@ func (s *service) newTerm(cluster *live.Cluster) *term {
 
 // work runs the term's loops until the context ends.
 func (t *term) work(ctx context.Context) {
-	t.update(func() { t.service.term = t })
+	t.update(func() { t.term = t })
 
 	// These two only read Git and talk to the forge, and a hung fetch must not hold up a shutdown.
 	go t.poll(ctx)
@@ -150,7 +150,7 @@ func (t *term) work(ctx context.Context) {
 	}
 	// A request that takes no context, such as discovery, must not keep a replica that has lost the lease leading.
 	<-ctx.Done()
-	t.update(func() { t.service.term = nil })
+	t.update(func() { t.term = nil })
 	writers.Wait()
 }
 

@@ -50,9 +50,13 @@ const BuiltUnknown = "unknown"
 // BuiltFrom returns the digest of the rollout inputs that the live pool's nodes were built from, if the record knows.
 // current is the digest of the live pool's present inputs.
 func (p Pool) BuiltFrom(live tree.Map, current string) (digest string, known bool) {
-	// A change of zone moves no hash, so one that someone else has made may have rolled without a trace.
-	mayHaveRolledUnseen := hypershift.CanRollUnseen(live) && current != p.Applied
-	return p.Built, p.Built != "" && p.Built != BuiltUnknown && p.HasSeen(live) && !mayHaveRolledUnseen
+	return p.Built, p.Built != "" && p.Built != BuiltUnknown && p.HasSeen(live) && !p.MayRollUnseen(live, current)
+}
+
+// MayRollUnseen reports whether someone else may have changed the live pool's zone. That moves no hash, so how far
+// its rollout has come leaves no trace. current is the digest of the pool's present inputs.
+func (p Pool) MayRollUnseen(live tree.Map, current string) bool {
+	return hypershift.CanRollUnseen(live) && p.Applied != "" && current != p.Applied
 }
 
 // Under returns what the record is worth under the operator that is running now.

@@ -71,7 +71,7 @@ func (l *loader) parseManifests(file string, text []byte) (*unit, error) {
 		return nil, fmt.Errorf("reading %s: %w", file, err)
 	}
 	if fault := result.Fault; fault != nil {
-		return unreadableUnit(file, file, fault.Code, fault.Line, fault.Message), nil
+		return unreadableUnit(file, file, fault.Code, fault.Line, fault.Message), nil //nolint:nilerr // It is reported.
 	}
 
 	u := &unit{path: file, weight: result.Weight + int64(len(text))}

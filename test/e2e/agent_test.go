@@ -33,7 +33,7 @@ type agentFleet struct {
 func newAgentFleet(t *testing.T, nodes int, profile string) *agentFleet {
 	f := &agentFleet{world: newWorld(t)}
 	f.guest = f.startHosted()
-	f.addKubeVirtCluster("kv")
+	f.addKubeVirtCluster()
 	f.Replace("clusters/kv/workers.yaml", "replicas: 2", fmt.Sprint("replicas: ", nodes))
 	f.profile(profile)
 	f.bringUp(standin.Options{Kubeconfig: f.guest.Kubeconfig})

@@ -61,7 +61,7 @@ func TestCorrectingDriftThatRollsWaitsForApproval(t *testing.T) {
 
 func TestTheOperatorIsNeverFought(t *testing.T) {
 	w := newWorld(t, "aws")
-	w.addKubeVirtCluster("kv")
+	w.addKubeVirtCluster()
 	w.Replace("clusters/aws/cluster.yaml", "arn:aws:iam::111122223333:role/aws-nodePoolManagement", "arn-from-secret::role-1")
 	w.Replace("clusters/aws/cluster.yaml", "  infraID: aws-x7k2p\n", "  infraID: \"\"\n")
 	w.Replace("clusters/aws/web.yaml", "metadata:\n", "metadata:\n  annotations: {hypershift.openshift.io/nodePoolCurrentConfigVersion: exported}\n")

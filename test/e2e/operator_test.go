@@ -24,7 +24,7 @@ func TestTheRulesFollowTheRunningOperator(t *testing.T) {
 	t.Parallel()
 	w := newWorldIn(t, newManagement(t), "a")
 	w.copyCRDs()
-	w.addKubeVirtCluster("kv")
+	w.addKubeVirtCluster()
 	w.profile("crds: {platforms: [AWS, KubeVirt], source: {path: crds}}\n" +
 		"rollouts: {approval: required}\noperator: {version: '4.21'}")
 	w.reportOperator("4.19")
@@ -85,7 +85,7 @@ func TestAPauseAcrossAnUpgradeOfTheOperatorEndsThroughTheGates(t *testing.T) {
 	t.Parallel()
 	w := newWorldIn(t, newManagement(t))
 	w.copyCRDs()
-	w.addKubeVirtCluster("kv")
+	w.addKubeVirtCluster()
 	w.profile("crds: {platforms: [KubeVirt], source: {path: crds}}\nrollouts: {approval: required}")
 	w.reportOperator("4.21")
 	w.commitAndSync(0)

@@ -51,7 +51,7 @@ func TestWhatTheOperatorRespellsIsNoDriftAndCanBeRemoved(t *testing.T) {
 	const memory = "spec.platform.kubevirt.compute.memory"
 	w := newWorld(t)
 	w.profile("drift: {action: report}\nrollouts: {approval: required}")
-	w.addKubeVirtCluster("kv")
+	w.addKubeVirtCluster()
 	w.Write("clusters/kv/gh.yaml", w.manifest("Secret", "gh", "clientSecret", "unused"))
 	w.addToSpec(clusterFile, "configuration: {oauth: {identityProviders: [{"+provider+", teams: []}}]}}")
 	w.addToSpec(poolFile, "nodeDrainTimeout: 5m\nnodeVolumeDetachTimeout: 90s\nnodeLabels: {}\ntaints: []")
@@ -102,7 +102,7 @@ func TestARespelledFieldThatGitNeverDeclaredStays(t *testing.T) {
 
 func TestAGeneratedEtcdKeyIsNoRotation(t *testing.T) {
 	w := newWorld(t)
-	w.addKubeVirtCluster("kv")
+	w.addKubeVirtCluster()
 	w.commitAndSync(0)
 	w.apply(w.manifest("Secret", "kv-etcd-encryption-key", "key", strings.Repeat("a", 32)))
 	w.asOperator(clusters, "kv",
@@ -180,7 +180,7 @@ func TestAnARNSetByHandIsDrift(t *testing.T) {
 func TestTheServerDecidesWhatTheDefaultingWebhookCompletes(t *testing.T) {
 	const clusterFile, poolFile = "clusters/kv/cluster.yaml", "clusters/kv/workers.yaml"
 	w := newWorld(t)
-	w.addKubeVirtCluster("kv")
+	w.addKubeVirtCluster()
 	w.removeText(clusterFile, `(?s)  - service: OAuthServer\n.*`)
 	w.removeText(poolFile, `  release:\n.*\n`)
 	w.removeText(poolFile, `  management:\n.*\n`)

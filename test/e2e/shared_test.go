@@ -42,7 +42,8 @@ func (w *world) moveToSecondSecret(names ...string) {
 	}
 }
 
-func (w *world) expectCredential(cluster, generation string) {
+func (w *world) expectCredentialOfB(generation string) {
+	const cluster = "b"
 	w.Helper()
 	w.expect(secrets, w.field(clusters, cluster, "spec.pullSecret.name"), "data[.dockerconfigjson]", w.credential(generation))
 }
@@ -68,12 +69,12 @@ func TestARotatedCredentialNeverComesBack(t *testing.T) {
 			service := w.run()
 			service.awaitCommit(w.Commit("rotate"))
 			w.expect(clusters, "b", "spec.pullSecret.name", "pull-1")
-			w.expectCredential("b", "second")
+			w.expectCredentialOfB("second")
 
 			w.proxy.Take()
 			commit(w)
 			service.awaitCommit(w.Commit("change"))
-			w.expectCredential("b", "second")
+			w.expectCredentialOfB("second")
 			if slices.ContainsFunc(w.writes(), func(request testenv.Request) bool { return strings.HasSuffix(request.Path, "/pull-1") }) {
 				t.Error("the aliased Secret was written")
 			}
@@ -93,7 +94,7 @@ func TestABrokenNeighbourRollsNobody(t *testing.T) {
 	w.Replace("clusters/a/cluster.yaml", typo, "")
 	w.commitAndSync(0).expectPool("b-web", plan.Patch, "")
 	w.expect(clusters, "b", "spec.pullSecret.name", "pull-1")
-	w.expectCredential("b", "second")
+	w.expectCredentialOfB("second")
 }
 
 func TestAClusterSaysWhoHoldsItsSource(t *testing.T) {
@@ -101,12 +102,12 @@ func TestAClusterSaysWhoHoldsItsSource(t *testing.T) {
 	w.edit(clusters, "a", `{"metadata":{"annotations":{"gitsync.hcp/suspend":"true"}}}`)
 	w.Write("clusters/shared/pull-1.yaml", w.pullSecret("pull-1", "second"))
 	w.commitAndSync(0)
-	w.expectCredential("b", "first")
+	w.expectCredentialOfB("first")
 	w.expectText(w.gitsync(0, "status", "b"), "b: waiting", "HostedCluster/"+w.name+"/a uses it too and is suspended")
 
 	w.edit(clusters, "a", `{"metadata":{"annotations":{"gitsync.hcp/suspend":null}}}`)
 	w.sync(0)
-	w.expectCredential("b", "second")
+	w.expectCredentialOfB("second")
 	if problems := w.status("b").Problems; len(problems) > 0 {
 		t.Errorf("the cluster still has %v", problems)
 	}

@@ -91,8 +91,9 @@ func (w *world) addCluster(name string) {
 	}
 }
 
-// addKubeVirtCluster adds a KubeVirt cluster with the one pool <name>-workers.
-func (w *world) addKubeVirtCluster(name string) {
+// addKubeVirtCluster adds the KubeVirt cluster kv, with the one pool kv-workers.
+func (w *world) addKubeVirtCluster() {
+	const name = "kv"
 	rename := strings.NewReplacer("  name: cluster\n", "  name: "+name+"\n  namespace: "+w.name+"\n", "  name: workers\n", "  name: "+name+"-workers\n  namespace: "+w.name+"\n",
 		"clusterName: cluster", "clusterName: "+name, "name: pull-secret", "name: "+name+"-pull-secret")
 	w.Write("clusters/"+name+"/cluster.yaml", rename.Replace(w.example("bases/kubevirt/cluster.yaml")))

@@ -68,10 +68,16 @@ func (o *oracle) beginOccasion() {
 		p := o.operator.pools[name]
 		o.current.inMotion[name] = p.showsMotion() || !l.startedAt.IsZero() && o.wouldMove(name, l.demand)
 		o.current.saidToRoll[name] = p.reported.inMotion && !p.lacks(p.target)
+		if !p.reported.inMotion {
+			l.seenMovingAt = time.Time{}
+		} else if l.seenMovingAt.IsZero() {
+			l.seenMovingAt = o.clock
+		}
+		o.ledgers[name] = l
 		isUnderWay := p.reported.inMotion || !l.startedAt.IsZero() && !o.operator.isAtRest(name, o.clock)
 		if isUnderWay {
 			o.current.repairable[name] = true
-			isOverdue := !l.startedAt.IsZero() && o.clock.Sub(l.startedAt) >= progressTimeout
+			isOverdue := o.isLongAgo(l.startedAt) || o.isLongAgo(l.seenMovingAt)
 			anyIsStuck = anyIsStuck || isOverdue || !p.jam.since.IsZero() || p.reported.stalled
 		}
 		if l.startedIntoStall && p.reported.stalled {
@@ -81,6 +87,10 @@ func (o *oracle) beginOccasion() {
 	if !anyIsStuck {
 		clear(o.current.repairable)
 	}
+}
+
+func (o *oracle) isLongAgo(at time.Time) bool {
+	return !at.IsZero() && o.clock.Sub(at) >= progressTimeout
 }
 
 func (o *oracle) endOccasion(wasInterrupted bool) {

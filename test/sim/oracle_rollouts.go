@@ -24,6 +24,8 @@ type ledger struct {
 	lastWritten inputs
 	// startedAt is when gitsync set the pool in motion. It is zero once gitsync could have seen the pool at rest.
 	startedAt time.Time
+	// seenMovingAt is when a sync first found it rolling, whoever started that.
+	seenMovingAt time.Time
 	// startedIntoStall is set if gitsync has changed or released the pool, and only a stall keeps it from moving.
 	startedIntoStall bool
 	// unit is the same for pools that gitsync's writes have moved together.
@@ -223,7 +225,7 @@ func (o *oracle) checkLimit() {
 	kind, units := "starts more pools than the limit", map[int]bool{}
 	for _, name := range sorted(o.ledgers, nodePool) {
 		l := o.ledgers[name]
-		wasKnown := o.current.inMotion[name] && !(resumes && l.startedAt.IsZero())
+		wasKnown := o.current.inMotion[name] && (!resumes || !l.startedAt.IsZero())
 		if !o.wouldMove(name, l.demand) || !wasKnown && !slices.Contains(started, name) {
 			continue
 		}

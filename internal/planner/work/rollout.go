@@ -141,7 +141,7 @@ func poolRecord(decision *planner.Decision, pool *draft.Pool, written draft.Pool
 		record.Built, record.Pending = pool.Current.Digest, slices.Clone(pool.Record.Pending)
 		if built, known := pool.Record.BuiltFrom(pool.Current.NodePool, pool.Current.Digest); pool.Lagging && known {
 			record.Built = built
-		} else if pool.Lagging {
+		} else if pool.Lagging || pool.Record.MayRollUnseen(pool.Current.NodePool, pool.Current.Digest) {
 			record.Built = state.BuiltUnknown
 		}
 		for _, difference := range pool.Differences(written) {
