@@ -40,8 +40,10 @@ func whileRolling(record state.Rollout, seen Observation, now time.Time) (*state
 	}
 	awaited := whatIsAwaited(seen)
 	if awaited == "" {
-		// The end that the operator reports may be that of the rollout which this one took over from.
-		if tookOver := record.Before != ""; tookOver && !operatorHasLooked(record, seen.Pool) {
+		// The end that the operator reports may be that of a rollout which this one took over from, or of the
+		// pool's creation.
+		mayBeAnothersEnd := record.Before != "" || record.ConfigHash == ""
+		if mayBeAnothersEnd && !operatorHasLooked(record, seen.Pool) {
 			return makeOperatorLook(record)
 		}
 		if !hashesUnmoved(record, seen.Pool) {

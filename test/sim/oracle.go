@@ -20,6 +20,8 @@ type oracle struct {
 	admissions
 	// failedWrites holds the objects whose write failed in this pass.
 	failedWrites map[ref]bool
+	// everDeleted holds the objects that gitsync has deleted.
+	everDeleted map[ref]bool
 	// beforePass holds the objects as this pass found them.
 	beforePass objects
 }
@@ -50,7 +52,7 @@ func (m memories) clone() memories {
 
 func newOracle(w *world) *oracle {
 	return &oracle{
-		world: w, failedWrites: map[ref]bool{},
+		world: w, failedWrites: map[ref]bool{}, everDeleted: map[ref]bool{},
 		admissions: admissions{listedAt: map[string][]*repository{}},
 		memories: memories{
 			ledgers: map[ref]ledger{}, editedByHand: map[ref]bool{}, everEditedByHand: map[ref]bool{},
@@ -120,6 +122,7 @@ func (o *oracle) sawHandEdit(object ref) {
 func (o *oracle) sawWrite(sent write) {
 	delete(o.failedWrites, sent.object)
 	if sent.verb == "delete" {
+		o.everDeleted[sent.object] = true
 		o.checkDeletion(sent.object)
 	}
 	o.sawChange(byGitsync)

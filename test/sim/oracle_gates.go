@@ -38,6 +38,8 @@ type occasion struct {
 	inMotion, repairable map[ref]bool
 	// saidToRoll holds the pools whose status said that they were rolling, which may have been old news.
 	saidToRoll map[ref]bool
+	// wasStalled holds the pools that lacked something which they name.
+	wasStalled map[ref]bool
 	// wrote is set once an input was written or released, by this sync or by one that took over from it.
 	wrote bool
 	// raced is set once a person has edited something in the middle of the sync.
@@ -62,11 +64,13 @@ func (o *oracle) beginOccasion() {
 	o.started = nil
 	o.current = occasion{
 		at: o.clock, commit: o.head(), inMotion: map[ref]bool{}, repairable: map[ref]bool{}, saidToRoll: map[ref]bool{},
+		wasStalled: map[ref]bool{},
 	}
 	anyIsStuck := false
 	for name, l := range o.ledgers {
 		p := o.operator.pools[name]
 		o.current.inMotion[name] = p.showsMotion() || !l.startedAt.IsZero() && o.wouldMove(name, l.demand)
+		o.current.wasStalled[name] = l.demand.stalled
 		o.current.saidToRoll[name] = p.reported.inMotion && !p.lacks(p.target)
 		if !p.reported.inMotion {
 			l.seenMovingAt = time.Time{}
@@ -104,8 +108,14 @@ func (o *oracle) endOccasion(wasInterrupted bool) {
 		isOpen := !l.startedAt.IsZero() || l.unit != 0
 		if isOpen && !wasInterrupted && o.operator.isAtRest(name, o.clock) {
 			l.startedAt, l.unit = time.Time{}, 0
-			o.ledgers[name] = l
 		}
+		for input, isHandEdit := range l.setByHand {
+			// No request spans two objects, so a fault can come between mending a stall and undoing the edit behind it.
+			if isHandEdit && wasInterrupted && o.current.wasStalled[name] {
+				l.objections[input] = nil
+			}
+		}
+		o.ledgers[name] = l
 	}
 	// A sync that failed may leave a rollout listed that is for an earlier commit.
 	for _, cluster := range o.status().Clusters {

@@ -161,8 +161,9 @@ func (o *oracle) checkIsolation(synced scope) {
 			continue
 		}
 		for _, found := range o.differences(cluster.name) {
-			// To an older inventory, what gitsync itself has deleted since looks deleted by hand.
-			looksEdited := o.everEditedByHand[found.object] || o.inventoryWasLost && found.what == "existence"
+			// To an inventory that has missed it, a deletion by gitsync looks like one by hand.
+			inventoryMayLag := o.inventoryWasLost || len(o.interrupted) > 0
+			looksEdited := o.everEditedByHand[found.object] || inventoryMayLag && o.everDeleted[found.object]
 			mayBeDrift := o.editedByHand[found.object] || looksEdited && !synced.drift
 			if found.inPlace && !mayBeDrift {
 				o.fail(6, "a sound cluster does not get a change of "+found.what, "%s", found.object)
