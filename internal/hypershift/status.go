@@ -46,6 +46,12 @@ func HasOperator(object tree.Map) bool {
 	return len(tree.List(object, "status", "conditions")) > 0
 }
 
+// StatusLags reports whether the operator has reported on the pool, but not on its present spec.
+func StatusLags(pool tree.Map) bool {
+	active := ConditionOf(pool, "ReconciliationActive")
+	return active.Type != "" && !active.Current
+}
+
 // PauseSeen reports whether the operator has acknowledged the pool's pause.
 func PauseSeen(pool tree.Map) bool {
 	active := ConditionOf(pool, "ReconciliationActive")

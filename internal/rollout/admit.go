@@ -149,7 +149,8 @@ func handOutSlots(candidates []Candidate, verdicts []Verdict, taken int) {
 // slotsOf counts the slots that a candidate needs, and those that its pools have already.
 func slotsOf(candidate Candidate) (needed, own int) {
 	for _, pool := range candidate.Pools {
-		if holdsSlot(pool.Running) {
+		// A pool that may have come to rest must not carry its slot over: it may have had it beyond the limit.
+		if holdsSlot(pool.Running) && !pool.Running.LooksOver {
 			own++
 		} else {
 			needed++

@@ -143,7 +143,8 @@ func resumes(candidate Candidate, all Fleet) bool {
 	stillValid := false
 	for _, pool := range candidate.Pools {
 		running := pool.Running
-		if !holdsSlot(running) || running.Phase != state.Writing || running.Target != pool.Target {
+		if !holdsSlot(running) || running.SlotInherited || running.Phase != state.Writing ||
+			running.Target != pool.Target {
 			return false
 		}
 		isHalfWritten := cmp.Or(running.Before, running.From) != pool.From

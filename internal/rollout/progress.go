@@ -57,6 +57,7 @@ func whileRolling(record state.Rollout, seen Observation, now time.Time) (*state
 	if why := whyStuck(record, seen, awaited, now); why != "" {
 		record.Stuck, awaited = true, why
 	}
+	record.LooksOver = record.LooksOver && hypershift.StatusLags(seen.Pool) && !record.Stuck
 	record.Message = fmt.Sprintf("%.500s", awaited)
 	return &record, Nothing
 }
@@ -81,7 +82,7 @@ func operatorHasLooked(record state.Rollout, pool tree.Map) bool {
 
 // makeOperatorLook pauses the pool for a moment, which the operator has to report on.
 func makeOperatorLook(record state.Rollout) (*state.Rollout, Action) {
-	record.Phase = state.Settling
+	record.Phase, record.LooksOver = state.Settling, true
 	return &record, Pause
 }
 

@@ -252,6 +252,10 @@ type Rollout struct {
 	Before string `json:"before,omitempty"`
 	// Gated is false where the pool is only paused for the writes, and no node is expected to change.
 	Gated bool `json:"gated,omitempty"`
+	// SlotInherited is set if it has its slot only from the rollout before it, and passed no gate itself.
+	SlotInherited bool `json:"slotInherited,omitempty"`
+	// LooksOver is set while the pool is at rest, and only the operator's word on that is awaited.
+	LooksOver bool `json:"looksOver,omitempty"`
 	// Unplanned is set for a rollout that gitsync found under way, and has no record of starting.
 	Unplanned bool `json:"unplanned,omitempty"`
 	// ConfigHash and TemplateHash are the operator's hashes from before. One that is expected to change

@@ -36,7 +36,7 @@ type Pool struct {
 	Current PoolState
 	// Lagging is set if its nodes may have been built from other inputs than Current's.
 	Lagging bool
-	// CutShort is set if it stands still in the middle of a rollout that no record tells of.
+	// CutShort is set if it stands still in the middle of a rollout.
 	CutShort bool
 	// Unplanned is set if it is rolling though its stored record does not say so. Record then has that rollout added.
 	Unplanned bool
@@ -90,7 +90,8 @@ func (d *Draft) newPool(id fleet.ID, cluster *Cluster) *Pool {
 	}
 
 	pool.Lagging = model.MayLag(seen.Now)
-	pool.CutShort = pool.Lagging && seen.Replacing[id]
+	isUnderWay := pool.Record.HoldsSlot() && !pool.Record.IsBeingWritten()
+	pool.CutShort = pool.Lagging && (isUnderWay || seen.Replacing[id])
 	if pool.Record.Rollout == nil && pool.Current.Standstill == "" && seen.IsInMotion(object.Live) {
 		pool.Unplanned, pool.Record.Rollout = true, &state.Rollout{
 			ID: "unplanned", Phase: state.Rolling, Gated: true, Unplanned: true, Nodes: pool.Size.Most,

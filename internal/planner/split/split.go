@@ -81,13 +81,14 @@ func (r Result) halve(d *draft.Draft, object *draft.Object) (immediate tree.Map,
 			immediate = tried
 			continue
 		}
-		// A pool that the edit moves only together with other changes belongs to the same rollout.
+		// A pool that the edit moves or releases only together with other changes belongs to the same rollout.
 		allButThis := draft.Side(d.Target).With(object.ID, edit.Undone(object.Target))
 		for _, pool := range atStake {
 			if slices.Contains(edit.Pools, pool) || r.restsThroughout(d, pool) {
 				continue
 			}
-			if d.PoolOn(pool, allButThis).Digest != r.Targets[pool.ID].Digest {
+			without, target := d.PoolOn(pool, allButThis), r.Targets[pool.ID]
+			if without.Digest != target.Digest || pool.Rolls(target) && !pool.Rolls(without) {
 				edit.Pools = append(edit.Pools, pool)
 			}
 		}

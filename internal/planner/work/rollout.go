@@ -61,7 +61,8 @@ func needsPause(d *draft.Draft, unit split.Unit, pool *draft.Pool, target draft.
 
 func followRecord(d *draft.Draft, admitted *planner.Rollout, pool *draft.Pool, target draft.PoolState) state.Rollout {
 	earlier := pool.Record.Rollout
-	hasTheSlotItNeeds := pool.Record.HoldsSlot() || !pool.Rolls(target)
+	passedGates := slices.Contains(admitted.Unit.Gated, pool)
+	hasTheSlotItNeeds := pool.Record.HoldsSlot() && !earlier.SlotInherited || !pool.Rolls(target)
 	if pool.Record.IsBeingWritten() && earlier.Target == target.Digest && hasTheSlotItNeeds {
 		return *earlier
 	}
@@ -79,6 +80,7 @@ func followRecord(d *draft.Draft, admitted *planner.Rollout, pool *draft.Pool, t
 
 	if earlier != nil {
 		follow.Before, follow.Gated = follow.From, follow.Gated || earlier.Gated
+		follow.SlotInherited = earlier.Gated && !passedGates
 		if earlier.Gated && follow.ConfigHash == earlier.ConfigHash && follow.TemplateHash == earlier.TemplateHash {
 			return withExpectationsSince(*earlier, follow)
 		}
@@ -150,9 +152,19 @@ func poolRecord(decision *planner.Decision, pool *draft.Pool, written draft.Pool
 		}
 		record.Pending = sortedSet(record.Pending)
 	}
+	if !pool.Lagging && !pool.Rolls(written) && awaitsOperator(pool) {
+		record.Built = state.BuiltUnknown
+	}
 	record.NodeKeys = sortedSet(slices.Concat(
 		pool.Record.NodeKeys, hypershift.NodeKeys(pool.Current.NodePool), hypershift.NodeKeys(written.NodePool)))
 	return record
+}
+
+// awaitsOperator reports whether someone else has moved the pool's inputs, and the operator has yet to see that.
+func awaitsOperator(pool *draft.Pool) bool {
+	movedByOthers := pool.Record.Applied != "" && pool.Record.Applied != pool.Current.Digest
+	isInDoubt := movedByOthers || pool.Record.Built == state.BuiltUnknown
+	return pool.HasNodes && isInDoubt && hypershift.StatusLags(pool.Current.NodePool)
 }
 
 func sortedSet(texts []string) []string {
