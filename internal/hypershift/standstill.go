@@ -142,6 +142,12 @@ func CanRollUnseen(pool tree.Map) bool {
 	return templateRules[Platform(pool)].failureDomain != "" && !UpdatesInPlace(pool)
 }
 
+// MayHaveOldMachines reports whether the pool's status leaves room for a rollout that is not over.
+// A stall hides one, since the operator then reports on the last spec that it accepted.
+func MayHaveOldMachines(pool tree.Map) bool {
+	return HasUnreadyMachines(pool) || IsUpdating(pool) || ConditionOf(pool, "ValidMachineConfig").Status == "False"
+}
+
 // HasUnreadyMachines reports whether some machine is on its way in or out, as in the middle of a rollout.
 func HasUnreadyMachines(pool tree.Map) bool {
 	return ConditionOf(pool, "AllMachinesReady").Status == "False"

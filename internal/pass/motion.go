@@ -21,12 +21,14 @@ func (p *Pass) findReplacing(ctx context.Context, seen *observed.Observed) map[f
 		if !id.IsPool() {
 			continue
 		}
-		isPausedByUs := rollout.HasOwnPause(pool.Content) && hypershift.IsPaused(pool.Content, p.Now)
-		stirs := isPausedByUs || hypershift.HasUnreadyMachines(pool.Content) || hypershift.IsUpdating(pool.Content)
+		record := seen.Records[pool.Cluster()]
+		lostItsRecord := rollout.HasOwnPause(pool.Content) && hypershift.IsPaused(pool.Content, p.Now) &&
+			!record.Follows(id.Name)
 		switch {
-		case !stirs || !p.concerns(seen, pool) || seen.Records[pool.Cluster()].Follows(id.Name):
-		case isPausedByUs:
-			replacing[id] = true // The record of that pause is lost, and the pool rolls when it runs out.
+		case !lostItsRecord && !hypershift.MayHaveOldMachines(pool.Content):
+		case !p.concerns(seen, pool) || record.Follows(id.Name) && record.Pools[id.Name].HoldsSlot():
+		case lostItsRecord:
+			replacing[id] = true // It rolls when gitsync's pause runs out.
 		case p.merelyUnready[id] != nil:
 			replacing[id] = false
 		default:

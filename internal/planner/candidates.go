@@ -72,7 +72,7 @@ func countUnplanned(d *draft.Draft) int {
 	count := 0
 	for _, cluster := range d.Clusters {
 		for _, pool := range cluster.Pools {
-			if pool.Unplanned {
+			if pool.RollsUncounted {
 				count++
 			}
 		}

@@ -38,6 +38,8 @@ type Pool struct {
 	Lagging bool
 	// CutShort is set if it stands still in the middle of a rollout.
 	CutShort bool
+	// RollsUncounted is set if it is rolling, and its stored record holds no slot.
+	RollsUncounted bool
 	// Unplanned is set if it is rolling though its stored record does not say so. Record then has that rollout added.
 	Unplanned bool
 }
@@ -92,7 +94,8 @@ func (d *Draft) newPool(id fleet.ID, cluster *Cluster) *Pool {
 	pool.Lagging = model.MayLag(seen.Now)
 	isUnderWay := pool.Record.HoldsSlot() && !pool.Record.IsBeingWritten()
 	pool.CutShort = pool.Lagging && (isUnderWay || seen.Replacing[id])
-	if pool.Record.Rollout == nil && pool.Current.Standstill == "" && seen.IsInMotion(object.Live) {
+	pool.RollsUncounted = !pool.Record.HoldsSlot() && pool.Current.Standstill == "" && seen.IsInMotion(object.Live)
+	if pool.RollsUncounted && pool.Record.Rollout == nil {
 		pool.Unplanned, pool.Record.Rollout = true, &state.Rollout{
 			ID: "unplanned", Phase: state.Rolling, Gated: true, Unplanned: true, Nodes: pool.Size.Most,
 			From: pool.Record.Built, Target: pool.Current.Digest, StartedAt: seen.Now, ProgressedAt: seen.Now,
