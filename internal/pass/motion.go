@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"sync"
+	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
@@ -25,7 +26,7 @@ func (p *Pass) findReplacing(ctx context.Context, seen *observed.Observed) map[f
 		lostItsRecord := rollout.HasOwnPause(pool.Content) && hypershift.IsPaused(pool.Content, p.Now) &&
 			!record.Follows(id.Name)
 		switch {
-		case !lostItsRecord && !hypershift.MayHaveOldMachines(pool.Content):
+		case !lostItsRecord && !hypershift.MayHaveOldMachines(pool.Content) && !p.mayResume(seen, pool):
 		case !p.concerns(seen, pool) || record.Follows(id.Name) && record.Pools[id.Name].HoldsSlot():
 		case lostItsRecord:
 			replacing[id] = true // It rolls when gitsync's pause runs out.
@@ -64,4 +65,15 @@ func (p *Pass) findReplacing(ctx context.Context, seen *observed.Observed) map[f
 func (p *Pass) concerns(seen *observed.Observed, pool *fleet.Object) bool {
 	cluster := pool.Cluster()
 	return seen.Records[cluster] != nil || p.Git.Objects[cluster] != nil || p.Git.Objects[pool.ID] != nil
+}
+
+// mayResume reports whether the pool rests for longer than Git says. Nothing in its status then tells whether it was
+// stopped in mid-rollout.
+func (p *Pass) mayResume(seen *observed.Observed, pool *fleet.Object) bool {
+	restsUntil := func(objects map[fleet.ID]*fleet.Object) time.Time {
+		model := hypershift.Pool{NodePool: contentOf(objects[pool.ID]), Cluster: contentOf(objects[pool.Cluster()])}
+		return model.RestsUntil(p.Now)
+	}
+	until := restsUntil(seen.Objects)
+	return !until.IsZero() && restsUntil(p.Git.Objects).Before(until)
 }

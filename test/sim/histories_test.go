@@ -241,6 +241,13 @@ var histories = map[string]History{
 		{Do: "pull-rename", N: 2},
 		{Do: "pass"},
 	},
+	"a pool is paused in mid-rollout, and its record is lost": {
+		{Do: "hand-instance-type", On: "b-web", N: 3},
+		{Do: "operator", N: 4},
+		{Do: "pause", On: "b-web", N: 1},
+		{Do: "pass"},
+		{Do: "restore-records"},
+	},
 	"a pool has a bad clusterName": {
 		{Do: "bad-cluster-name"},
 		{Do: "scale", On: "b-web", N: 2},
