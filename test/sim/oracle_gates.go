@@ -38,6 +38,8 @@ type occasion struct {
 	inMotion, repairable map[ref]bool
 	// saidToRoll holds the pools whose status said that they were rolling, which may have been old news.
 	saidToRoll map[ref]bool
+	// configs holds the node configuration that each pool had.
+	configs map[ref]string
 	// wasStalled holds the pools that lacked something which they name.
 	wasStalled map[ref]bool
 	// wrote is set once an input was written or released, by this sync or by one that took over from it.
@@ -64,13 +66,13 @@ func (o *oracle) beginOccasion() {
 	o.started = nil
 	o.current = occasion{
 		at: o.clock, commit: o.head(), inMotion: map[ref]bool{}, repairable: map[ref]bool{}, saidToRoll: map[ref]bool{},
-		wasStalled: map[ref]bool{},
+		wasStalled: map[ref]bool{}, configs: map[ref]string{},
 	}
 	anyIsStuck := false
 	for name, l := range o.ledgers {
 		p := o.operator.pools[name]
 		o.current.inMotion[name] = p.showsMotion() || !l.startedAt.IsZero() && o.wouldMove(name, l.demand)
-		o.current.wasStalled[name] = l.demand.stalled
+		o.current.wasStalled[name], o.current.configs[name] = l.demand.stalled, l.demand.inputs[nodeConfigInput]
 		o.current.saidToRoll[name] = p.reported.inMotion && !p.lacks(p.target)
 		if !p.reported.inMotion {
 			l.seenMovingAt = time.Time{}

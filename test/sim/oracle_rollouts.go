@@ -234,9 +234,23 @@ func (o *oracle) checkLimit() {
 			kind = "starts a pool past the limit, beside one that it did not start"
 		}
 	}
-	if runsAlone := len(units) == 1; len(moving) > limit && !runsAlone {
+	if runsAlone := len(units) == 1 || o.wereTiedByLeaver(moving); len(moving) > limit && !runsAlone {
 		o.fail(2, kind, "it started %v, so %v are in motion under a limit of %d", started, moving, limit)
 	}
+}
+
+// wereTiedByLeaver reports whether a pool that has gone during this sync tied these into one unit when it began:
+// each is of its cluster, or has its node configuration.
+func (o *oracle) wereTiedByLeaver(pools []ref) bool {
+	for leaver, config := range o.current.configs {
+		isApart := func(pool ref) bool {
+			return pool.cluster() != leaver.cluster() && (config == "" || o.current.configs[pool] != config)
+		}
+		if _, stays := o.ledgers[leaver]; !stays && !slices.ContainsFunc(pools, isApart) {
+			return true
+		}
+	}
+	return false
 }
 
 // neighbourForcingRename returns the faulty neighbour for which a cluster's pull secret is renamed in the live object,
