@@ -222,7 +222,7 @@ func (p *Pass) recordInstance(ctx context.Context) error {
 	operator := state.Operator{Rules: p.Rules.Name(), Basis: string(p.Rules.Basis), Warning: p.Rules.Warning}
 	was := p.Records.Instance().Operator
 	err := p.Records.UpdateInstance(ctx, func(record *state.Instance) {
-		record.Operator = operator
+		record.Operator, record.Begun = operator, ""
 		record.NoteReadable(len(p.Git.Unreadable) == 0)
 		if record.Commit != p.Git.Revision || record.SyncedAt.IsZero() || p.result.Writes > 0 {
 			record.Commit, record.SyncedAt = p.Git.Revision, p.Now

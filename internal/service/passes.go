@@ -48,7 +48,7 @@ func (t *term) makePasses(ctx context.Context) {
 		}
 		began := time.Now()
 		finish := t.begin(passing)
-		result, err := t.applier.Pass(ctx, snapshot, apply.CommitsOnly)
+		result, err := t.passForCommits(ctx, snapshot)
 		t.metrics.observe("commit", began, result.Plan, err)
 		// Looking again and again at what is outstanding must not take most of the time.
 		follow := max(min(followEvery, t.Interval), 4*time.Since(began))
@@ -95,6 +95,17 @@ func (t *term) makePasses(ctx context.Context) {
 			failures, delay = 0, min(delay, follow, time.Minute)
 		}
 	}
+}
+
+// passForCommits records a new commit before anything of it is written, so that no restart goes back to an older one.
+func (t *term) passForCommits(ctx context.Context, snapshot *fleet.Snapshot) (apply.Result, error) {
+	if record := t.cluster.Records.Instance(); record.Commit != "" && record.Commit != snapshot.Revision {
+		err := t.cluster.Records.UpdateInstance(ctx, func(record *state.Instance) { record.Begun = snapshot.Revision })
+		if err != nil {
+			return apply.Result{}, t.cluster.Explain(err)
+		}
+	}
+	return t.applier.Pass(ctx, snapshot, apply.CommitsOnly)
 }
 
 // noticeMotion is told of every change in the cache, and asks for a pass when a pool begins to look as if it were

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -98,7 +99,9 @@ func worthRereading(snapshot *fleet.Snapshot) bool {
 
 // lastGood returns the snapshot to go on with. After a restart that is the last applied commit, if the cache has it.
 func (t *term) lastGood(ctx context.Context, previous *fleet.Snapshot) *fleet.Snapshot {
-	commit := t.cluster.Records.Instance().Commit
+	// Going back from a commit that is half written would roll pools back, and restore rotated credentials.
+	record := t.cluster.Records.Instance()
+	commit := cmp.Or(record.Begun, record.Commit)
 	if previous != nil || commit == "" {
 		return previous
 	}

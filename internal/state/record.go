@@ -43,6 +43,8 @@ type Instance struct {
 	// Commit is the newest commit that a pass was made for.
 	Commit   string    `json:"commit,omitempty"`
 	SyncedAt time.Time `json:"syncedAt,omitzero"`
+	// Begun is a later commit that the service has set out to apply, and of which some may be written.
+	Begun string `json:"begun,omitempty"`
 	// Problems are the errors of that pass that belong to no cluster.
 	Problems fleet.Problems `json:"problems,omitempty"`
 	// SourceError is why the newest revision could not be read, if it could not.

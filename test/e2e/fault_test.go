@@ -106,3 +106,32 @@ func TestConvergesThroughKillsAndOutages(t *testing.T) {
 	w.expectIdle()
 	t.Logf("%d kills over %d commits", killed, rounds)
 }
+
+func TestARestartWithoutGitDoesNotGoBackFromAHalfWrittenCommit(t *testing.T) {
+	w := newWorld(t, "a")
+	git, push := w.serveGit("https")
+	first := push()
+	service := w.run()
+	service.awaitCommit(first)
+	service.stop()
+
+	// The new pull secret lands, and no write after it.
+	w.Write("clusters/a/pull-secret.yaml", w.pullSecret("a-pull-secret", "second"))
+	second := push()
+	isRotated := func() bool {
+		return w.field(secrets, "a-pull-secret", "data[.dockerconfigjson]") == w.credential("second")
+	}
+	w.proxy.SetHook(func(request testenv.Request, answered bool) bool {
+		return request.Writes() && !answered && isRotated()
+	})
+	service = w.launch()
+	w.eventually("the rotation", isRotated)
+	service.kill()
+	w.proxy.SetHook(nil)
+
+	git.SetDown(true)
+	w.run().awaitCommit(second)
+	if !isRotated() {
+		t.Error("the old pull secret has come back")
+	}
+}

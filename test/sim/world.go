@@ -53,6 +53,8 @@ type world struct {
 	shown *status.Status
 	// inventoryWasLost is set once the inventory was deleted or put back by itself.
 	inventoryWasLost bool
+	// recordWasLost is set once any record was.
+	recordWasLost bool
 	// backup is what the world keeps beside the backend's backup.
 	backup struct {
 		operator operatorState
@@ -249,6 +251,7 @@ func (w *world) deleteByHand(object ref) {
 func (w *world) loseRecord(step Step) {
 	w.operator.step(onlyLook, w.clock)
 	w.backend.loseRecords(step.On)
+	w.recordWasLost = true
 	w.inventoryWasLost = w.inventoryWasLost || step.On == inventoryRecord
 	w.shown = nil
 }
@@ -256,6 +259,7 @@ func (w *world) loseRecord(step Step) {
 func (w *world) restoreRecords(step Step) {
 	w.operator.step(onlyLook, w.clock)
 	w.backend.restoreRecords(step.On)
+	w.recordWasLost = true
 	w.inventoryWasLost = w.inventoryWasLost || step.On == inventoryRecord || step.On == ""
 	w.oracle.sawRecordsRestored()
 	w.shown = nil
