@@ -25,6 +25,9 @@ demo: build
 bench: build
 	go run ./test/bench $(BENCHFLAGS)
 
+# The linter's cache keeps absolute paths but is keyed by content. Shared between checkouts, it replays the findings of
+# another one, whose nolint comments it can no longer read once that checkout is gone.
+lint: export GOLANGCI_LINT_CACHE = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gitsync-dev/lint$(CURDIR)
 lint:
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "Run gofmt on: $$unformatted"; exit 1; }
 	go build ./...
