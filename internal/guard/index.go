@@ -16,7 +16,7 @@ type Index struct {
 
 // NewIndex indexes the given live objects.
 func NewIndex(objects map[fleet.ID]*fleet.Object) *Index {
-	index := &Index{users: map[fleet.ID][]fleet.ID{}, pools: map[fleet.ID][]fleet.ID{}}
+	index := &Index{users: make(map[fleet.ID][]fleet.ID, len(objects)), pools: map[fleet.ID][]fleet.ID{}}
 	for _, object := range objects {
 		index.Add(object)
 	}

@@ -14,15 +14,12 @@ import (
 
 // findReplacing asks Cluster API about the pools that look as if they were rolling though no record says so, and
 // returns for each whether it is. One that is not, is not asked about again until it changes.
-func (p *Pass) findReplacing(ctx context.Context, seen *observed.Observed) map[fleet.ID]bool {
-	maps.DeleteFunc(p.merelyUnready, func(id fleet.ID, pool *fleet.Object) bool { return seen.Objects[id] != pool })
+func (p *Pass) findReplacing(ctx context.Context, seen *observed.Observed, pools []*fleet.Object) map[fleet.ID]bool {
+	maps.DeleteFunc(p.notReplacing, func(id fleet.ID, pool *fleet.Object) bool { return seen.Objects[id] != pool })
 	replacing := map[fleet.ID]bool{}
 	var suspects []*fleet.Object
-	for id, pool := range seen.Objects {
-		if !id.IsPool() {
-			continue
-		}
-		record := seen.Records[pool.Cluster()]
+	for _, pool := range pools {
+		id, record := pool.ID, seen.Records[pool.Cluster()]
 		lostItsRecord := rollout.HasOwnPause(pool.Content) && hypershift.IsPaused(pool.Content, p.Now) &&
 			!record.Follows(id.Name)
 		switch {
@@ -30,14 +27,14 @@ func (p *Pass) findReplacing(ctx context.Context, seen *observed.Observed) map[f
 		case !p.concerns(seen, pool) || record.Follows(id.Name) && record.Pools[id.Name].HoldsSlot():
 		case lostItsRecord:
 			replacing[id] = true // It rolls when gitsync's pause runs out.
-		case p.merelyUnready[id] != nil:
+		case p.notReplacing[id] != nil:
 			replacing[id] = false
 		default:
 			suspects = append(suspects, pool)
 		}
 	}
-	if p.merelyUnready == nil {
-		p.merelyUnready = map[fleet.ID]*fleet.Object{}
+	if p.notReplacing == nil {
+		p.notReplacing = map[fleet.ID]*fleet.Object{}
 	}
 
 	var mutex sync.Mutex
@@ -55,7 +52,7 @@ func (p *Pass) findReplacing(ctx context.Context, seen *observed.Observed) map[f
 		}
 		replacing[pool.ID] = inMotion
 		if !inMotion && isSure {
-			p.merelyUnready[pool.ID] = pool
+			p.notReplacing[pool.ID] = pool
 		}
 	})
 	return replacing

@@ -59,11 +59,13 @@ type Runner struct {
 
 	// settled holds the objects that a pass found applied, which lets the next skip them.
 	// That holds only while the profile and the inventory are as that pass left them.
-	settled          map[fleet.ID]*fleet.Object
+	settled          map[*fleet.Object]bool
 	settledProfile   string
 	settledInventory map[fleet.ID]state.Entry
-	// merelyUnready holds the pools that were found to have unready machines, but none of an older spec.
-	merelyUnready map[fleet.ID]*fleet.Object
+	// calm is what findCalm last found.
+	calm map[*fleet.Object]*state.Cluster
+	// notReplacing holds the pools that looked as if they might be rolling, and have no machine of an older spec.
+	notReplacing map[fleet.ID]*fleet.Object
 }
 
 // Result is how a pass went.
@@ -116,7 +118,7 @@ type Pass struct {
 func (r *Runner) Begin(git *fleet.Snapshot, scope observed.Scope) *Pass {
 	profile := tree.JSON(git.Profile)
 	if profile != r.settledProfile || !maps.Equal(r.Records.Inventory(), r.settledInventory) {
-		r.settled, r.settledProfile = map[fleet.ID]*fleet.Object{}, profile
+		r.settled, r.settledProfile = nil, profile
 	}
 	return &Pass{
 		Runner: r, Git: git, Scope: scope, Now: r.Clock().UTC().Truncate(time.Second),
@@ -125,7 +127,7 @@ func (r *Runner) Begin(git *fleet.Snapshot, scope observed.Scope) *Pass {
 }
 
 // Settled returns the objects from Git that this pass need not look at.
-func (p *Pass) Settled() map[fleet.ID]*fleet.Object {
+func (p *Pass) Settled() map[*fleet.Object]bool {
 	if p.Scope != observed.CommitsOnly {
 		return nil
 	}
@@ -139,7 +141,9 @@ func (p *Pass) Observe(ctx context.Context, key state.Key) *observed.Observed {
 		Objects: p.Server.All(), Inventory: p.Records.Inventory(), Settled: p.Settled(),
 		Records: p.Records.Clusters(), Approvals: p.Records.Approvals(),
 	}
-	p.seen.Replacing = p.findReplacing(ctx, p.seen)
+	p.seen.Calm = p.findCalm(p.seen)
+	restless := restlessPools(p.seen)
+	p.seen.Replacing = p.findReplacing(ctx, p.seen, restless)
 	p.index = sync.OnceValue(func() *guard.Index { return guard.NewIndex(p.seen.Objects) })
 	if len(p.seen.Settled) == 0 {
 		p.strays = p.straysIn(p.seen.Objects, p.seen.Inventory)
@@ -150,8 +154,8 @@ func (p *Pass) Observe(ctx context.Context, key state.Key) *observed.Observed {
 	}
 	// The planner sees each pool as if gitsync had not paused it.
 	p.judged = map[fleet.ID]*fleet.Object{}
-	for id, pool := range p.seen.Objects {
-		if id.IsPool() && rollout.HasOwnPause(pool.Content) {
+	for _, pool := range restless {
+		if id := pool.ID; rollout.HasOwnPause(pool.Content) {
 			p.judged[id], p.seen.Objects[id] = pool, fleet.NewObject(rollout.WithoutOwnPause(pool.Content))
 		}
 	}
@@ -244,16 +248,12 @@ func (p *Pass) markSettled() {
 		return
 	}
 	p.settledInventory = p.Records.Inventory()
-	for id, object := range p.Git.Objects {
-		if p.settled[id] != object {
-			p.settled[id] = object
-		}
-	}
-	if len(p.settled) > len(p.Git.Objects) {
-		maps.DeleteFunc(p.settled, func(id fleet.ID, _ *fleet.Object) bool { return p.Git.Objects[id] == nil })
+	p.settled = make(map[*fleet.Object]bool, len(p.Git.Objects))
+	for _, object := range p.Git.Objects {
+		p.settled[object] = true
 	}
 	for _, id := range p.unsettled {
-		delete(p.settled, id)
+		delete(p.settled, p.Git.Objects[id])
 	}
 }
 

@@ -34,7 +34,7 @@ func (r *run) load(ctx context.Context) error {
 	settled, kinds, rescoped := r.pass.Settled(), map[string]error{}, map[*fleet.Object]*fleet.Object{}
 	for id, object := range git.Objects {
 		switch {
-		case settled[id] == object:
+		case settled[object]:
 			continue
 		case object.Encrypted && r.writing:
 			r.refuse(object, code.DecryptionFailed, "",

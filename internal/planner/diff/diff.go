@@ -18,7 +18,7 @@ import (
 func Find(git *fleet.Snapshot, seen *observed.Observed) *draft.Draft {
 	d := draft.New(git, seen)
 	for id, inGit := range git.Objects {
-		if seen.Settled[id] == inGit {
+		if seen.Settled[inGit] {
 			continue
 		}
 		if object := d.Object(id); mayDiffer(object, seen) {
@@ -31,12 +31,8 @@ func Find(git *fleet.Snapshot, seen *observed.Observed) *draft.Draft {
 	}
 
 	touched := touchedClusters(d)
-	if len(touched) == 0 {
-		return d
-	}
-	pools := poolsOf(d, touched)
-	for _, id := range slices.SortedFunc(maps.Keys(touched), fleet.ID.Compare) {
-		d.AddCluster(id, pools[id])
+	for _, id := range slices.SortedFunc(maps.Keys(touched.clusters), fleet.ID.Compare) {
+		d.AddCluster(id, touched.poolsOf(id))
 	}
 	return d
 }
@@ -67,18 +63,4 @@ func removed(git *fleet.Snapshot, seen *observed.Observed) []fleet.ID {
 	}
 	slices.SortFunc(ids, fleet.ID.Compare)
 	return ids
-}
-
-// poolsOf returns the pools of each touched cluster, in order. One that Git moves counts for its live cluster.
-func poolsOf(d *draft.Draft, touched map[fleet.ID]bool) map[fleet.ID][]fleet.ID {
-	pools, assigned := map[fleet.ID][]fleet.ID{}, map[fleet.ID]bool{}
-	for member := range d.Fleet() {
-		if cluster := member.Cluster(); touched[cluster] && member.ID.IsPool() && !assigned[member.ID] {
-			pools[cluster], assigned[member.ID] = append(pools[cluster], member.ID), true
-		}
-	}
-	for _, ids := range pools {
-		slices.SortFunc(ids, fleet.ID.Compare)
-	}
-	return pools
 }

@@ -8,56 +8,114 @@ import (
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
+// touched is the part of the fleet that a change bears on. It grows until it is closed under shared sources.
+type touched struct {
+	draft    *draft.Draft
+	clusters map[fleet.ID]bool
+	// members lists the HostedCluster and NodePools of each cluster that has been expanded, live and in Git.
+	members map[fleet.ID][]*fleet.Object
+	// sources says, for each that has been looked at, whether its users have to be planned together.
+	// ties holds those of them whose users have not been added yet.
+	sources, ties map[fleet.ID]bool
+}
+
 // touchedClusters returns the clusters that the draft's objects bear on, and those that have work left over.
-func touchedClusters(d *draft.Draft) map[fleet.ID]bool {
-	clusters := map[fleet.ID]bool{}
-	// ties says, for each source that has been looked at, whether its users have to be planned together.
-	ties := map[fleet.ID]bool{}
+func touchedClusters(d *draft.Draft) *touched {
+	t := &touched{
+		draft: d, clusters: map[fleet.ID]bool{}, members: map[fleet.ID][]*fleet.Object{},
+		sources: map[fleet.ID]bool{}, ties: map[fleet.ID]bool{},
+	}
 	for id, object := range d.Objects {
 		if id.IsSource() {
-			ties[id] = true
+			t.tie(id)
 		}
 		for _, cluster := range ownersOf(object, d.Observed) {
-			clusters[cluster] = true
+			t.clusters[cluster] = true
 		}
 	}
 	for _, id := range withOpenWork(d) {
-		clusters[id] = true
+		t.clusters[id] = true
 	}
 
 	// A touched cluster brings in its sources that are not simply as in Git, and each of those its other users.
-	for grew := len(clusters)+len(ties) > 0; grew; {
-		grew = false
-		for id := range clusters {
-			for _, source := range sourcesLeftBehind(d, id) {
-				ties[source] = true
-			}
-		}
-		for user := range d.Fleet() {
-			grew = spread(d, user, clusters, ties) || grew
-		}
+	for len(t.ties) > 0 || len(t.members) < len(t.clusters) {
+		t.addUsersOfTies()
+		t.expandNewClusters()
 	}
-	return clusters
+	return t
 }
 
-// spread follows the references of one HostedCluster or NodePool both ways, and reports whether that added anything.
-func spread(d *draft.Draft, user *fleet.Object, clusters, ties map[fleet.ID]bool) (grew bool) {
-	if !clusters[user.Cluster()] {
-		if slices.ContainsFunc(user.References(), func(source fleet.ID) bool { return ties[source] }) {
-			clusters[user.Cluster()] = true
-			return true
-		}
-		return false
+func (t *touched) tie(source fleet.ID) {
+	if !t.sources[source] {
+		t.sources[source], t.ties[source] = true, true
 	}
-	for _, id := range user.References() {
-		if _, lookedAt := ties[id]; !lookedAt {
-			// Planned for this user alone, a source that holds an alias for another would get Git's old content back.
-			source := d.Object(id)
-			ties[id] = source.Differs() || source.Entry.Declared != source.Entry.Applied
-			grew = grew || ties[id]
+}
+
+func (t *touched) addUsersOfTies() {
+	if len(t.ties) == 0 {
+		return
+	}
+	for user := range t.draft.Fleet() {
+		if slices.ContainsFunc(user.References(), func(source fleet.ID) bool { return t.ties[source] }) {
+			t.clusters[user.Cluster()] = true
 		}
 	}
-	return grew
+	clear(t.ties)
+}
+
+// expandNewClusters finds the members of the clusters that were added last, and ties what sources they call for.
+func (t *touched) expandNewClusters() {
+	added := map[fleet.ID][]*fleet.Object{}
+	for id := range t.clusters {
+		if _, expanded := t.members[id]; !expanded {
+			added[id] = nil
+		}
+	}
+	if len(added) == 0 {
+		return
+	}
+	for member := range t.draft.Fleet() {
+		if members, isNew := added[member.Cluster()]; isNew {
+			added[member.Cluster()] = append(members, member)
+		}
+	}
+	for id, members := range added {
+		t.members[id] = members
+		for _, source := range sourcesLeftBehind(t.draft, id) {
+			t.tie(source)
+		}
+		for _, member := range members {
+			t.tieDeviatingSources(member)
+		}
+	}
+}
+
+// tieDeviatingSources ties the sources of a member that are not simply as in Git.
+// Planned for this user alone, a source that holds an alias for another would get Git's old content back.
+func (t *touched) tieDeviatingSources(member *fleet.Object) {
+	for _, id := range member.References() {
+		if _, lookedAt := t.sources[id]; lookedAt {
+			continue
+		}
+		t.sources[id] = false
+		if source := t.draft.Object(id); source.Differs() || source.Entry.Declared != source.Entry.Applied {
+			t.tie(id)
+		}
+	}
+}
+
+// poolsOf returns the pools of a touched cluster, in order. One that Git moves counts for its live cluster.
+func (t *touched) poolsOf(cluster fleet.ID) []fleet.ID {
+	var pools []fleet.ID
+	for _, member := range t.members[cluster] {
+		live := t.draft.Observed.Objects[member.ID]
+		countsElsewhere := live != nil && live.Cluster() != cluster && t.clusters[live.Cluster()]
+		if member.ID.IsPool() && !countsElsewhere {
+			pools = append(pools, member.ID)
+		}
+	}
+	slices.SortFunc(pools, fleet.ID.Compare)
+	return slices.Compact(pools)
 }
 
 // ownersOf returns the clusters that a HostedCluster is, or a NodePool belongs to, live or in Git.
@@ -99,7 +157,8 @@ func withOpenWork(d *draft.Draft) []fleet.ID {
 		}
 	}
 	for _, object := range seen.Objects {
-		if object.Cluster().Kind != "" && d.HasStaleRecord(object) {
+		isKnownCurrent := seen.Calm[object] != nil && !seen.Replacing[object.ID]
+		if !isKnownCurrent && object.Cluster().Kind != "" && d.HasStaleRecord(object) {
 			clusters = append(clusters, object.Cluster())
 		}
 	}

@@ -31,7 +31,9 @@ type Observed struct {
 	// Inventory lists the objects that gitsync manages.
 	Inventory map[fleet.ID]state.Entry
 	// Settled holds objects from Git that are known to need nothing, which the planner passes over.
-	Settled map[fleet.ID]*fleet.Object
+	Settled map[*fleet.Object]bool
+	// Calm holds live HostedClusters and NodePools that are known to be as their record has them, with that record.
+	Calm map[*fleet.Object]*state.Cluster
 	// Revision and Profile are set if Objects come from a revision.
 	Revision string
 	Profile  *fleet.Profile

@@ -26,13 +26,13 @@ func FromRevision(applied, next *fleet.Snapshot, hints Hints) *Observed {
 		Objects: asDelivered(applied.Objects, hints.Records), Revision: applied.Revision, Profile: &applied.Profile,
 		Records: hints.Records, NodeCounts: hints.NodeCounts,
 		Inventory: make(map[fleet.ID]state.Entry, len(applied.Objects)),
-		Settled:   make(map[fleet.ID]*fleet.Object, len(applied.Objects)),
+		Settled:   make(map[*fleet.Object]bool, len(applied.Objects)),
 	}
 	for id, object := range applied.Objects {
 		o.Inventory[id] = state.Entry{APIVersion: tree.String(object.Content, "apiVersion"), File: object.File}
 		successor := next.Objects[id]
 		if successor != nil && (successor == object || tree.Equal(object.Content, successor.Content)) {
-			o.Settled[id] = successor
+			o.Settled[successor] = true
 		}
 	}
 	return o
