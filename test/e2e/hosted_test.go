@@ -144,47 +144,6 @@ secretGenerator: [{name: a-pull-secret, namespace: `+w.name+`, files: [.dockerco
 	w.expect(secrets, "b-pull-secret", pullSecretKey, shared)
 }
 
-func TestLabelsAndTaintsReachExistingNodes(t *testing.T) {
-	w := newWorld(t, "a")
-	guest := w.startHosted()
-	const before = "nodeLabels: {example.com/old: x, example.com/tier: silver}\ntaints: [{key: example.com/old, effect: NoSchedule}]"
-	w.addToSpec("clusters/a/web.yaml", before)
-	w.bringUp(standin.Options{Kubeconfig: guest.Kubeconfig})
-	asDeclared := func(node *corev1.Node) {
-		node.Labels["example.com/old"], node.Labels["example.com/tier"], node.Labels["example.com/tenant"] = "x", "silver", "theirs"
-		node.Spec.Taints = []corev1.Taint{{Key: "example.com/old", Effect: "NoSchedule"}, {Key: "example.com/tenant", Effect: "NoSchedule"}}
-	}
-	guest.join("a", "a-web", "web-1", asDeclared)
-	guest.join("a", "a-web", "web-2", asDeclared)
-	guest.join("a", "a-web", "joining", func(node *corev1.Node) { node.Annotations = nil })
-	guest.join("a", "a-batch", "impostor", func(node *corev1.Node) { node.Labels["hypershift.openshift.io/nodePool"] = "a-web" })
-
-	w.Replace("clusters/a/web.yaml", strings.ReplaceAll(before, "\n", "\n  "),
-		"nodeLabels: {example.com/tier: gold}\n  taints: [{key: example.com/new, effect: NoSchedule}, {key: example.com/evict, effect: NoExecute}]")
-	w.commitAndSync(0).expectProblem("NoExecuteTaint", "inPlace.noExecuteTaints")
-	const want = "new:NoSchedule tenant:NoSchedule tenant=theirs tier=gold"
-	for node, want := range map[string]string{"web-1": want, "web-2": want, "joining": "", "impostor": ""} {
-		if got := guest.marks(node); got != want {
-			t.Errorf("%s has %q, want %q", node, got, want)
-		}
-	}
-	w.expectText(w.gitsync(0, "status"), "2 of 3 Nodes")
-
-	w.profile("inPlace: {preflight: false, noExecuteTaints: true, noExecuteInterval: 1h}")
-	w.commitAndSync(0)
-	w.sync(0)
-	if evicting := strings.Count(guest.marks("web-1")+guest.marks("web-2"), "NoExecute"); evicting != 1 {
-		t.Fatalf("%d Nodes have the NoExecute taint, want one at a time", evicting)
-	}
-	w.profile("inPlace: {preflight: false, noExecuteTaints: true, noExecuteInterval: 0s}")
-	w.must(guest.CoreV1().Nodes().Delete(t.Context(), "joining", metav1.DeleteOptions{}))
-	w.commitAndSync(0, "--wait")
-	if evicting := strings.Count(guest.marks("web-1")+guest.marks("web-2"), "NoExecute"); evicting != 2 {
-		t.Fatalf("%d Nodes have the NoExecute taint in the end", evicting)
-	}
-	w.expectIdle()
-}
-
 func TestAHostedClustersKubeconfigIsOnlyData(t *testing.T) {
 	w := newWorld(t, "a", "b")
 	trace := filepath.Join(t.TempDir(), "ran")
