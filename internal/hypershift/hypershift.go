@@ -83,3 +83,13 @@ func annotationPath(name string) tree.Path {
 func annotation(object tree.Map, name string) string {
 	return tree.String(object, annotationPath(name)...)
 }
+
+// APIServerService returns the address at which pods of the management cluster reach a hosted cluster's API server.
+func APIServerService(cluster tree.Map) string {
+	port := "6443"
+	if Platform(cluster) == "IBMCloud" {
+		port = "2040"
+	}
+	namespace := ControlPlaneNamespace(tree.String(cluster, "metadata", "namespace"), nameOf(cluster))
+	return "https://" + kubeAPIServer + "." + namespace + ".svc:" + port
+}

@@ -274,7 +274,7 @@ func (s *step) verifyFlush(ctx context.Context) (state.Stage, error) {
 func (s *step) targetHashes(ctx context.Context) (map[string]string, error) {
 	targets := map[string]string{}
 	for _, pool := range s.pools {
-		machines, err := s.live.Machines(ctx, pool)
+		machines, err := s.live.MachinesOwner(ctx, pool)
 		if err != nil {
 			return nil, err
 		}

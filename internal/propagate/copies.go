@@ -48,7 +48,7 @@ func (s *step) noticeChanges() {
 		addedToRunningCluster := !known && previous != nil && hypershift.HasOperator(s.cluster)
 		if changed || addedToRunningCluster {
 			renamed := old.Name != current.Name
-			rules := observed.RulesFor(s.profile, s.live.Operator.Reports(), nil)
+			rules := observed.RulesFor(s.profile, s.live.OperatorReports(), nil)
 			s.openRotation(reference).ByRollout = rules.RotatesByRollout(reference.Path, renamed)
 		}
 	}
@@ -86,7 +86,7 @@ func (s *step) rotation(path string) *state.Rotation {
 func (s *step) copyOf(ctx context.Context, kind, name string) (tree.Map, error) {
 	id := fleet.NewID(kind, s.namespace, name)
 	err := s.follow(ctx, id)
-	return s.live.Objects.Content(id), err
+	return s.live.content(id), err
 }
 
 // convergeCopies compares copies with their sources, and nudges the operator while one differs.
@@ -157,6 +157,5 @@ func (s *step) nudge(ctx context.Context, staleSince time.Time) error {
 	if s.annotation(state.NudgeAnnotation) == value {
 		return nil
 	}
-	patch := tree.Map{"metadata": tree.Map{"annotations": tree.Map{state.NudgeAnnotation: value}}}
-	return s.live.Objects.Patch(ctx, s.id, patch)
+	return s.live.Annotate(ctx, s.id, state.NudgeAnnotation, value)
 }

@@ -18,10 +18,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/gitsync-hcp/gitsync/internal/clock"
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/event"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
@@ -36,21 +34,27 @@ const stepTimeout = 5 * time.Minute
 
 // Propagator reconciles the clusters of one instance. Different clusters may be reconciled at once; one must not be.
 type Propagator struct {
-	live *live.Cluster
+	live Connection
 	log  *slog.Logger
 
-	mutex  sync.Mutex
-	guests map[fleet.ID]*guest
+	mutex   sync.Mutex
+	syncers map[fleet.ID]syncerAnswer
 	// watching holds the objects that each cluster's last step read, and watchers is its inverse.
 	watching map[fleet.ID][]fleet.ID
 	watchers map[fleet.ID][]fleet.ID
 }
 
-// New returns a Propagator. A nil logger means slog's default.
+// New returns a Propagator for a management cluster. A nil logger means slog's default.
 func New(cluster *live.Cluster, logger *slog.Logger) *Propagator {
+	server := &management{cluster: cluster, guests: map[fleet.ID]*guest{}}
+	return Over(Connection{Server: server, Records: cluster.Records, Clock: clock.Now, Events: cluster.RecordEvent}, logger)
+}
+
+// Over is New for any connection.
+func Over(connection Connection, logger *slog.Logger) *Propagator {
 	return &Propagator{
-		live: cluster, log: cmp.Or(logger, slog.Default()),
-		guests: map[fleet.ID]*guest{}, watching: map[fleet.ID][]fleet.ID{}, watchers: map[fleet.ID][]fleet.ID{},
+		live: connection, log: cmp.Or(logger, slog.Default()), syncers: map[fleet.ID]syncerAnswer{},
+		watching: map[fleet.ID][]fleet.ID{}, watchers: map[fleet.ID][]fleet.ID{},
 	}
 }
 
@@ -83,6 +87,8 @@ type step struct {
 
 	// fleetNodes returns the hosted cluster's Nodes by pool, reading them at most once.
 	fleetNodes func() (*nodeSet, error)
+	// machines returns the cluster's Machines, reading them at most once.
+	machines func() ([]tree.Map, error)
 	// agent holds the agent's progress by pool, if it was driven in this step.
 	agent map[string]agentProgress
 }
@@ -93,11 +99,11 @@ func (p *Propagator) ReconcileAll(ctx context.Context, profile fleet.Profile, th
 	// One request for many sources, where each step would make its own. If it fails, so will theirs.
 	var sources []fleet.ID
 	for _, id := range ids {
-		if cluster := p.live.Objects.Get(id); cluster != nil {
+		if cluster := p.live.Get(id); cluster != nil {
 			sources = append(sources, cluster.References()...)
 		}
 	}
-	_, _ = p.live.Objects.Follow(ctx, sources...)
+	_ = p.live.Follow(ctx, sources...)
 
 	outcomes := make([]Outcome, len(ids))
 	var workers errgroup.Group
@@ -116,14 +122,14 @@ func (p *Propagator) ReconcileAll(ctx context.Context, profile fleet.Profile, th
 // A thorough one also verifies copies, tokens and Nodes that no change points to.
 func (p *Propagator) Reconcile(ctx context.Context, id fleet.ID, profile fleet.Profile, thorough bool) Outcome {
 	s := &step{
-		Propagator: p, id: id, profile: profile, now: time.Now().UTC().Truncate(time.Second), thorough: thorough,
-		cluster: p.live.Objects.Content(id), record: p.live.Records.Cluster(id),
+		Propagator: p, id: id, profile: profile, now: p.now(), thorough: thorough,
+		cluster: p.live.content(id), record: p.live.Records.Cluster(id),
 		namespace: hypershift.ControlPlaneNamespace(id.Namespace, id.Name),
 	}
 	defer func() { p.watch(id, s.read) }()
 	outcome := Outcome{Cluster: id}
 	if !s.mayDeliver() {
-		p.forgetGuest(id)
+		p.forget(id)
 		return outcome
 	}
 	s.delivery = s.record.Delivery.Clone()
@@ -131,6 +137,7 @@ func (p *Propagator) Reconcile(ctx context.Context, id fleet.ID, profile fleet.P
 	working, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	s.fleetNodes = sync.OnceValues(func() (*nodeSet, error) { return s.listNodes(working) })
+	s.machines = sync.OnceValues(func() ([]tree.Map, error) { return p.live.Machines(working, s.namespace) })
 
 	flushedAt := s.delivery.FlushedAt
 	err := s.run(working)
@@ -138,7 +145,7 @@ func (p *Propagator) Reconcile(ctx context.Context, id fleet.ID, profile fleet.P
 	if err != nil {
 		outcome.Problems = fleet.Problems{s.problem("carrying the change on failed: %v; the next pass tries again", err)}
 	} else if !s.delivery.FlushedAt.Equal(flushedAt) {
-		p.live.RecordEvent(ctx, event.BootPayloadRefreshed{About: event.About{Object: id}})
+		p.live.Events(ctx, event.BootPayloadRefreshed{About: event.About{Object: id}})
 	}
 	outcome.Busy = err != nil || s.delivery.Busy()
 	outcome.Urgent = s.isUrgent()
@@ -149,6 +156,16 @@ func (p *Propagator) Reconcile(ctx context.Context, id fleet.ID, profile fleet.P
 		}
 	}
 	return outcome
+}
+
+// now is in whole seconds, like the times that an API server gives its objects.
+func (p *Propagator) now() time.Time { return p.live.Clock().UTC().Truncate(time.Second) }
+
+func (p *Propagator) forget(cluster fleet.ID) {
+	p.live.ForgetGuest(cluster)
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	delete(p.syncers, cluster)
 }
 
 // mayDeliver reports whether the cluster exists, is in Git, and is neither suspended nor being deleted.
@@ -185,7 +202,7 @@ func (s *step) run(ctx context.Context) (err error) {
 	for _, name := range slices.Sorted(maps.Keys(s.record.Pools)) {
 		id := fleet.NewID(hypershift.NodePool, s.id.Namespace, name)
 		s.read = append(s.read, id)
-		if pool := s.live.Objects.Get(id); pool != nil && tree.Get(pool.Content, "metadata", "deletionTimestamp") == nil {
+		if pool := s.live.Get(id); pool != nil && tree.Get(pool.Content, "metadata", "deletionTimestamp") == nil {
 			s.pools = append(s.pools, pool)
 		}
 	}
@@ -196,10 +213,7 @@ func (s *step) run(ctx context.Context) (err error) {
 
 	if s.delivery.Sources == nil {
 		// At first sight there is no telling what has changed, so everything is verified, if there is a control plane yet.
-		namespaces := schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}
-		_, err := s.live.Metadata.Resource(namespaces).Get(ctx, s.namespace, metav1.GetOptions{})
-		s.thorough = err == nil
-		if err != nil && !apierrors.IsNotFound(err) {
+		if s.thorough, err = s.live.HasNamespace(ctx, s.namespace); err != nil {
 			return err
 		}
 	} else {
@@ -243,13 +257,12 @@ func (s *step) save(ctx context.Context) error {
 // follow has the cache cover some objects, and this cluster be reconciled when they change.
 func (s *step) follow(ctx context.Context, ids ...fleet.ID) error {
 	s.read = append(s.read, ids...)
-	_, err := s.live.Objects.Follow(ctx, ids...)
-	return err
+	return s.live.Follow(ctx, ids...)
 }
 
 // source returns the content of a followed Secret or ConfigMap beside the cluster, or nil.
 func (s *step) source(kind, name string) tree.Map {
-	return s.live.Objects.Content(fleet.NewID(kind, s.id.Namespace, name))
+	return s.live.content(fleet.NewID(kind, s.id.Namespace, name))
 }
 
 // value returns one key of the source that the cluster names at path. ok is false if it names one that lacks it.

@@ -19,7 +19,7 @@ var severity = []state.StageState{state.Done, state.Unverified, state.NotReachab
 // judgeRunningNodes says, for each open rotation, whether the running nodes have the new content.
 func (s *step) judgeRunningNodes(ctx context.Context) {
 	machines := sync.OnceValue(func() []tree.Map {
-		listed, _ := s.machines(ctx) // Without them no pool is known to have been rebuilt.
+		listed, _ := s.machines() // Without them no pool is known to have been rebuilt.
 		return listed
 	})
 	for i := range s.delivery.Rotations {
