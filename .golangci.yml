@@ -58,6 +58,7 @@ linters:
             - "**/internal/state/**"
             - "**/internal/kube/ownership/**"
             - "**/internal/crdset/**"
+            - "**/internal/revoke/**"
             - "!$test"
           deny:
             - pkg: k8s.io/client-go

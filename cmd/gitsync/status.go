@@ -22,9 +22,11 @@ func refersTo(argument, kind, namespace, name string) bool {
 
 func (a *app) statusCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:         "status [CLUSTER...]",
-		Short:       "Say what is applied, waiting, rolling or partly delivered, and why",
-		Example:     "  gitsync status\n  gitsync status clusters/prod -o json",
+		Use:   "status [CLUSTER... | Secret/NAMESPACE/NAME... | ConfigMap/NAMESPACE/NAME...]",
+		Short: "Say what is applied, waiting, rolling or partly delivered, and why",
+		Long: `Given a Secret or ConfigMap, it says whether all that this held before its present content may be revoked,
+as far as this instance's clusters go. It exits with 0 if so, and otherwise with 3 and a list of what holds it.`,
+		Example:     "  gitsync status\n  gitsync status clusters/prod -o json\n  gitsync status Secret/clusters/pull-secret",
 		Annotations: map[string]string{"formats": "text json"},
 		RunE: func(command *cobra.Command, arguments []string) error {
 			cluster, err := a.connect(command.Context())
@@ -36,8 +38,13 @@ func (a *app) statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			current := status.Read(a.instance, cluster.Records, status.Observations{Exists: exists})
+			seen := status.Observations{Exists: exists}
+			if slices.ContainsFunc(arguments, namesSource) {
+				return a.printVerdicts(cluster.Records, seen, arguments)
+			}
+			current := status.Read(a.instance, cluster.Records, seen)
 			if len(arguments) > 0 {
+				current.Credentials = nil
 				current.Clusters = slices.DeleteFunc(current.Clusters, func(c status.Cluster) bool {
 					return !slices.ContainsFunc(arguments, func(argument string) bool {
 						return refersTo(argument, hypershift.HostedCluster, c.Namespace, c.Name)

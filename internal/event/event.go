@@ -7,6 +7,7 @@ package event
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -155,6 +156,42 @@ type BootPayloadRefreshed struct{ About }
 func (BootPayloadRefreshed) Reason() string { return "BootPayloadRefreshed" }
 func (BootPayloadRefreshed) String() string {
 	return "New nodes boot with the current pull secret and CAs"
+}
+
+// Revocable says that nothing holds an earlier content of a Secret or ConfigMap any more.
+type Revocable struct {
+	About
+	Commit string
+	Since  time.Time
+}
+
+func (Revocable) Reason() string { return "OldContentRevocable" }
+func (e Revocable) String() string {
+	return "Everything that it held before " + NameContent(e.Commit, e.Since) + " may be revoked"
+}
+
+// NotRevocable says that a Secret or ConfigMap has new content, or that an earlier yes holds no longer.
+type NotRevocable struct {
+	About
+	Commit string
+	Since  time.Time
+}
+
+func (NotRevocable) Reason() string { return "OldContentInUse" }
+func (e NotRevocable) String() string {
+	return "Keep what it held before " + NameContent(e.Commit, e.Since) + "; gitsync status " + e.Object.String() + " says why"
+}
+
+// NameContent names the content of a source by its commit, if it has one, and by when gitsync first saw it.
+func NameContent(commit string, since time.Time) string {
+	date := since.UTC().Format(time.RFC3339)
+	switch {
+	case since.IsZero():
+		return "its present content"
+	case commit == "":
+		return "the content of " + date
+	}
+	return fmt.Sprintf("the content of commit %.12s (%s)", commit, date)
 }
 
 // OperatorChanged says that passes go by the rules of another HyperShift operator from now on. It is about no object.

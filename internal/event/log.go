@@ -23,6 +23,8 @@ func Log(logger *slog.Logger) Sink {
 			logger.InfoContext(ctx, "rollout not started", "pool", subject, "rollout", event.Rollout)
 		case RolloutUnplanned:
 			logger.WarnContext(ctx, "rollout that gitsync did not start", "pool", subject, "nodes", event.Nodes)
+		case Revocable:
+			logger.InfoContext(ctx, "old content may be revoked", "object", subject, "commit", event.Commit)
 		case OperatorChanged:
 			logger.InfoContext(ctx, "operator changed", "from", event.From, "to", event.To)
 		case RolloutFinished:

@@ -1,6 +1,8 @@
 package hypershift
 
 import (
+	"strings"
+
 	"sigs.k8s.io/yaml"
 
 	"github.com/gitsync-hcp/gitsync/internal/tree"
@@ -17,6 +19,30 @@ const (
 
 // HashedSources maps the key of each hash in a token Secret to the reference whose content it is a hash of.
 var HashedSources = map[string]string{PullSecretHashKey: PullSecretPath, TrustBundleHashKey: TrustBundlePath}
+
+// BootContent is what ignition-server puts into a payload and does not notice changing.
+type BootContent struct {
+	PullSecret, Bundle, ProxyCA string
+	// Complete is false while one of the sources is missing.
+	Complete bool
+}
+
+// BootContentOf reads a cluster's boot content. source returns a Secret or ConfigMap beside the cluster, or nil.
+func BootContentOf(cluster tree.Map, source func(kind, name string) tree.Map) BootContent {
+	boot := BootContent{Complete: true}
+	read := func(path, key string) string {
+		name := NameAt(cluster, path)
+		if name == "" {
+			return ""
+		}
+		value, present := Value(source(KindAt(path), name), key)
+		boot.Complete = boot.Complete && present
+		return value
+	}
+	pullSecret, bundle := read(PullSecretPath, PullSecretKey), read(TrustBundlePath, BundleKey)
+	proxyCA := read(ProxyCAPath, BundleKey)
+	return BootContent{PullSecret: pullSecret, Bundle: bundle, ProxyCA: proxyCA, Complete: boot.Complete}
+}
 
 // Token is a token Secret, for which ignition-server builds one boot payload. It holds a credential.
 type Token struct {
@@ -35,18 +61,27 @@ func (t Token) Current() bool {
 	return t.Annotations[TokenExpiry] == ""
 }
 
+// Pool returns the name of the NodePool that the token is for.
+func (t Token) Pool() string {
+	_, name, _ := strings.Cut(t.Annotations[PoolKey], "/")
+	return name
+}
+
+// TokenName returns the name of the token from which a pool's machines of one configuration hash boot.
+func TokenName(pool, hash string) string { return "token-" + pool + "-" + hash }
+
 // Verdict returns ignition-server's word on the token's payload, or "" if it has given none.
 func (t Token) Verdict() (verdict string, built bool) {
 	verdict = string(t.Data[verdictKey])
 	return verdict, verdict == "AsExpected"
 }
 
-// WrongHashes returns, by key, the right value of each hash that the token has wrong.
-func (t Token) WrongHashes(pullSecret, bundle string) map[string][]byte {
+// WrongHashes returns the merge patch of the token's data that sets the hashes of its sources right.
+func (t Token) WrongHashes(boot BootContent) tree.Map {
 	right := map[string]string{
-		PullSecretHashKey: PullSecretHash(pullSecret), TrustBundleHashKey: TrustBundleHash(bundle),
+		PullSecretHashKey: PullSecretHash(boot.PullSecret), TrustBundleHashKey: TrustBundleHash(boot.Bundle),
 	}
-	wrong := map[string][]byte{}
+	wrong := tree.Map{}
 	for key, hash := range right {
 		if value, present := t.Data[key]; present && string(value) != hash {
 			wrong[key] = []byte(hash)
@@ -55,18 +90,23 @@ func (t Token) WrongHashes(pullSecret, bundle string) map[string][]byte {
 	return wrong
 }
 
-// Repair returns the merge patch of the token's data that sets the hashes right, or nil if there is nothing to do.
-// It also drops the last verdict, so that the next one is known to be new.
-func (t Token) Repair(pullSecret, bundle string) tree.Map {
-	wrong := t.WrongHashes(pullSecret, bundle)
-	if len(wrong) == 0 && t.Data[verdictKey] == nil {
+// WrongConfigurationHash is WrongHashes for the hash of spec.configuration, given the ConfigMap ServerConfig.
+// ignition-server builds a payload only while the two agree, and the operator leaves a paused pool's token behind.
+func (t Token) WrongConfigurationHash(serverConfig tree.Map) tree.Map {
+	const key = "hc-configuration-hash"
+	right := tree.String(serverConfig, "data", "configuration-hash")
+	if hash := string(t.Data[key]); hash == "" || right == "" || hash == right {
 		return nil
 	}
-	patch := tree.Map{verdictKey: nil, verdictMessageKey: nil}
-	for key, hash := range wrong {
-		patch[key] = hash
+	return tree.Map{key: []byte(right)}
+}
+
+// WithoutVerdict returns the merge patch of the token's data that drops its verdict, so that the next is known to be new.
+func (t Token) WithoutVerdict() tree.Map {
+	if t.Data[verdictKey] == nil {
+		return nil
 	}
-	return patch
+	return tree.Map{verdictKey: nil, verdictMessageKey: nil}
 }
 
 // BundleIn returns the certificates in one of the BundleCopies, of which one wraps them in a ConfigMap's manifest.

@@ -10,19 +10,23 @@ import (
 )
 
 func TestRepairOfAToken(t *testing.T) {
-	const key = hypershift.PullSecretHashKey
-	right := []byte(hypershift.PullSecretHash("new"))
-	for name, c := range map[string]struct {
-		data map[string][]byte
-		want tree.Map
-	}{
-		"right, with no verdict": {map[string][]byte{key: right}, nil},
-		"right, with a verdict": {
-			map[string][]byte{key: right, "reason": []byte("AsExpected")}, tree.Map{"reason": nil, "message": nil},
-		},
-		"wrong": {map[string][]byte{key: []byte("00000000")}, tree.Map{"reason": nil, "message": nil, key: right}},
+	const key, configuration = hypershift.PullSecretHashKey, "hc-configuration-hash"
+	right, boot := []byte(hypershift.PullSecretHash("new")), hypershift.BootContent{PullSecret: "new", Bundle: "bundle"}
+	serverConfig := tree.Map{"data": tree.Map{"configuration-hash": "now"}}
+	fresh := hypershift.Token{Data: map[string][]byte{key: right, configuration: []byte("now")}}
+	stale := hypershift.Token{Data: map[string][]byte{
+		key: []byte("00000000"), configuration: []byte("then"), "reason": []byte("AsExpected"),
+	}}
+	for name, c := range map[string]struct{ got, want tree.Map }{
+		"right hashes":           {fresh.WrongHashes(boot), tree.Map{}},
+		"a wrong hash":           {stale.WrongHashes(boot), tree.Map{key: right}},
+		"the same configuration": {fresh.WrongConfigurationHash(serverConfig), nil},
+		"another configuration":  {stale.WrongConfigurationHash(serverConfig), tree.Map{configuration: []byte("now")}},
+		"no control plane":       {stale.WrongConfigurationHash(nil), nil},
+		"no verdict":             {fresh.WithoutVerdict(), nil},
+		"a verdict":              {stale.WithoutVerdict(), tree.Map{"reason": nil, "message": nil}},
 	} {
-		if diff := cmp.Diff(c.want, hypershift.Token{Data: c.data}.Repair("new", "bundle")); diff != "" {
+		if diff := cmp.Diff(c.want, c.got); diff != "" {
 			t.Errorf("%s: -want +got:\n%s", name, diff)
 		}
 	}

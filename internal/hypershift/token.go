@@ -10,6 +10,12 @@ import (
 const (
 	IgnitionServer = "ignition-server"
 
+	// ManagedBundle joins the trust bundle and the proxy CA. ServerConfig is what a payload is rendered from.
+	ManagedBundle = "trusted-ca-bundle-managed"
+	ServerConfig  = "machine-config-server"
+	// SSHKeyConfig is the core ignition ConfigMap that has the SSH key.
+	SSHKeyConfig = "ignition-config-worker-ssh"
+
 	TokenAnnotation    = prefix + "ignition-config"
 	TokenExpiry        = prefix + "ignition-token-expiration-timestamp"
 	PullSecretHashKey  = "pull-secret-hash"
@@ -29,8 +35,8 @@ const (
 
 // BundleCopies are the ConfigMaps, with their keys, from which ignition-server takes the CAs of a new node.
 var BundleCopies = map[string]string{
-	"trusted-ca-bundle-managed": BundleKey,
-	"machine-config-server":     "user-ca-bundle-config.yaml",
+	ManagedBundle: BundleKey,
+	ServerConfig:  "user-ca-bundle-config.yaml",
 }
 
 // PullSecretHash returns the value that a token Secret holds for a pull secret.

@@ -35,7 +35,7 @@ func isCalm(member *fleet.Object, record *state.Cluster) bool {
 		return false
 	}
 	if member.ID.IsCluster() {
-		return record.UID == tree.String(live, "metadata", "uid")
+		return record.Describes(live)
 	}
 	pool := record.Pools[member.ID.Name]
 	mayRest := rollout.HasOwnPause(live) || hypershift.WaitsForDeletion(live)

@@ -68,7 +68,7 @@ func (p *Pass) recordCluster(ctx context.Context, id fleet.ID, starting []work.R
 	problems, failed := state.Bounded(slices.Concat(outcome.Problems, p.problemsOf(id)).Sorted()), p.hasFailed(id)
 	err := p.Records.UpdateCluster(ctx, id, func(record *state.Cluster) {
 		record.Managed, record.Suspended = outcome.Managed, outcome.Suspended
-		record.Waiting, record.Problems = outcome.Waiting, problems
+		record.Waiting, record.Problems, record.Wanted = outcome.Waiting, problems, outcome.Wanted
 		record.Drifted, record.Uncorrected = outcome.Drifted, p.stillUnsettled(outcome.ToCorrect)
 		if uid := tree.String(p.content(id), "metadata", "uid"); uid != "" && uid != record.UID {
 			record.UID, record.Delivery = uid, state.Delivery{}

@@ -184,9 +184,12 @@ func (p *Pass) observeRollout(ctx context.Context, r running, standing rollout.S
 	switch {
 	case r.Phase == state.Writing:
 		seen.Inputs = p.work.Clusters[r.cluster].Inputs[r.pool.Name]
-	case r.Phase == state.Settling && len(r.CoreConfigs) > 0:
-		// If that fails, the pause lasts until the next look.
-		seen.CoreConfigs, _ = p.Server.CoreConfigs(ctx, r.cluster)
+	case r.Phase == state.Settling:
+		seen.PayloadIsStale = p.seen.MayBootStale(p.Git.Profile, r.cluster, p.Records.Cluster(r.cluster), p.content)
+		if len(r.CoreConfigs) > 0 {
+			// If that fails, the pause lasts until the next look.
+			seen.CoreConfigs, _ = p.Server.CoreConfigs(ctx, r.cluster)
+		}
 	case r.Phase == state.Rolling && pool != nil:
 		seen.Machines, seen.MachinesErr = p.Server.Machines(ctx, pool)
 	}

@@ -42,7 +42,7 @@ func admit(d *draft.Draft, checks check.Result, halves split.Result) (rollouts [
 		for _, pool := range unit.Pools {
 			byPool[pool.ID] = len(rollouts)
 		}
-		next := Rollout{Clusters: unit.Clusters(), Unit: unit, Candidate: candidateFor(d, checks, unit, halves.Targets)}
+		next := Rollout{Clusters: unit.Clusters(), Unit: unit, Candidate: candidateFor(d, checks, unit, halves)}
 		for _, pool := range unit.Gated {
 			next.Nodes += d.NodesAtStake(pool).Most
 		}
@@ -80,10 +80,8 @@ func countUnplanned(d *draft.Draft) int {
 	return count
 }
 
-func candidateFor(
-	d *draft.Draft, checks check.Result, unit split.Unit, targets map[fleet.ID]draft.PoolState,
-) rollout.Candidate {
-	hasHistory := !d.Observed.Unknown.History
+func candidateFor(d *draft.Draft, checks check.Result, unit split.Unit, halves split.Result) rollout.Candidate {
+	hasHistory, targets := !d.Observed.Unknown.History, halves.Targets
 	candidate := rollout.Candidate{
 		Kind: rollout.Pools, Policy: d.Git.Profile.Rollouts, Obstacle: obstacleTo(d, checks, unit, targets),
 	}
@@ -92,6 +90,7 @@ func candidateFor(
 		entry := rollout.Pool{
 			ID: pool.ID, Cluster: pool.Cluster, From: pool.Current.Digest, Target: target.Digest,
 			PausedUntil: target.RestsUntil, AwaitsControlPlane: d.AwaitsControlPlane(pool),
+			AwaitsPayload: awaitsPayload(d, unit, pool.Cluster, halves.Immediate(d)),
 		}
 		if hasHistory {
 			entry.Running = pool.Record.Rollout
@@ -106,6 +105,14 @@ func candidateFor(
 		})
 	}
 	return candidate
+}
+
+// awaitsPayload reports whether a cluster's boot payload can and must be refreshed before the unit is written.
+// If only the unit's own writes let that happen, its pools are paused for it instead.
+func awaitsPayload(d *draft.Draft, unit split.Unit, cluster fleet.ID, immediate draft.Side) bool {
+	editsCluster := slices.ContainsFunc(unit.Edits, func(edit split.Edit) bool { return edit.Object == cluster })
+	isStuckWithoutIt := hypershift.CopyObstacle(d.Before(cluster), d.Observed.Now) != "" || !d.BootsWhole(cluster, immediate)
+	return d.MayBootStale(cluster, immediate) && !(editsCluster && isStuckWithoutIt)
 }
 
 // identify returns an ID that changes with anything that the unit would do to a node. Stored approvals name it.

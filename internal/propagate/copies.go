@@ -5,82 +5,13 @@ import (
 	"context"
 	"fmt"
 	"math/bits"
-	"slices"
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
-
-var done = state.Stage{State: state.Done}
-
-func unverified(message string) state.Stage {
-	return state.Stage{State: state.Unverified, Message: message}
-}
-
-func notReachable(message string) state.Stage {
-	return state.Stage{State: state.NotReachable, Message: message}
-}
-
-func pending(format string, arguments ...any) state.Stage {
-	return state.Stage{State: state.Pending, Message: fmt.Sprintf(format, arguments...)}
-}
-
-// noticeChanges opens a rotation for each source whose content differs from when it was last seen.
-func (s *step) noticeChanges() {
-	previous, seen := s.delivery.Sources, map[string]state.Source{}
-	for _, reference := range s.references {
-		source := s.source(reference.Kind, reference.Name)
-		old, known := previous[reference.Path]
-		if source == nil {
-			// One that is missing for a moment has not changed.
-			if known {
-				seen[reference.Path] = old
-			}
-			continue
-		}
-		current := state.Source{Name: reference.Name, Digest: s.key.Digest(tree.JSON(reference.UsedData(source)))}
-		seen[reference.Path] = current
-		changed := known && old.Digest != current.Digest
-		addedToRunningCluster := !known && previous != nil && hypershift.HasOperator(s.cluster)
-		if changed || addedToRunningCluster {
-			renamed := old.Name != current.Name
-			rules := observed.RulesFor(s.profile, s.live.OperatorReports(), nil)
-			s.openRotation(reference).ByRollout = rules.RotatesByRollout(reference.Path, renamed)
-		}
-	}
-	s.delivery.Sources = seen
-	s.delivery.Rotations = slices.DeleteFunc(s.delivery.Rotations, func(rotation state.Rotation) bool {
-		_, named := seen[rotation.Path]
-		return !named
-	})
-}
-
-// openRotation starts the record of a reference's rotation, in place of any earlier one.
-func (s *step) openRotation(reference hypershift.Reference) *state.Rotation {
-	rotation := state.Rotation{
-		Object: fleet.NewID(reference.Kind, s.id.Namespace, reference.Name).String(), Path: reference.Path,
-		StartedAt: s.now, Source: done, Copy: pending(""),
-	}
-	if hypershift.OnNodes(reference.Path) {
-		rotation.BootPayload, rotation.Nodes = pending(""), pending("")
-	}
-	replaced := func(old state.Rotation) bool { return old.Path == reference.Path }
-	s.delivery.Rotations = append(slices.DeleteFunc(s.delivery.Rotations, replaced), rotation)
-	return &s.delivery.Rotations[len(s.delivery.Rotations)-1]
-}
-
-func (s *step) rotation(path string) *state.Rotation {
-	for i := range s.delivery.Rotations {
-		if s.delivery.Rotations[i].Path == path {
-			return &s.delivery.Rotations[i]
-		}
-	}
-	return nil
-}
 
 // copyOf returns the operator's copy of a source, or nil.
 func (s *step) copyOf(ctx context.Context, kind, name string) (tree.Map, error) {
@@ -96,7 +27,7 @@ func (s *step) convergeCopies(ctx context.Context) (bootCopiesCurrent bool, err 
 	var nudge bool
 	var staleSince time.Time
 	for _, reference := range s.references {
-		rotation, source := s.rotation(reference.Path), s.source(reference.Kind, reference.Name)
+		rotation, source := s.delivery.RotationAt(reference.Path), s.source(reference.Kind, reference.Name)
 		forBoot := hypershift.InBootPayload(reference.Path)
 		open := rotation != nil && rotation.Copy.State == state.Pending
 		if source == nil {

@@ -1,87 +1,265 @@
 package propagate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
-func (s *step) listTokens(ctx context.Context) ([]hypershift.Token, error) {
-	return s.live.Tokens(ctx, s.namespace)
+const (
+	// flushTimeout is how long a restart of ignition-server may take before gitsync calls it overdue.
+	flushTimeout = 10 * time.Minute
+	// tokenGrace is how long a token may be out of step or unbuildable, as any is for a moment after a change.
+	tokenGrace = time.Minute
+
+	wayBack = "look at the ignition-server pods, or revert the commit, which gets the earlier payload built again"
+)
+
+// restart is one step of a restart of ignition-server.
+type restart struct {
+	*step
+	tokens []hypershift.Token
+	// targets holds, by pool, the configuration hash that its new machines boot with.
+	targets map[string]string
 }
 
-// patchTokens sets the hashes in the tokens to those of the current content.
-func (s *step) patchTokens(ctx context.Context, boot bootContent, tokens []hypershift.Token) error {
-	for _, token := range tokens {
-		data := token.Repair(boot.pullSecret, boot.bundle)
-		if data == nil {
-			continue
+// restartIgnitionServer replaces the pods that may cache earlier content. A pod is ready before it has built any
+// payload, so the next one goes only when its predecessor's successor has built them all.
+func (s *step) restartIgnitionServer(ctx context.Context, tokens []hypershift.Token) (state.Stage, error) {
+	r := &restart{step: s, tokens: tokens}
+	if err := r.readTargets(ctx); err != nil {
+		return state.Stage{}, err
+	}
+	if err := r.begin(ctx); err != nil {
+		return state.Stage{}, err
+	}
+	s.delivery.Flush.Failure = ""
+	if wait, err := r.repairTokens(ctx); wait != "" || err != nil {
+		return r.waiting(wait), err
+	}
+	pods, err := s.runningPods(ctx, hypershift.IgnitionServerSelector)
+	if err != nil {
+		return state.Stage{}, err
+	}
+	if flush := s.delivery.Flush; !flush.Listed {
+		flush.Listed, flush.Pods = true, nil
+		for _, pod := range pods {
+			flush.Pods = append(flush.Pods, string(pod.UID))
 		}
-		if err := s.live.PatchToken(ctx, s.namespace, token, data); err != nil {
+	}
+	if slices.ContainsFunc(pods, r.isOld) {
+		wait, err := r.replaceNextPod(ctx, pods)
+		return r.waiting(wait), err
+	}
+	s.noteOldPodsGone(r.tokens)
+	if wait := r.payloadAwaited(nil); wait != "" {
+		return r.waiting(wait), nil
+	}
+	return r.finish(), nil
+}
+
+func (r *restart) readTargets(ctx context.Context) error {
+	r.targets = map[string]string{}
+	for _, pool := range r.pools {
+		owner, err := r.live.MachinesOwner(ctx, pool)
+		if err != nil {
 			return err
+		}
+		if owner != nil {
+			r.targets[pool.ID.Name] = hypershift.ReadMachines(pool.Content, owner).TargetHash
 		}
 	}
 	return nil
 }
 
-// ignitionPods lists the ignition-server pods that have not ended.
-func (s *step) ignitionPods(ctx context.Context) ([]corev1.Pod, error) {
-	pods, err := s.live.Pods(ctx, s.namespace, hypershift.IgnitionServerSelector)
-	if err != nil {
-		return nil, err
+// isInUse reports whether new machines boot with a token. One that a revert has abandoned never gets an expiry.
+func (r *restart) isInUse(token hypershift.Token) bool {
+	if target := r.targets[token.Pool()]; target != "" {
+		return token.Name == hypershift.TokenName(token.Pool(), target)
 	}
-	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
-		return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
-	}), nil
+	return token.Current()
 }
 
-func isReady(pod corev1.Pod) bool {
-	ready := slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
-		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
-	})
-	return ready && pod.DeletionTimestamp == nil
+// begin records the start of a flush, unless one for the present content is under way.
+func (r *restart) begin(ctx context.Context) error {
+	earlier := r.delivery.Flush
+	if earlier != nil && earlier.Content == r.bootDigest() {
+		return nil
+	}
+	flush := &state.Flush{Content: r.bootDigest(), Targets: r.targets, StartedAt: r.now}
+	for _, token := range r.tokens {
+		// What an unfinished flush has made of a verdict says nothing about the token.
+		wasBroken := earlier == nil || slices.Contains(earlier.Broken, token.Name)
+		if verdict, built := token.Verdict(); verdict != "" && !built && wasBroken {
+			flush.Broken = append(flush.Broken, token.Name)
+		}
+	}
+	r.delivery.Flush = flush
+	return r.save(ctx)
 }
 
-func isNotReady(pod corev1.Pod) bool { return !isReady(pod) }
-
-// restartNextPod deletes one pod from before the tokens were patched, once the last one's successor is ready.
-// It says what the restart waits for, or returns "" when no such pod remains.
-func (s *step) restartNextPod(ctx context.Context) (wait string, err error) {
-	pods, err := s.ignitionPods(ctx)
+// repairTokens gives every token the hashes with which a new pod can build its payload. It says what it waits for.
+func (r *restart) repairTokens(ctx context.Context) (wait string, err error) {
+	serverConfig, err := r.copyOf(ctx, hypershift.ConfigMap, hypershift.ServerConfig)
 	if err != nil {
 		return "", err
 	}
-	before := s.delivery.Flush.Pods
-	var old, successors []corev1.Pod
-	for _, pod := range pods {
-		if slices.Contains(before, string(pod.UID)) {
-			old = append(old, pod)
+	err = r.patchTokens(ctx, func(token hypershift.Token) tree.Map {
+		patch, configuration := token.WrongHashes(r.bootContent()), token.WrongConfigurationHash(serverConfig)
+		if configuration != nil && r.operatorMaintains(token) && r.now.Sub(r.delivery.Flush.StartedAt) < tokenGrace {
+			wait = "waits for " + token.Name + " and the control plane to agree on spec.configuration"
 		} else {
-			successors = append(successors, pod)
+			maps.Copy(patch, configuration)
+		}
+		return patch
+	})
+	return wait, err
+}
+
+func (r *restart) operatorMaintains(token hypershift.Token) bool {
+	return r.isInUse(token) && slices.ContainsFunc(r.pools, func(pool *fleet.Object) bool {
+		isActive := !hypershift.IsPaused(pool.Content, r.now) && !hypershift.ReportsInvalid(pool.Content)
+		return pool.ID.Name == token.Pool() && isActive
+	})
+}
+
+// patchTokens merges into each token's data what patchFor returns, and reads the tokens again if that was anything.
+func (r *restart) patchTokens(ctx context.Context, patchFor func(hypershift.Token) tree.Map) (err error) {
+	patched := false
+	for _, token := range r.tokens {
+		if patch := patchFor(token); len(patch) > 0 {
+			if err := r.live.PatchToken(ctx, r.namespace, token, patch); err != nil {
+				return err
+			}
+			patched = true
 		}
 	}
-	if len(old) == 0 {
-		return "", nil
+	if patched {
+		r.tokens, err = r.live.Tokens(ctx, r.namespace)
 	}
-	gone := len(before) - len(old)
-	wait = fmt.Sprintf("restarting ignition-server: %d of %d pods replaced", gone, len(before))
+	return err
+}
 
-	oneIsStopping := slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
-	oneIsStarting := slices.ContainsFunc(successors, isNotReady)
-	// A surge pod of the Deployment's own rollout gets no successor, so after the timeout any one successor is enough.
-	timedOut := s.now.Sub(s.delivery.Flush.StartedAt) >= flushTimeout
-	makeDo := timedOut && len(successors) > 0
-	successorMissing := len(successors) < gone && !makeDo
-	if oneIsStopping || oneIsStarting || successorMissing {
+func (r *restart) isOld(pod corev1.Pod) bool {
+	return slices.Contains(r.delivery.Flush.Pods, string(pod.UID))
+}
+
+func isNotReady(pod corev1.Pod) bool {
+	return !slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
+		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
+	})
+}
+
+// replaceNextPod deletes one of the old pods if another serves in its place, and says what the restart waits for.
+func (r *restart) replaceNextPod(ctx context.Context, pods []corev1.Pod) (wait string, err error) {
+	flush := r.delivery.Flush
+	old := slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool { return !r.isOld(pod) })
+	successors := slices.DeleteFunc(slices.Clone(pods), r.isOld)
+	gone := len(flush.Pods) - len(old)
+	wait = fmt.Sprintf("restarting ignition-server: %d of %d pods replaced", gone, len(flush.Pods))
+	if slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil }) {
 		return wait, nil
 	}
 
-	// One that is not ready serves nobody, so it goes first.
-	next := old[max(0, slices.IndexFunc(old, isNotReady))]
-	s.log.InfoContext(ctx, "restarting ignition-server", "cluster", s.id.String(), "pod", next.Name)
-	return wait, s.live.DeletePod(ctx, next)
+	chosen := slices.IndexFunc(old, func(pod corev1.Pod) bool { return string(pod.UID) == flush.Next })
+	if chosen < 0 {
+		// A surge pod of the Deployment's own rollout gets no successor, so after the timeout any one is enough.
+		makeDo := r.now.Sub(flush.StartedAt) >= flushTimeout && len(successors) > 0
+		if len(successors) < gone && !makeDo || slices.ContainsFunc(successors, isNotReady) {
+			return wait, nil
+		}
+		// Verdicts are dropped only for a chosen pod, so before the first there is none to wait for.
+		if flush.Next != "" {
+			if awaited := r.payloadAwaited(flush.Broken); awaited != "" {
+				return wait + "; " + awaited, nil
+			}
+		}
+		// One that is not ready serves nobody, and the newest is the least likely to have payloads.
+		slices.SortFunc(old, func(a, b corev1.Pod) int {
+			return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(b.Name, a.Name))
+		})
+		chosen = max(0, slices.IndexFunc(old, isNotReady))
+		flush.Next = string(old[chosen].UID)
+		if err := r.save(ctx); err != nil {
+			return "", err
+		}
+	}
+	if err := r.patchTokens(ctx, hypershift.Token.WithoutVerdict); err != nil {
+		return "", err
+	}
+	r.log.InfoContext(ctx, "restarting ignition-server", "cluster", r.id.String(), "pod", old[chosen].Name)
+	return wait, r.live.DeletePod(ctx, old[chosen])
+}
+
+// payloadAwaited names a token in use whose payload the newest pod has not built, or returns "".
+func (r *restart) payloadAwaited(exempt []string) string {
+	flush := r.delivery.Flush
+	for _, token := range r.tokens {
+		verdict, built := token.Verdict()
+		if built || !r.isInUse(token) || slices.Contains(exempt, token.Name) {
+			continue
+		}
+		if verdict == "" {
+			return "waits for ignition-server to build the payload of " + token.Name
+		}
+		failure := fmt.Sprintf("ignition-server cannot build the payload of %s (%.100s); %s", token.Name, verdict, wayBack)
+		grace := min(tokenGrace, r.profile.Rollouts.ProgressTimeout.Duration)
+		if r.now.Sub(flush.StartedAt) >= grace && !slices.Contains(flush.Broken, token.Name) {
+			flush.Failure = failure
+		}
+		return failure
+	}
+	return ""
+}
+
+// waiting adds the remedy to a wait that has gone on for too long.
+func (r *restart) waiting(wait string) state.Stage {
+	if flush := r.delivery.Flush; flush.Failure == "" && r.now.Sub(flush.StartedAt) > flushTimeout {
+		wait += fmt.Sprintf("; this has taken over %s, so %s", flushTimeout, wayBack)
+	}
+	return pending("%s", wait)
+}
+
+// noteOldPodsGone records that no machine which boots from now on can get earlier content.
+func (s *step) noteOldPodsGone(tokens []hypershift.Token) {
+	s.delivery.Flushed = s.bootDigest()
+	// A Replace pool is judged by the age of its machines. Only an update in place needs the names.
+	inPlace := slices.DeleteFunc(slices.Clone(s.pools), func(pool *fleet.Object) bool {
+		return !hypershift.UpdatesInPlace(pool.Content)
+	})
+	old := completedTokens(inPlace)
+	for _, token := range tokens {
+		pool := s.live.content(fleet.NewID(hypershift.NodePool, s.id.Namespace, token.Pool()))
+		if hypershift.UpdatesInPlace(pool) && !slices.Contains(old, token.Name) {
+			old = append(old, token.Name)
+		}
+	}
+	for rotation := range s.bootRotations {
+		if rotation.PayloadAt.IsZero() {
+			rotation.PayloadAt, rotation.OldTokens = s.Propagator.now(), old
+		}
+	}
+}
+
+func (r *restart) finish() state.Stage {
+	stage := done
+	for _, pool := range slices.Sorted(maps.Keys(r.delivery.Flush.Targets)) {
+		target, exists := r.targets[pool]
+		if exists && target != r.delivery.Flush.Targets[pool] && !r.record.Follows(pool) {
+			stage.Message = "the pool " + pool + " began a rollout meanwhile; " +
+				"if no commit asked for one, this HyperShift hashes content"
+		}
+	}
+	r.delivery.FlushedAt, r.delivery.Flush = r.now, nil
+	return stage
 }

@@ -16,7 +16,8 @@ type nodeSet struct {
 	guest  kubernetes.Interface
 	byPool map[string][]*corev1.Node
 	// unmanaged counts the Nodes that belong to no Machine.
-	unmanaged int
+	unmanaged   int
+	withoutPool []*corev1.Node
 }
 
 // listNodes assigns Nodes to pools by their Machines, since a tenant can edit a Node's labels.
@@ -47,6 +48,7 @@ func (s *step) listNodes(ctx context.Context) (*nodeSet, error) {
 		}
 		if pool == "" {
 			set.unmanaged++
+			set.withoutPool = append(set.withoutPool, node)
 		} else if node.DeletionTimestamp == nil {
 			set.byPool[pool] = append(set.byPool[pool], node)
 		}

@@ -24,6 +24,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/event"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/live"
+	"github.com/gitsync-hcp/gitsync/internal/revoke"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -39,6 +40,9 @@ type Propagator struct {
 
 	mutex   sync.Mutex
 	syncers map[fleet.ID]syncerAnswer
+	looks   map[fleet.ID]look
+	// announced holds the verdicts that events have told of. It is nil until the first call of Announce.
+	announced revoke.Announced
 	// watching holds the objects that each cluster's last step read, and watchers is its inverse.
 	watching map[fleet.ID][]fleet.ID
 	watchers map[fleet.ID][]fleet.ID
@@ -47,13 +51,15 @@ type Propagator struct {
 // New returns a Propagator for a management cluster. A nil logger means slog's default.
 func New(cluster *live.Cluster, logger *slog.Logger) *Propagator {
 	server := &management{cluster: cluster, guests: map[fleet.ID]*guest{}}
-	return Over(Connection{Server: server, Records: cluster.Records, Clock: clock.Now, Events: cluster.RecordEvent}, logger)
+	events := event.ToAll(event.Log(cmp.Or(logger, slog.Default())), cluster.RecordEvent)
+	return Over(Connection{Server: server, Records: cluster.Records, Clock: clock.Now, Events: events}, logger)
 }
 
 // Over is New for any connection.
 func Over(connection Connection, logger *slog.Logger) *Propagator {
 	return &Propagator{
-		live: connection, log: cmp.Or(logger, slog.Default()), syncers: map[fleet.ID]syncerAnswer{},
+		live: connection, log: cmp.Or(logger, slog.Default()),
+		syncers: map[fleet.ID]syncerAnswer{}, looks: map[fleet.ID]look{},
 		watching: map[fleet.ID][]fleet.ID{}, watchers: map[fleet.ID][]fleet.ID{},
 	}
 }
@@ -63,7 +69,9 @@ type Outcome struct {
 	Cluster fleet.ID
 	// Busy is set while something is pending. Urgent is set while that is a boot payload, and an operator is at work.
 	Busy, Urgent bool
-	Problems     fleet.Problems
+	// Unproven is set while a rotation needs a second look. Refreshed is set if rollouts need no longer wait.
+	Unproven, Refreshed bool
+	Problems            fleet.Problems
 }
 
 // step is one reconciliation of one cluster.
@@ -139,16 +147,21 @@ func (p *Propagator) Reconcile(ctx context.Context, id fleet.ID, profile fleet.P
 	s.fleetNodes = sync.OnceValues(func() (*nodeSet, error) { return s.listNodes(working) })
 	s.machines = sync.OnceValues(func() ([]tree.Map, error) { return p.live.Machines(working, s.namespace) })
 
-	flushedAt := s.delivery.FlushedAt
+	before := s.record
 	err := s.run(working)
 	err = errors.Join(err, s.save(ctx))
 	if err != nil {
 		outcome.Problems = fleet.Problems{s.problem("carrying the change on failed: %v; the next pass tries again", err)}
-	} else if !s.delivery.FlushedAt.Equal(flushedAt) {
+	} else if !s.delivery.FlushedAt.Equal(before.Delivery.FlushedAt) {
 		p.live.Events(ctx, event.BootPayloadRefreshed{About: event.About{Object: id}})
 	}
 	outcome.Busy = err != nil || s.delivery.Busy()
 	outcome.Urgent = s.isUrgent()
+	outcome.Unproven = slices.ContainsFunc(s.delivery.Rotations, func(r state.Rotation) bool { return !r.IsProven() })
+	outcome.Refreshed = before.MayServeStalePayload(s.bootDigest()) && !s.record.MayServeStalePayload(s.bootDigest())
+	if flush := s.delivery.Flush; flush != nil && flush.Failure != "" {
+		outcome.Problems = append(outcome.Problems, s.problem("%s", flush.Failure))
+	}
 	for _, pool := range s.delivery.Agent {
 		if pool.Halted || pool.Failed > 0 {
 			outcome.Problems = append(outcome.Problems,
@@ -166,6 +179,7 @@ func (p *Propagator) forget(cluster fleet.ID) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	delete(p.syncers, cluster)
+	delete(p.looks, cluster)
 }
 
 // mayDeliver reports whether the cluster exists, is in Git, and is neither suspended nor being deleted.
@@ -180,9 +194,7 @@ func (s *step) mayDeliver() bool {
 
 // isUrgent reports whether new nodes may fail to boot now, and waiting for the operator will mend that.
 func (s *step) isUrgent() bool {
-	payloadOutdated := slices.ContainsFunc(s.delivery.Rotations, func(rotation state.Rotation) bool {
-		return awaitsBootPayload(rotation) && !rotation.ByRollout
-	})
+	payloadOutdated := s.delivery.Payload.State == state.Pending
 	return payloadOutdated && hypershift.HasOperator(s.cluster) && hypershift.CopyObstacle(s.cluster, s.now) == ""
 }
 
@@ -219,6 +231,8 @@ func (s *step) run(ctx context.Context) (err error) {
 	} else {
 		s.thorough = s.thorough && hypershift.HasOperator(s.cluster)
 	}
+	atStart := s.record.Delivery
+	s.completeOlderRecords()
 	s.noticeChanges()
 
 	copied, err := s.convergeCopies(ctx)
@@ -227,9 +241,16 @@ func (s *step) run(ctx context.Context) (err error) {
 	}
 	bootErr := s.refreshBootPayload(ctx, copied)
 	// The hosted cluster may be away for long, which is no failure: these record it as pending.
+	unproven := s.unproven(atStart)
+	secondLook := len(unproven) > 0 && s.wantsSecondLook()
+	for _, rotation := range unproven {
+		s.judgeCopyUsers(ctx, rotation, secondLook)
+	}
 	s.syncNodeSpecs(ctx)
 	agentErr := s.driveAgent(ctx)
-	s.judgeRunningNodes(ctx)
+	for _, rotation := range unproven {
+		s.judgeNodes(ctx, rotation.Rotation, secondLook)
+	}
 	return errors.Join(bootErr, agentErr)
 }
 
@@ -303,4 +324,16 @@ func (p *Propagator) Concerned(id fleet.ID) []fleet.ID {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	return p.watchers[id]
+}
+
+// Announce sends an event for each credential whose verdict is news. The first call only takes note of them.
+func (p *Propagator) Announce(ctx context.Context) {
+	verdicts := revoke.Changed(p.live.Records, revoke.Observations{})
+	p.mutex.Lock()
+	var news []event.Event
+	p.announced, news = p.announced.Update(verdicts)
+	p.mutex.Unlock()
+	for _, verdict := range news {
+		p.live.Events(ctx, verdict)
+	}
 }

@@ -8,6 +8,9 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/status"
 )
 
+// holdersInOverview is how many holders of a credential the status of a whole fleet lists.
+const holdersInOverview = 3
+
 // Status writes what is applied, and each cluster that is not simply in sync.
 func (t Terminal) Status(s *status.Status) {
 	revision, at := cmp.Or(s.Commit, "a directory"), s.SyncedAt.Format(time.RFC3339)
@@ -25,6 +28,9 @@ func (t Terminal) Status(s *status.Status) {
 	}
 	t.problems("", s.Problems)
 	t.Drift(s)
+	for _, credential := range s.Credentials {
+		t.credential(credential, holdersInOverview)
+	}
 	for _, cluster := range s.Clusters {
 		style := yellow
 		switch cluster.State {
@@ -35,6 +41,29 @@ func (t Terminal) Status(s *status.Status) {
 		}
 		t.line(style, "%s/%s: %s", cluster.Namespace, cluster.Name, cluster.State)
 		t.cluster(cluster)
+	}
+}
+
+// Verdicts writes the verdicts on some sources in full, and what they speak for.
+func (t Terminal) Verdicts(instance, commit string, credentials []status.Credential) {
+	for _, credential := range credentials {
+		t.credential(credential, len(credential.Holders))
+	}
+	t.line(plain, "this speaks only for the clusters of instance %s, as of %.12s", instance, cmp.Or(commit, "a directory"))
+}
+
+// credential writes the verdict on a source, with at most so many of its holders.
+func (t Terminal) credential(credential status.Credential, limit int) {
+	style := yellow
+	if credential.Revocable {
+		style = green
+	}
+	t.line(style, "%s, in %s: %s", credential.Object, Count(credential.Clusters, "cluster"), credential.Answer())
+	for _, holder := range credential.FirstHolders(limit) {
+		t.line(plain, "  %s, %s (%s): %s", cmp.Or(holder.Cluster, "everywhere"), holder.Name, holder.State, holder.Message)
+	}
+	if more := len(credential.Holders) - limit; more > 0 {
+		t.line(plain, "  and %d more, which gitsync status %s lists", more, credential.Object)
 	}
 }
 
@@ -86,8 +115,11 @@ func (t Terminal) cluster(cluster status.Cluster) {
 		}
 		t.line(plain, "  rotation of %s since %s: %s", rotation.Object, rotation.StartedAt.Format(time.RFC3339), answer)
 		for _, stage := range rotation.Stages() {
-			t.line(plain, "          %-19s %-14s %s", stage.Name, stage.State, stage.Message)
+			t.line(plain, "          %-21s %-14s %s", stage.Name, stage.State, stage.Message)
 		}
+	}
+	if cluster.BootPayload.State != "" {
+		t.line(plain, "  boot payload: %s; %s", cluster.BootPayload.State, cluster.BootPayload.Message)
 	}
 	if cluster.NodeLabels.State != "" {
 		t.line(plain, "  labels and taints: %s; %s", cluster.NodeLabels.State, cluster.NodeLabels.Message)

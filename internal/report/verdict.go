@@ -109,6 +109,7 @@ var whenTexts = map[plan.When]string{
 	plan.Now: "now", plan.Approval: "after approval", plan.Window: "next window", plan.Slot: "when a slot is free",
 	plan.Paused: "after its pause", plan.OperatorUpgrade: "with the operator's upgrade",
 	plan.ControlPlane: "after the control plane", plan.Halted: "after the stuck rollout", plan.Blocked: "held back",
+	plan.BootPayload: "after the boot payload",
 }
 
 var basisTexts = map[string]string{

@@ -45,6 +45,7 @@ const (
 	ControlPlane When = "control-plane"
 	Halted       When = "halted"
 	Window       When = "window"
+	BootPayload  When = "boot-payload"
 	Slot         When = "slot"
 )
 
@@ -74,6 +75,8 @@ type Pool struct {
 	PausedUntil time.Time
 	// AwaitsControlPlane is set if its new release is one that its control plane has yet to finish installing.
 	AwaitsControlPlane bool
+	// AwaitsPayload is set if its new machines could boot with an earlier pull secret or earlier CAs.
+	AwaitsPayload bool
 	// Running is the rollout that the pool is in already, or nil.
 	Running *state.Rollout
 }

@@ -32,6 +32,7 @@ var gates = []gate{
 	{ControlPlane, []Kind{Pools}, controlPlaneUpgrading, []waiver{resumes}},
 	{Halted, []Kind{Pools}, anotherIsStuck, []waiver{touchesNoNode, resumes, repairs}},
 	{Window, []Kind{Pools}, outsideWindows, []waiver{touchesNoNode, resumes, repairsAndStartsNothing}},
+	{BootPayload, []Kind{Pools}, payloadIsStale, []waiver{resumes}},
 }
 
 func passGates(candidate Candidate, all Fleet) Verdict {
@@ -95,6 +96,15 @@ func controlPlaneUpgrading(candidate Candidate, _ Fleet) string {
 	for _, pool := range candidate.Pools {
 		if pool.AwaitsControlPlane {
 			return fmt.Sprintf("waits for the control plane of %s to finish its upgrade", pool.Cluster)
+		}
+	}
+	return ""
+}
+
+func payloadIsStale(candidate Candidate, _ Fleet) string {
+	for _, pool := range candidate.Pools {
+		if pool.AwaitsPayload {
+			return fmt.Sprintf("waits for the boot payload of %s to have its present pull secret and CAs", pool.Cluster)
 		}
 	}
 	return ""

@@ -65,6 +65,8 @@ type Observation struct {
 
 	// While settling: the resource versions of the cluster's core ignition ConfigMaps, or nil if they cannot be read.
 	CoreConfigs map[string]string
+	// PayloadIsStale is set while the pool's new machines could boot with an earlier pull secret or earlier CAs.
+	PayloadIsStale bool
 
 	// While rolling. Machines is the pool's MachineDeployment or MachineSet, or nil.
 	Machines        tree.Map
@@ -119,14 +121,34 @@ func prepareForWrites(seen Observation, now time.Time) Action {
 }
 
 func whileSettling(record state.Rollout, seen Observation, now time.Time) (*state.Rollout, Action) {
+	if pause, ours := ownPauseOf(seen.Pool); ours && record.Gated && seen.PayloadIsStale {
+		return whileAwaitingPayload(record, pause, seen, now)
+	}
+	record.Message, record.Stuck = "", false
 	if !operatorCaughtUp(record, seen, now) {
 		return &record, ComeBack
 	}
 	if !record.Gated {
 		return nil, Unpause
 	}
-	record.Phase, record.CoreConfigs = state.Rolling, nil
+	record.Phase, record.CoreConfigs, record.ProgressedAt = state.Rolling, nil, now
 	return &record, Unpause
+}
+
+// whileAwaitingPayload keeps a pool paused whose own rollout has changed the pull secret or the CAs.
+func whileAwaitingPayload(
+	record state.Rollout, pause ownPause, seen Observation, now time.Time,
+) (*state.Rollout, Action) {
+	waited := now.Sub(record.ProgressedAt)
+	record.Message = "stays paused until the boot payload has the new pull secret and CAs"
+	record.Stuck = waited > seen.ProgressTimeout
+	switch {
+	case pause.age(now) >= pauseFor/2:
+		return &record, Pause
+	case waited > coreConfigCatchUp:
+		return &record, Nothing
+	}
+	return &record, ComeBack
 }
 
 // operatorCaughtUp reports whether the operator has had the time to see every write of a rollout.

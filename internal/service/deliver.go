@@ -20,7 +20,8 @@ const (
 	// verifyEvery is how often each cluster's copies, tokens and Nodes are verified without a cause.
 	verifyEvery = time.Hour
 	// agentEvery is how often a cluster with the agent is looked at for Nodes that have joined.
-	agentEvery = 30 * time.Second
+	agentEvery    = 30 * time.Second
+	announceAfter = time.Second
 )
 
 type deliveryQueue = workqueue.TypedRateLimitingInterface[fleet.ID]
@@ -83,6 +84,9 @@ func (t *term) deliverTo(
 			t.Log.Error(problem.Message, "code", problem.Code, "at", problem.Place())
 		}
 	}
+	if outcome.Refreshed {
+		t.passNow.raise()
+	}
 	// Progress is a sign of more to come, so it resets the backoff.
 	unfinished := outcome.Busy || len(outcome.Problems) > 0
 	progressed := t.cluster.Records.Cluster(id) != before
@@ -94,7 +98,17 @@ func (t *term) deliverTo(
 		queue.AddRateLimited(id)
 	case propagate.AgentOn(profile, t.cluster.Objects.Content(id)):
 		queue.AddAfter(id, min(agentEvery, t.Interval))
+	case outcome.Unproven:
+		queue.AddAfter(id, propagate.SecondLookEvery)
 	default:
 		queue.AddAfter(id, time.Until(due.(time.Time))+time.Second)
+	}
+}
+
+// announceVerdicts sends an event when the verdict on a credential changes. Each look reads every record,
+// so the changes of a moment are taken together.
+func (t *term) announceVerdicts(ctx context.Context) {
+	for t.recordChanged.wait(ctx, verifyEvery) && signal(nil).wait(ctx, announceAfter) {
+		t.propagator.Announce(ctx)
 	}
 }

@@ -19,7 +19,10 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/status"
 )
 
-const clustersPerPage = 100
+const (
+	clustersPerPage  = 100
+	credentialsShown = 20
+)
 
 //go:embed page.html
 var pageSource string
@@ -64,10 +67,12 @@ func servePage(w http.ResponseWriter, request *http.Request, p page) {
 		page
 		States               []status.State
 		Shown                []status.Cluster
+		ShownCredentials     []status.Credential
 		Query                string
 		Matches, First, Last int
 		Previous, Next       int
 	}{page: p, States: status.States, Query: request.FormValue("q")}
+	view.ShownCredentials = p.Credentials[:min(len(p.Credentials), credentialsShown)]
 	matches := slices.DeleteFunc(slices.Clone(p.Clusters), func(cluster status.Cluster) bool {
 		return string(cluster.State) != view.Query && !strings.Contains(cluster.Namespace+"/"+cluster.Name, view.Query)
 	})

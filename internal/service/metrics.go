@@ -113,6 +113,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	// These reasons are listed so that their series exist at zero.
 	waiting := map[string]int{
 		"approval": 0, "window": 0, "slot": 0, "control-plane": 0, "halted": 0, "blocked": 0, "paused": 0,
+		"boot-payload": 0,
 	}
 	objects := m.service.connected().Objects
 	var running, stuck, unplanned, notStarted, rotating int
@@ -138,6 +139,10 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			gauge("certificate_expiry_timestamp_seconds", "When the first certificate in a referenced source expires.",
 				int(expiry.Unix()), "cluster", cluster.Namespace+"/"+cluster.Name, "object", source.String())
 		}
+	}
+	for _, credential := range page.Credentials {
+		gauge("credential_revocable", "Whether all that a source held before the content of a commit may be revoked.",
+			bit(credential.Revocable), "object", credential.Object, "commit", credential.Commit)
 	}
 	for reason, pools := range waiting {
 		gauge("rollouts_waiting", "Pools whose rollout may not start yet.", pools, "reason", reason)

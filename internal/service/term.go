@@ -23,8 +23,8 @@ type term struct {
 	deliveries deliveryQueue
 
 	// driftMayDiffer is set if Git or the cluster has changed since drift was last looked for.
-	driftMayDiffer atomic.Bool
-	edited         signal
+	driftMayDiffer        atomic.Bool
+	edited, recordChanged signal
 	// outlines holds, by ID, enough of an object to tell an edit from a change of status.
 	outlines sync.Map
 	// stirring holds the pools that look as if they were rolling.
@@ -113,7 +113,7 @@ func (s *service) connected() *live.Cluster {
 func (s *service) newTerm(cluster *live.Cluster) *term {
 	t := &term{
 		service: s, cluster: cluster, propagator: propagate.New(cluster, s.Log), deliveries: newDeliveryQueue(),
-		edited: newSignal(), running: map[string]time.Time{},
+		edited: newSignal(), recordChanged: newSignal(), running: map[string]time.Time{},
 	}
 	t.applier = apply.Attach(cluster, t.propagator, apply.Options{CRDs: s.CRDs, Logger: s.Log})
 	cluster.Objects.OnChange(func(id fleet.ID) {
@@ -128,6 +128,7 @@ func (s *service) newTerm(cluster *live.Cluster) *term {
 			t.passNow.raise()
 		}
 		t.reportNow.raise()
+		t.recordChanged.raise()
 	})
 	return t
 }
@@ -141,7 +142,9 @@ func (t *term) work(ctx context.Context) {
 	if t.Previewer != nil {
 		go t.previewPullRequests(ctx)
 	}
+	t.propagator.Announce(ctx)
 	var writers sync.WaitGroup
+	writers.Go(func() { t.announceVerdicts(ctx) })
 	writers.Go(func() { t.makePasses(ctx) })
 	writers.Go(func() { t.followEdits(ctx) })
 	writers.Go(func() { t.deliver(ctx) })

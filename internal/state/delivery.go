@@ -11,11 +11,13 @@ type Delivery struct {
 	// Sources holds, by reference, the source as it was last seen. It is nil until the cluster has been looked at.
 	Sources   map[string]Source `json:"sources,omitzero"`
 	Rotations []Rotation        `json:"rotations,omitempty"`
-	// Flushed is the digest of the content that ignition-server was last seen to serve.
+	// Flushed is the digest of the only content that ignition-server can serve, or Outdated.
 	Flushed string `json:"flushed,omitempty"`
-	// FlushedAt is when that was. Every machine made since has booted with that content.
+	// FlushedAt is when a restart of ignition-server was last seen to have succeeded.
 	FlushedAt time.Time `json:"flushedAt,omitzero"`
 	Flush     *Flush    `json:"flush,omitempty"`
+	// Payload is the progress of the boot payload while it is not known to be fresh.
+	Payload Stage `json:"payload,omitzero"`
 	// NodeSpecs holds, by pool, the digest of the labels and taints that its Nodes last got.
 	NodeSpecs map[string]string `json:"nodeSpecs,omitempty"`
 	// Nodes is the progress of labels and taints while they are under way.
@@ -31,10 +33,16 @@ type Delivery struct {
 	AgentError     string `json:"agentError,omitempty"`
 }
 
+// Outdated stands in Delivery.Flushed from a change of content until ignition-server has been restarted.
+// A revert does not undo it, since a payload may have been built in between.
+const Outdated = "outdated"
+
 // Source is the name of a referenced Secret or ConfigMap and the digest of its data.
 type Source struct {
 	Name   string `json:"name"`
 	Digest string `json:"digest"`
+	// Misses is Wanted.Misses as it was last seen.
+	Misses int `json:"misses,omitempty"`
 }
 
 // Flush is a restart of ignition-server that is under way.
@@ -43,48 +51,15 @@ type Flush struct {
 	// Pods holds the UIDs of the pods from before the tokens were patched. Listed tells none from not yet known.
 	Pods   []string `json:"pods,omitempty"`
 	Listed bool     `json:"listed,omitempty"`
+	// Next is the one of them that has been chosen to go.
+	Next string `json:"next,omitempty"`
+	// Broken names the tokens that had no payload before either. The restart does not wait for theirs.
+	Broken []string `json:"broken,omitempty"`
+	// Failure says which payload a new pod cannot build, and how to get back.
+	Failure string `json:"failure,omitempty"`
 	// Targets holds each pool's target hash from before, which must not move.
 	Targets   map[string]string `json:"targets,omitempty"`
 	StartedAt time.Time         `json:"startedAt"`
-}
-
-// Rotation answers, for the latest change of one source, whether the old content may be revoked.
-type Rotation struct {
-	Object    string    `json:"object"`
-	Path      string    `json:"path"`
-	StartedAt time.Time `json:"startedAt"`
-	// ByRollout is set if the change is one that HyperShift delivers by rolling the pools.
-	ByRollout bool  `json:"byRollout,omitempty"`
-	Source    Stage `json:"source"`
-	Copy      Stage `json:"controlPlaneCopy"`
-	// BootPayload and Nodes are left out for a source that nodes do not use.
-	BootPayload Stage `json:"bootPayload,omitzero"`
-	Nodes       Stage `json:"runningNodes,omitzero"`
-}
-
-// Stages returns the stages that apply, in order.
-func (r Rotation) Stages() []NamedStage {
-	stages := []NamedStage{{"source", r.Source}, {"control-plane copy", r.Copy}}
-	if r.Nodes.State != "" {
-		stages = append(stages, NamedStage{"boot payload", r.BootPayload}, NamedStage{"running nodes", r.Nodes})
-	}
-	return stages
-}
-
-// Count returns how many stages are in the given state.
-func (r Rotation) Count(state StageState) int {
-	count := 0
-	for _, stage := range r.Stages() {
-		if stage.State == state {
-			count++
-		}
-	}
-	return count
-}
-
-// Revocable reports whether nothing uses the old content any more.
-func (r Rotation) Revocable() bool {
-	return r.Count(Done) == len(r.Stages())
 }
 
 // StageState says whether a change has arrived somewhere.
@@ -132,7 +107,7 @@ func (d Delivery) Busy() bool {
 			return true
 		}
 	}
-	return d.Flush != nil || d.Nodes.State == Pending || d.AgentError != ""
+	return d.Flush != nil || d.Payload.State == Pending || d.Nodes.State == Pending || d.AgentError != ""
 }
 
 // Clone returns a copy that may be edited.

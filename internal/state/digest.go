@@ -5,6 +5,9 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
 )
 
 // Key makes digests from which a secret cannot be guessed without it.
@@ -18,4 +21,17 @@ func (k Key) Digest(parts ...string) string {
 		mac.Write([]byte(part))
 	}
 	return hex.EncodeToString(mac.Sum(nil)[:10])
+}
+
+// SourceDigest returns the digest of what HyperShift reads of a source, or "" if that is nil.
+func (k Key) SourceDigest(reference hypershift.Reference, source tree.Map) string {
+	if source == nil {
+		return ""
+	}
+	return k.Digest(tree.JSON(reference.UsedData(source)))
+}
+
+// BootDigest returns the digest of what a boot payload caches.
+func (k Key) BootDigest(boot hypershift.BootContent) string {
+	return k.Digest(boot.PullSecret, boot.Bundle, boot.ProxyCA)
 }

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"slices"
+
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -32,6 +34,21 @@ func (p Pool) HoldsSlot() bool { return p.Rollout != nil && p.Rollout.Gated }
 // Follows reports whether the record, which may be nil, has a rollout for the named pool.
 func (c *Cluster) Follows(pool string) bool {
 	return c != nil && c.Pools[pool] != nil && c.Pools[pool].Rollout != nil
+}
+
+// Describes reports whether the record is of this very HostedCluster, and knows which sources it is to have.
+func (c *Cluster) Describes(live tree.Map) bool {
+	if c.UID != tree.String(live, "metadata", "uid") || c.Wanted == nil {
+		return false
+	}
+	if c.Managed {
+		return true
+	}
+	// No commit tells when a cluster outside Git comes to name other sources.
+	references := hypershift.References(live)
+	return len(references) == len(c.Wanted) && !slices.ContainsFunc(references, func(r hypershift.Reference) bool {
+		return c.Wanted[r.Path].Name != r.Name
+	})
 }
 
 // HasOpenWork reports whether the last pass left something for the cluster that needs no new commit to go on.

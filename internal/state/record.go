@@ -132,7 +132,9 @@ type Cluster struct {
 	// Uncorrected names the drifted objects that a pass set out to correct and could not. Later passes go on trying.
 	Uncorrected []string         `json:"uncorrected,omitempty"`
 	Pools       map[string]*Pool `json:"pools,omitempty"`
-	Delivery    Delivery         `json:"delivery,omitzero"`
+	// Wanted has an entry for each reference, by its path. It is nil in the record of an earlier release.
+	Wanted   map[string]Wanted `json:"wanted,omitzero"`
+	Delivery Delivery          `json:"delivery,omitzero"`
 
 	// Damage is set if this stands in for a stored record that cannot be used.
 	Damage *fleet.Problem `json:"-"`

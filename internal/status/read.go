@@ -7,17 +7,14 @@ import (
 	"strings"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
-	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/revoke"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 )
 
 // Records is where the status comes from.
-type Records interface {
-	Instance() state.Instance
-	Clusters() map[fleet.ID]*state.Cluster
-}
+type Records = revoke.Records
 
 // Observations is what the reader knows beyond the records. The zero value adds nothing.
 type Observations struct {
@@ -54,9 +51,15 @@ func Read(instance string, records Records, seen Observations) *Status {
 		})
 	}
 	drift := driftByCluster(own)
+	verdicts := revoke.Changed(records, seen.forVerdicts())
+	s.Credentials = describeCredentials(verdicts)
+	revocable := revocableUses(verdicts)
 
 	for id, record := range clusters {
 		cluster := describe(id, record)
+		for i, rotation := range cluster.Rotations {
+			cluster.Rotations[i].Revocable = revocable[revoke.Use{Cluster: id, Path: rotation.Path}]
+		}
 		objects, drifted := drift[id.Namespace+"/"+id.Name]
 		cluster.Drift = objects
 		onceExisted := record.Managed && record.UID != ""
@@ -89,13 +92,11 @@ func Read(instance string, records Records, seen Observations) *Status {
 // The instance's record holds such a problem when the cluster's own cannot, so that one may be missing.
 func handToClusters(problems fleet.Problems, clusters map[fleet.ID]*state.Cluster) (rest fleet.Problems) {
 	for _, problem := range problems {
-		place, isCluster := strings.CutPrefix(problem.Object, hypershift.HostedCluster+"/")
-		namespace, name, hasNamespace := strings.Cut(place, "/")
-		if !isCluster || !hasNamespace {
+		id, isID := revoke.ParseID(problem.Object)
+		if !isID || !id.IsCluster() {
 			rest = append(rest, problem)
 			continue
 		}
-		id := fleet.NewID(hypershift.HostedCluster, namespace, name)
 		record := *cmp.Or(clusters[id], &state.Cluster{})
 		record.Problems = slices.Concat(record.Problems, fleet.Problems{problem}).Sorted()
 		clusters[id] = &record
@@ -125,9 +126,16 @@ func describe(id fleet.ID, record *state.Cluster) Cluster {
 		Name:           id.Name,
 		Problems:       record.Problems,
 		Rollouts:       describeRollouts(record.Pools),
+		BootPayload:    describeStage(delivery.Payload),
 		NodeLabels:     describeStage(delivery.Nodes),
 		AgentError:     delivery.AgentError,
 		UnmanagedNodes: delivery.UnmanagedNodes,
+	}
+	if flush := delivery.Flush; flush != nil && flush.Failure != "" {
+		failure := fleet.Problem{
+			Severity: fleet.Error, Code: code.PropagationFailed, Object: id.String(), Message: flush.Failure,
+		}
+		cluster.Problems = slices.Concat(fleet.Problems{failure}, cluster.Problems)
 	}
 	for _, name := range slices.Sorted(maps.Keys(record.Pools)) {
 		if last := record.Pools[name].NotStarted; last != nil && !record.Follows(name) {
@@ -185,9 +193,11 @@ func describeRotation(rotation state.Rotation) Rotation {
 		ByRollout:   rotation.ByRollout,
 		Source:      describeStage(rotation.Source),
 		Copy:        describeStage(rotation.Copy),
+		Pods:        describeStage(rotation.Pods),
+		HostedCopy:  describeStage(rotation.HostedCopy),
 		BootPayload: describeStage(rotation.BootPayload),
 		Nodes:       describeStage(rotation.Nodes),
-		Revocable:   rotation.Revocable(),
+		OtherNodes:  describeStage(rotation.OtherNodes),
 	}
 }
 

@@ -14,6 +14,8 @@ type twoClusters struct{ own state.Instance }
 
 func (r twoClusters) Instance() state.Instance { return r.own }
 
+func (twoClusters) Inventory() map[fleet.ID]state.Entry { return nil }
+
 func (twoClusters) Clusters() map[fleet.ID]*state.Cluster {
 	clusters := map[fleet.ID]*state.Cluster{}
 	for _, name := range []string{"a", "b"} {

@@ -1,8 +1,13 @@
 package status
 
-import "time"
+import (
+	"slices"
+	"time"
 
-// Rotation is the latest change of one source, with whether its old content may be revoked.
+	"github.com/gitsync-hcp/gitsync/internal/state"
+)
+
+// Rotation is how far the latest change of one source has got in one cluster.
 type Rotation struct {
 	Object    string    `json:"object"`
 	Path      string    `json:"path"`
@@ -11,10 +16,14 @@ type Rotation struct {
 	ByRollout bool  `json:"byRollout,omitempty"`
 	Source    Stage `json:"source"`
 	Copy      Stage `json:"controlPlaneCopy"`
-	// BootPayload and Nodes are left out for a source that nodes do not use.
+	// A stage that does not apply to the source is left out.
+	Pods        Stage `json:"controlPlanePods,omitzero"`
+	HostedCopy  Stage `json:"hostedClusterCopy,omitzero"`
 	BootPayload Stage `json:"bootPayload,omitzero"`
 	Nodes       Stage `json:"runningNodes,omitzero"`
-	Revocable   bool  `json:"revocable"`
+	OtherNodes  Stage `json:"otherNodes,omitzero"`
+	// Revocable is the verdict on the source, for all the clusters that use it.
+	Revocable bool `json:"revocable"`
 }
 
 // Stage is the state of one leg of a delivery.
@@ -42,11 +51,11 @@ type NamedStage struct {
 
 // Stages returns the stages that apply, in order.
 func (r Rotation) Stages() []NamedStage {
-	stages := []NamedStage{{"source", r.Source}, {"control-plane copy", r.Copy}}
-	if r.Nodes.State != "" {
-		stages = append(stages, NamedStage{"boot payload", r.BootPayload}, NamedStage{"running nodes", r.Nodes})
-	}
-	return stages
+	return slices.DeleteFunc([]NamedStage{
+		{state.SourceStage, r.Source}, {state.CopyStage, r.Copy}, {state.PodsStage, r.Pods},
+		{state.HostedCopyStage, r.HostedCopy}, {state.BootPayloadStage, r.BootPayload}, {state.NodesStage, r.Nodes},
+		{state.OtherNodesStage, r.OtherNodes},
+	}, func(stage NamedStage) bool { return stage.State == "" })
 }
 
 // Count returns how many stages are in the given state.

@@ -58,6 +58,8 @@ type Status struct {
 	// DriftDetails describes the first of the objects in Drift.
 	DriftDetails []DriftDetail `json:"driftDetails,omitempty"`
 	Totals       map[State]int `json:"totals"`
+	// Credentials has a verdict for each source that has been rotated, or that Git wants to rotate.
+	Credentials []Credential `json:"credentials,omitempty"`
 	// Clusters has those that need attention first.
 	Clusters []Cluster `json:"clusters"`
 }
@@ -77,10 +79,12 @@ type Cluster struct {
 	Aliases         []Alias        `json:"aliases,omitempty"`
 	PartlyDelivered []plan.Partial `json:"partlyDelivered,omitempty"`
 	Rotations       []Rotation     `json:"rotations,omitempty"`
-	NodeLabels      Stage          `json:"nodeLabels,omitzero"`
-	Agent           []AgentPool    `json:"agent,omitempty"`
-	AgentError      string         `json:"agentError,omitempty"`
-	UnmanagedNodes  int            `json:"unmanagedNodes,omitempty"`
+	// BootPayload is set while new nodes may not get the present pull secret and CAs.
+	BootPayload    Stage       `json:"bootPayload,omitzero"`
+	NodeLabels     Stage       `json:"nodeLabels,omitzero"`
+	Agent          []AgentPool `json:"agent,omitempty"`
+	AgentError     string      `json:"agentError,omitempty"`
+	UnmanagedNodes int         `json:"unmanagedNodes,omitempty"`
 }
 
 // Overdue is a pass or a poll that has run for too long.

@@ -26,7 +26,12 @@ func TestTheJSONStaysAsReleased(t *testing.T) {
 		records.Put(store.Record{Name: name, Version: 1, Format: "1", Text: string(text)})
 	}
 
-	got, err := json.MarshalIndent(status.Read("default", records, status.Observations{}), "", "  ")
+	current := status.Read("default", records, status.Observations{})
+	if len(current.Credentials) == 0 || current.Credentials[0].Revocable {
+		t.Errorf("the verdicts on what the first release recorded are %+v", current.Credentials)
+	}
+	current.Credentials = nil // The first release has no such key.
+	got, err := json.MarshalIndent(current, "", "  ")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/planner/work"
+	"github.com/gitsync-hcp/gitsync/internal/propagate"
+	"github.com/gitsync-hcp/gitsync/internal/rollout"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
@@ -32,6 +34,8 @@ type SyncOptions struct {
 // boot payloads and Nodes.
 // It returns the plan of the first pass, with the deletions and problems of the later ones.
 func (c *Cluster) Sync(ctx context.Context, snapshot *fleet.Snapshot, options SyncOptions) (*plan.Plan, error) {
+	c.propagator.Announce(ctx)
+	defer c.propagator.Announce(ctx)
 	result, planned, err := c.makePass(ctx, snapshot, options.Scope)
 	if err != nil {
 		return result.Plan, err
@@ -44,20 +48,20 @@ func (c *Cluster) Sync(ctx context.Context, snapshot *fleet.Snapshot, options Sy
 	// Correcting drift includes copies, tokens and Nodes that have gone stale without a cause.
 	thorough := options.Scope == DriftOnly
 	for {
-		if !result.Unfinished {
-			problems, outstanding, urgent := c.deliver(ctx, snapshot.Profile, thorough)
-			thorough = false
-			wasAskedToWait := options.Wait && (outstanding || c.awaitsCluster(planned))
-			mustWait := urgent && time.Since(started) < bootPayloadGrace
-			if !wasAskedToWait && !mustWait {
-				if urgent {
-					c.options.Logger.WarnContext(ctx,
-						"a rotation has not reached the boot payload yet; "+
-							"run gitsync sync --wait, or leave it to gitsync run")
-				}
-				first.Add(nil, problems...)
-				return first, nil
+		var delivered propagate.Outcome
+		if !result.Unfinished || c.isSettling() {
+			delivered, thorough = c.deliver(ctx, snapshot.Profile, thorough), false
+		}
+		wasAskedToWait := options.Wait && (delivered.Busy || c.awaitsCluster(planned))
+		mustWait := delivered.Urgent && time.Since(started) < bootPayloadGrace
+		mayStartRollout := delivered.Refreshed && planned.Verdicts[rollout.BootPayload]
+		if !result.Unfinished && !wasAskedToWait && !mustWait && !mayStartRollout {
+			if delivered.Urgent {
+				c.options.Logger.WarnContext(ctx,
+					"a rotation has not reached the boot payload yet; run gitsync sync --wait, or leave it to gitsync run")
 			}
+			first.Add(nil, delivered.Problems...)
+			return first, nil
 		}
 		if result.Writes == 0 {
 			select {
@@ -80,28 +84,38 @@ func (c *Cluster) awaitsCluster(planned *work.Work) bool {
 	running, stuck := false, false
 	for _, record := range c.live.Records.Clusters() {
 		for name, pool := range record.Pools {
-			if rollout := pool.Rollout; rollout != nil {
-				running, stuck = true, stuck || rollout.Stuck
-				c.options.Progress("rolling "+record.Namespace+"/"+name, rollout.Updated, rollout.Nodes)
+			if progress := pool.Rollout; progress != nil {
+				running, stuck = true, stuck || progress.Stuck
+				c.options.Progress("rolling "+record.Namespace+"/"+name, progress.Updated, progress.Nodes)
 			}
 		}
 	}
 	return !stuck && (running || planned.NeedsOnlyTime())
 }
 
-// deliver takes one step of propagation for every cluster.
-// urgent is set while an operator is at work on a boot payload.
-func (c *Cluster) deliver(
-	ctx context.Context, profile fleet.Profile, thorough bool,
-) (problems fleet.Problems, outstanding, urgent bool) {
+// isSettling reports whether a pool is paused with all its writes made, which may be for want of a boot payload.
+func (c *Cluster) isSettling() bool {
+	for _, record := range c.live.Records.Clusters() {
+		for _, pool := range record.Pools {
+			if pool.Rollout != nil && pool.Rollout.Phase == state.Settling {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// deliver takes one step of propagation for every cluster, and returns their outcomes as one.
+func (c *Cluster) deliver(ctx context.Context, profile fleet.Profile, thorough bool) (all propagate.Outcome) {
 	for _, outcome := range c.propagator.ReconcileAll(ctx, profile, thorough) {
-		problems = append(problems, outcome.Problems...)
-		outstanding, urgent = outstanding || outcome.Busy, urgent || outcome.Urgent
+		all.Problems = append(all.Problems, outcome.Problems...)
+		all.Busy, all.Urgent = all.Busy || outcome.Busy, all.Urgent || outcome.Urgent
+		all.Refreshed = all.Refreshed || outcome.Refreshed
 		if record := c.live.Records.Cluster(outcome.Cluster); record != nil {
 			c.showDelivery(record)
 		}
 	}
-	return problems, outstanding, urgent
+	return all
 }
 
 func (c *Cluster) showDelivery(record *state.Cluster) {

@@ -161,6 +161,8 @@ const (
 	Window       When = "window"
 	Slot         When = "slot"
 	ControlPlane When = "control-plane"
+	// BootPayload: new nodes would not get the present pull secret and CAs yet.
+	BootPayload When = "boot-payload"
 	// Paused: one of its pools has a pause that has an end time, or that was set outside Git.
 	Paused When = "paused"
 	// Halted: another rollout is stuck.

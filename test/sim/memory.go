@@ -220,6 +220,7 @@ func (m *memory) read(commit *repository) *fleet.Snapshot {
 		Revision: "commit-" + strconv.Itoa(commit.number), Profile: commit.profile(memoryNamespace),
 		Objects: make(map[fleet.ID]*fleet.Object, len(commit.files)),
 	}
+	next.Profile.InPlace.RefreshBootPayload = false // Nothing refreshes it here, so rollouts would wait for ever.
 	for _, kind := range []string{configMap, hostedCluster, nodePool, secret} {
 		for _, object := range sorted(commit.files, kind) {
 			m.readFile(next, object, commit.files[object])

@@ -7,6 +7,7 @@ package ownership
 import (
 	"encoding/json"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/lru"
@@ -177,4 +178,15 @@ func fieldsOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
 
 func isOurs(entry metav1.ManagedFieldsEntry) bool {
 	return entry.Manager == state.FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply
+}
+
+// DataWrittenAt returns a time after which the data of a Secret or ConfigMap has not changed, if its managers tell.
+func DataWrittenAt(object tree.Map) (at time.Time, known bool) {
+	for _, entry := range entriesOf(object) {
+		setsData, setsKeys := lookUp(fieldsOf(entry), tree.Path{"data"})
+		if (setsData || setsKeys) && entry.Time != nil && entry.Time.After(at) {
+			at, known = entry.Time.UTC(), true
+		}
+	}
+	return at, known
 }

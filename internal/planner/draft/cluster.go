@@ -101,3 +101,14 @@ func (d *Draft) AgentOn(cluster fleet.ID) bool {
 func (d *Draft) WantsRollout(cluster fleet.ID) bool {
 	return d.Annotated(cluster, state.DeliveryAnnotation, "rollout")
 }
+
+// MayBootStale reports whether the cluster's new machines could get other boot content than it has on the given side.
+func (d *Draft) MayBootStale(cluster fleet.ID, side Side) bool {
+	return d.Observed.MayBootStale(d.Git.Profile, cluster, d.Observed.Records[cluster], side)
+}
+
+// BootsWhole reports whether all the sources of the cluster's boot payload exist on the given side.
+func (d *Draft) BootsWhole(cluster fleet.ID, side Side) bool {
+	source := func(kind, name string) tree.Map { return side(fleet.NewID(kind, cluster.Namespace, name)) }
+	return hypershift.BootContentOf(side(cluster), source).Complete
+}

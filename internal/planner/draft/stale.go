@@ -3,7 +3,6 @@ package draft
 import (
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
-	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
@@ -21,7 +20,7 @@ func (d *Draft) HasStaleRecord(member *fleet.Object) bool {
 	case hypershift.IsBeingDeleted(member.Content) && d.Git.Objects[member.ID] != nil:
 		return true // No field shows this drift.
 	case member.ID.IsCluster():
-		return record.KeyID != d.keyID() || record.UID != tree.String(member.Content, "metadata", "uid")
+		return record.KeyID != d.keyID() || !record.Describes(member.Content)
 	}
 	pool := record.Pools[member.ID.Name]
 	if pool == nil {

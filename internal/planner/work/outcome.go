@@ -32,6 +32,8 @@ type Outcome struct {
 	Drifted   bool
 	ToCorrect []fleet.ID
 	Pools     map[string]state.Pool
+	// Wanted is what Git gives each source of the HostedCluster.
+	Wanted map[string]state.Wanted
 	// Inputs holds the digest of each live pool's rollout inputs.
 	Inputs map[string]string
 	// Unplanned holds, by pool, the rollouts that are under way without a record.
@@ -47,7 +49,8 @@ func outcomeFor(
 		Managed: object.Git != nil || object.Managed(), Suspended: hold == draft.HeldBySuspension, Held: hold != "",
 		Declared: cluster.Record.Declared, Aliases: cluster.Aliases, Withheld: withheldAfterPass(decision, cluster),
 		Waiting: waiting, Problems: standingProblems(problems, cluster.ID, hold),
-		Pools: map[string]state.Pool{}, Inputs: map[string]string{}, Unplanned: map[string]*state.Rollout{},
+		Wanted: wantedBy(decision, cluster),
+		Pools:  map[string]state.Pool{}, Inputs: map[string]string{}, Unplanned: map[string]*state.Rollout{},
 	}
 	if object.Git != nil && !object.OutOfScope {
 		outcome.Declared = hypershift.DeclaredIn(object.Git.Content)

@@ -49,14 +49,16 @@ func rolloutFor(decision *planner.Decision, admitted *planner.Rollout) *Rollout 
 	return started
 }
 
-// needsPause reports whether the pool would see the unit's changes one after another, and so roll more than once.
+// needsPause reports whether the pool would see the unit's changes one after another, and so roll more than once,
+// or would begin to roll before its boot payload has them.
 func needsPause(d *draft.Draft, unit split.Unit, pool *draft.Pool, target draft.PoolState) bool {
 	if hypershift.IsPaused(pool.Current.NodePool, d.Observed.Now) {
 		return false // Pools are written last, so its own pause lasts long enough.
 	}
 	differences := pool.Differences(target)
 	arrivesInTwoSteps := hypershift.CountLate(differences) > 0 && len(differences) > 1
-	return arrivesInTwoSteps || len(unit.ObjectsMoving(pool)) > 1
+	outrunsPayload := pool.Rolls(target) && d.MayBootStale(pool.Cluster, d.Target)
+	return arrivesInTwoSteps || outrunsPayload || len(unit.ObjectsMoving(pool)) > 1
 }
 
 func followRecord(d *draft.Draft, admitted *planner.Rollout, pool *draft.Pool, target draft.PoolState) state.Rollout {

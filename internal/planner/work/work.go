@@ -51,7 +51,7 @@ func (w *Work) RolloutWaits() bool {
 // NeedsOnlyTime reports whether something waits that will get its turn without anyone's help.
 func (w *Work) NeedsOnlyTime() bool {
 	deletionIsNext := w.DeletionWaits && len(w.Verdicts) == 0
-	return deletionIsNext || w.Verdicts[rollout.Slot] || w.Verdicts[rollout.ControlPlane]
+	return deletionIsNext || w.Verdicts[rollout.Slot] || w.Verdicts[rollout.ControlPlane] || w.Verdicts[rollout.BootPayload]
 }
 
 // Write is one server-side apply.

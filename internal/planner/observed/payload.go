@@ -1,0 +1,32 @@
+package observed
+
+import (
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// MayBootStale reports whether a cluster's new machines could get another pull secret or other CAs than it has among
+// the given objects. It is false where gitsync does not refresh the payload, since waiting would not help.
+func (o *Observed) MayBootStale(
+	profile fleet.Profile, cluster fleet.ID, record *state.Cluster, objects func(fleet.ID) tree.Map,
+) bool {
+	live := func(id fleet.ID) tree.Map {
+		if object := o.Objects[id]; object != nil {
+			return object.Content
+		}
+		return nil
+	}
+	isRefreshed := profile.InPlace.RefreshBootPayload && !o.Unknown.History && record != nil && record.Managed
+	if !isRefreshed || !hypershift.HasOperator(live(cluster)) {
+		return false
+	}
+	digestAmong := func(objects func(fleet.ID) tree.Map) string {
+		return o.Key.BootDigest(hypershift.BootContentOf(objects(cluster), func(kind, name string) tree.Map {
+			return objects(fleet.NewID(kind, cluster.Namespace, name))
+		}))
+	}
+	digest := digestAmong(objects)
+	return digest != digestAmong(live) || record.MayServeStalePayload(digest)
+}

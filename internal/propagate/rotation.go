@@ -1,0 +1,234 @@
+package propagate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+const (
+	// maxEarlier bounds the record of a source that is rotated often.
+	maxEarlier = 16
+	// patience is how long HyperShift gets to pass a change on, before gitsync concludes that it will not.
+	patience = 10 * time.Minute
+	// SecondLookEvery is how often a rotation that is neither proven nor under way is judged again.
+	SecondLookEvery = 5 * time.Minute
+)
+
+var done = state.Stage{State: state.Done}
+
+func unverified(message string) state.Stage {
+	return state.Stage{State: state.Unverified, Message: message}
+}
+
+func notReachable(message string) state.Stage {
+	return state.Stage{State: state.NotReachable, Message: message}
+}
+
+func pending(format string, arguments ...any) state.Stage {
+	return state.Stage{State: state.Pending, Message: fmt.Sprintf(format, arguments...)}
+}
+
+// awaited is pending for as long as HyperShift may still act by itself, and then says what to do.
+func (s *step) awaited(rotation *state.Rotation, what, remedy string) state.Stage {
+	if s.now.Sub(rotation.StartedAt) < patience {
+		return pending("%s", what)
+	}
+	return notReachable(what + "; " + remedy)
+}
+
+// noticeChanges opens a rotation for each source that has had other content since it was last seen.
+func (s *step) noticeChanges() {
+	previous, seen := s.delivery.Sources, map[string]state.Source{}
+	for _, reference := range s.references {
+		old, known := previous[reference.Path]
+		wanted := s.record.Wanted[reference.Path]
+		digest := s.key.SourceDigest(reference, s.source(reference.Kind, reference.Name))
+		if digest == "" {
+			// One that is missing for a moment has not changed.
+			if known {
+				seen[reference.Path] = old
+			}
+			continue
+		}
+		seen[reference.Path] = state.Source{Name: reference.Name, Digest: digest, Misses: wanted.Misses}
+
+		earlier := []string{old.Digest}
+		if !known {
+			earlier = []string{wanted.Original}
+		}
+		if wanted.Misses != old.Misses {
+			earlier = append(earlier, wanted.Missed)
+		}
+		earlier = slices.DeleteFunc(earlier, func(other string) bool { return other == "" || other == digest })
+		addedToRunningCluster := !known && previous != nil && hypershift.HasOperator(s.cluster)
+		if len(earlier) == 0 && !addedToRunningCluster {
+			continue
+		}
+		renamed := previous != nil && old.Name != reference.Name
+		rotation := s.openRotation(reference)
+		rules := observed.RulesFor(s.profile, s.live.OperatorReports(), nil)
+		rotation.ByRollout = rules.RotatesByRollout(reference.Path, renamed)
+		rotation.Earlier = lastOf(slices.Concat(rotation.Earlier, earlier), digest)
+		if renamed {
+			rotation.Previous = old.Name
+		}
+	}
+	s.delivery.Sources = seen
+	s.delivery.Rotations = slices.DeleteFunc(s.delivery.Rotations, func(rotation state.Rotation) bool {
+		_, named := seen[rotation.Path]
+		return !named
+	})
+}
+
+// lastOf returns the newest of some digests, each once, without the current one.
+func lastOf(digests []string, current string) []string {
+	var kept []string
+	for i, digest := range digests {
+		if digest != current && !slices.Contains(digests[i+1:], digest) {
+			kept = append(kept, digest)
+		}
+	}
+	return kept[max(0, len(kept)-maxEarlier):]
+}
+
+// openRotation starts the record of a reference's rotation. It takes the place of any earlier one, and its history.
+func (s *step) openRotation(reference hypershift.Reference) *state.Rotation {
+	rotation := state.Rotation{
+		Object: fleet.NewID(reference.Kind, s.id.Namespace, reference.Name).String(), Path: reference.Path,
+		StartedAt: s.now, Source: done, Copy: pending(""),
+	}
+	if last := s.delivery.RotationAt(reference.Path); last != nil {
+		rotation.Earlier, rotation.Previous = last.Earlier, last.Previous
+	}
+	addHolders(&rotation, reference)
+	switch {
+	case hypershift.InBootPayload(reference.Path):
+		rotation.BootPayload = pending("")
+		s.outdatePayload()
+	case hypershift.OnNodes(reference.Path):
+		rotation.BootPayload = state.Stage{State: state.Done, Message: "it is not cached there"}
+		rotation.OldTokens = completedTokens(s.pools)
+	}
+	replaced := func(old state.Rotation) bool { return old.Path == reference.Path }
+	s.delivery.Rotations = append(slices.DeleteFunc(s.delivery.Rotations, replaced), rotation)
+	return &s.delivery.Rotations[len(s.delivery.Rotations)-1]
+}
+
+// addHolders gives a rotation a pending stage for each thing that gets the content from the control plane.
+func addHolders(rotation *state.Rotation, reference hypershift.Reference) {
+	rotation.Pods = pending("")
+	if len(reference.HostedCopies()) > 0 {
+		rotation.HostedCopy = pending("")
+	}
+	if hypershift.OnNodes(reference.Path) {
+		rotation.Nodes, rotation.OtherNodes = pending(""), pending("")
+	}
+}
+
+// completedTokens names the token of each pool's last completed rollout.
+func completedTokens(pools []*fleet.Object) []string {
+	var names []string
+	for _, pool := range pools {
+		hash, _ := hypershift.CompletedHashes(pool.Content)
+		names = append(names, hypershift.TokenName(pool.ID.Name, hash))
+	}
+	return names
+}
+
+// completeOlderRecords has the rotations that an earlier release recorded judged like any other. It restarts nothing.
+func (s *step) completeOlderRecords() {
+	for _, reference := range s.references {
+		rotation := s.delivery.RotationAt(reference.Path)
+		if rotation == nil || !rotation.LacksStages() {
+			continue
+		}
+		addHolders(rotation, reference)
+		switch {
+		case !hypershift.InBootPayload(reference.Path) || rotation.BootPayload.State != state.Done:
+		case s.delivery.FlushedAt.Before(rotation.StartedAt):
+			rotation.BootPayload = unverified("ignition-server was not restarted for this change; rotate once more")
+		default:
+			rotation.PayloadAt, rotation.OldTokens = s.delivery.FlushedAt, completedTokens(s.pools)
+		}
+	}
+}
+
+// unprovenRotation is a rotation that some holder of the cluster is not known to have.
+type unprovenRotation struct {
+	*state.Rotation
+	reference hypershift.Reference
+}
+
+// unproven returns the rotations that a step has to judge: those that were not proven at its start, or are not now.
+func (s *step) unproven(atStart state.Delivery) []unprovenRotation {
+	var rotations []unprovenRotation
+	for _, reference := range s.references {
+		rotation, was := s.delivery.RotationAt(reference.Path), atStart.RotationAt(reference.Path)
+		if rotation == nil || s.source(reference.Kind, reference.Name) == nil {
+			continue
+		}
+		if was == nil || !was.IsProven() || !rotation.IsProven() {
+			rotations = append(rotations, unprovenRotation{rotation, reference})
+		}
+	}
+	return rotations
+}
+
+// look is when a cluster's rotations were last judged, and how its pools were then.
+type look struct {
+	at    time.Time
+	pools string
+}
+
+// wantsSecondLook reports whether a stage that is not under way may have come about all the same.
+func (s *step) wantsSecondLook() bool {
+	var versions []string
+	for _, pool := range s.pools {
+		versions = append(versions, tree.String(pool.Content, "metadata", "resourceVersion"))
+	}
+	current := look{s.now, tree.JSON(versions)}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	last := s.looks[s.id]
+	if !s.thorough && last.pools == current.pools && s.now.Sub(last.at) < SecondLookEvery {
+		return false
+	}
+	s.looks[s.id] = current
+	return true
+}
+
+// judgeCopyUsers judges the pods that read each rotation's copy, and the hosted cluster's own copies of it.
+func (s *step) judgeCopyUsers(ctx context.Context, rotation unprovenRotation, secondLook bool) {
+	judge := func(stage *state.Stage, observe func(context.Context, unprovenRotation) (state.Stage, error)) {
+		isDue := stage.State == state.Pending || secondLook && stage.State != state.Done && stage.State != ""
+		switch {
+		case !isDue:
+		case rotation.Copy.State != state.Done:
+			*stage = state.Stage{State: rotation.Copy.State, Message: "follows the control-plane copy"}
+		default:
+			*stage = orPending(observe(ctx, rotation))
+		}
+	}
+	judge(&rotation.Pods, s.podsStage)
+	judge(&rotation.HostedCopy, s.hostedCopyStage)
+}
+
+// orPending turns a failure to look into a stage that is looked at again.
+func orPending(stage state.Stage, err error) state.Stage {
+	switch {
+	case errors.Is(err, errNoKubeconfig):
+		return unverified(err.Error())
+	case err != nil:
+		return pending("%v", err)
+	}
+	return stage
+}

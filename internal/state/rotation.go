@@ -1,0 +1,110 @@
+package state
+
+import (
+	"slices"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+)
+
+// Wanted is what Git gives the source at one of a cluster's references, whether or not it could be written.
+// Passes write it, and delivery compares it with what is live.
+type Wanted struct {
+	Name string `json:"name"`
+	// Digest is comparable with that of a Source. It is empty if the content comes from outside Git.
+	Digest string `json:"digest,omitempty"`
+	// Unreadable is set while an error hides what Git gives it now.
+	Unreadable bool `json:"unreadable,omitempty"`
+	// Commit and Since tell when a pass first found this content in Git.
+	Commit string    `json:"commit,omitempty"`
+	Since  time.Time `json:"since,omitzero"`
+	// Original is the digest of the content that the cluster was created with, if gitsync created it.
+	Original string `json:"original,omitempty"`
+	// Misses counts the contents that a pass replaced before delivery had seen them. Missed is the digest of the last.
+	Misses int    `json:"misses,omitempty"`
+	Missed string `json:"missed,omitempty"`
+}
+
+// MayServeStalePayload reports whether a new node may boot with other content than has this digest.
+func (c *Cluster) MayServeStalePayload(digest string) bool {
+	for path, wanted := range c.Wanted {
+		if hypershift.InBootPayload(path) && wanted.Misses != c.Delivery.Sources[path].Misses {
+			return true
+		}
+	}
+	return c.Delivery.Flushed != "" && c.Delivery.Flushed != digest
+}
+
+// Rotation follows the latest change of one source to everything in one cluster that holds its content.
+type Rotation struct {
+	Object    string    `json:"object"`
+	Path      string    `json:"path"`
+	StartedAt time.Time `json:"startedAt"`
+	// ByRollout is set if the change is one that HyperShift delivers by rolling the pools.
+	ByRollout bool `json:"byRollout,omitempty"`
+	// Earlier holds the digests of the last contents before this one. Previous is the source's last other name.
+	Earlier  []string `json:"earlier,omitempty"`
+	Previous string   `json:"previous,omitempty"`
+
+	// A stage that does not apply to the source is left out.
+	Source      Stage `json:"source"`
+	Copy        Stage `json:"controlPlaneCopy"`
+	Pods        Stage `json:"controlPlanePods,omitzero"`
+	HostedCopy  Stage `json:"hostedClusterCopy,omitzero"`
+	BootPayload Stage `json:"bootPayload,omitzero"`
+	Nodes       Stage `json:"runningNodes,omitzero"`
+	OtherNodes  Stage `json:"otherNodes,omitzero"`
+
+	// PayloadAt is when the last ignition-server pod that could serve earlier content was gone.
+	PayloadAt time.Time `json:"payloadAt,omitzero"`
+	// SyncerAt is when HyperShift's syncer got the content. Until then it gave each new Node the old one.
+	SyncerAt time.Time `json:"syncerAt,omitzero"`
+	// OldTokens names the boot tokens with which a node may have got earlier content.
+	OldTokens []string `json:"oldTokens,omitempty"`
+}
+
+// The names of the stages.
+const (
+	SourceStage      = "source"
+	CopyStage        = "control-plane copy"
+	PodsStage        = "control-plane pods"
+	HostedCopyStage  = "hosted cluster's copy"
+	BootPayloadStage = "boot payload"
+	NodesStage       = "running nodes"
+	OtherNodesStage  = "nodes of no pool"
+)
+
+// Stages returns the stages that apply, in order.
+func (r Rotation) Stages() []NamedStage {
+	return slices.DeleteFunc([]NamedStage{
+		{SourceStage, r.Source}, {CopyStage, r.Copy}, {PodsStage, r.Pods}, {HostedCopyStage, r.HostedCopy},
+		{BootPayloadStage, r.BootPayload}, {NodesStage, r.Nodes}, {OtherNodesStage, r.OtherNodes},
+	}, func(stage NamedStage) bool { return stage.State == "" })
+}
+
+// Count returns how many stages are in the given state.
+func (r Rotation) Count(state StageState) int {
+	count := 0
+	for _, stage := range r.Stages() {
+		if stage.State == state {
+			count++
+		}
+	}
+	return count
+}
+
+// LacksStages reports whether the record is from a release that did not look at every holder.
+func (r Rotation) LacksStages() bool { return r.Pods.State == "" }
+
+// IsProven reports whether every holder in the cluster has been seen with the new content.
+func (r Rotation) IsProven() bool { return !r.LacksStages() && r.Count(Done) == len(r.Stages()) }
+
+// RotationAt returns the rotation of the source at a reference path, or nil.
+func (d *Delivery) RotationAt(path string) *Rotation {
+	for i := range d.Rotations {
+		if d.Rotations[i].Path == path {
+			return &d.Rotations[i]
+		}
+	}
+	return nil
+}
