@@ -39,7 +39,7 @@ func (w *world) expectNoSecret(output string) {
 // execute runs gitsync, checks its exit status, and checks that it printed no secret and no stack trace.
 func (w *world) execute(exit int, arguments ...string) (stdout, stderr string) {
 	w.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), max(2*time.Minute, w.patience))
 	defer cancel()
 	var out, errs bytes.Buffer
 	command := w.command(ctx, arguments...)

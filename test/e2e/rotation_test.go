@@ -28,19 +28,20 @@ func (w *world) expectPayload(cluster, pool, want string) {
 	w.eventually("both ignition-server pods to serve the new content", func() bool { return slices.Equal(w.operator.Payloads(cluster, pool), []string{want, want}) })
 }
 
-// expectStages checks the latest rotation of cluster a.
+// expectStages checks the latest rotation of cluster a: its source, copy, boot payload and running nodes.
 func (w *world) expectStages(want ...status.StageState) status.Rotation {
 	w.Helper()
 	rotations := w.status("a").Rotations
-	var got []status.StageState
-	for _, stage := range rotations[len(rotations)-1].Stages() {
-		got = append(got, stage.State)
-	}
+	last := rotations[len(rotations)-1]
+	got := []status.StageState{last.Source.State, last.Copy.State, last.BootPayload.State, last.Nodes.State}
 	if !slices.Equal(got, want) {
 		w.Fatalf("the stages are %v, want %v: %+v", got, want, rotations)
 	}
-	return rotations[len(rotations)-1]
+	return last
 }
+
+// nextSecond parts what came before from what follows, since objects have their times in whole seconds.
+func nextSecond() { time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second))) }
 
 // tokens returns the boot tokens of cluster a.
 func (w *world) tokens() string {
@@ -96,15 +97,14 @@ func TestRotationReachesNewNodesAndRollsNone(t *testing.T) {
 
 func TestALaterRolloutCompletesARotation(t *testing.T) {
 	w := newWorld(t, "a")
-	w.bringUp(standin.Options{Machines: true})
+	w.bringUpHosted(standin.Options{})
 	w.Write("clusters/a/trust.yaml", w.manifest("ConfigMap", "a-trust", "ca-bundle.crt", string(testenv.NewCA(t))))
 	w.addToSpec("clusters/a/cluster.yaml", "additionalTrustBundle: {name: a-trust}")
 	w.commitAndSync(0, "--wait")
+	nextSecond()
 	w.Write("clusters/a/trust.yaml", w.manifest("ConfigMap", "a-trust", "ca-bundle.crt", string(testenv.NewCA(t))))
 	w.commitAndSync(0, "--wait")
 	w.expectStages(status.Done, status.Done, status.Done, status.NotReachable)
-	// Creation times are in whole seconds, and a machine from the second of the refresh counts as older.
-	time.Sleep(time.Second)
 
 	w.operator.Hold("a-web", true)
 	w.Replace("clusters/a/web.yaml", "m6i.large", "m7i.large")

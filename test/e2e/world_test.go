@@ -49,6 +49,8 @@ type world struct {
 	environment []string
 	// secret holds texts that must appear in no output.
 	secret []string
+	// patience is how long a command or a wait may take, where that is longer than usual.
+	patience time.Duration
 }
 
 func newWorld(t *testing.T, clusterNames ...string) *world {
@@ -260,7 +262,7 @@ func (w *world) apply(manifests ...string) {
 
 func (w *world) eventually(what string, condition func() bool) {
 	w.Helper()
-	for deadline := time.Now().Add(90 * time.Second); !condition(); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(max(90*time.Second, w.patience)); !condition(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			w.Fatalf("timed out waiting for %s; status:\n%s", what, w.gitsync(0, "status"))
 		}

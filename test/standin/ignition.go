@@ -67,7 +67,7 @@ func (o *Operator) buildOnePayload(namespace string, cache map[string]string) {
 		samePullSecret := decode(token, "pull-secret-hash") == hash([]byte(pullSecret))
 		sameBundle := decode(token, "additional-trust-bundle-hash") == hash(checkedBundle)
 		sameConfiguration := !o.ConfigurationHash || decode(token, "hc-configuration-hash") == configuration
-		if !samePullSecret || !sameBundle || !sameConfiguration {
+		if !samePullSecret || !sameBundle || !sameConfiguration || pullSecret == o.Refused {
 			o.save(Secrets, token, tree.With(token, encode("InvalidConfig"), "data", "reason"))
 		} else if o.save(Secrets, token, tree.With(token, encode("AsExpected"), "data", "reason")) {
 			cache[nameOf(token)] = pullSecret + usedBundle
@@ -81,6 +81,10 @@ func (o *Operator) buildOnePayload(namespace string, cache map[string]string) {
 func (o *Operator) Payloads(cluster, pool string) []string {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
+	return o.payloads(cluster, pool)
+}
+
+func (o *Operator) payloads(cluster, pool string) []string {
 	if o.clusters[cluster] == nil || o.pools[pool] == nil || o.pools[pool].token == "" {
 		return nil
 	}
@@ -90,6 +94,28 @@ func (o *Operator) Payloads(cluster, pool string) []string {
 		payloads = append(payloads, caches[pod][o.pools[pool].token])
 	}
 	return payloads
+}
+
+func (o *Operator) serveBooting(pool tree.Map, g *machineGroup) {
+	for _, m := range g.machines {
+		for _, payload := range o.payloads(tree.String(pool, "spec", "clusterName"), nameOf(pool)) {
+			if m.phase == booting && payload != "" && !slices.Contains(m.served, payload) {
+				m.served = append(m.served, payload)
+			}
+		}
+	}
+}
+
+// BootedWith returns each payload that one of the pool's present machines may have booted from.
+func (o *Operator) BootedWith(pool string) []string {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	var payloads []string
+	for _, m := range o.pools[pool].machines.machines {
+		payloads = append(payloads, m.served...)
+	}
+	slices.Sort(payloads)
+	return slices.Compact(payloads)
 }
 
 // Restarts counts the ignition-server pods that have had to be replaced.

@@ -29,6 +29,8 @@ type machine struct {
 	until time.Time
 	// upToDate is the status of its condition of that name, which is empty at first.
 	upToDate string
+	// served holds every payload that ignition-server would have given it while it booted.
+	served []string
 }
 
 // machineGroup is the truth about a pool's machines. The objects of Cluster API only report on it.
@@ -77,6 +79,7 @@ func (o *Operator) runClusterAPI(pool, cluster tree.Map, g *machineGroup) {
 			o.save(resource, owner, withAnnotation(owner, inPlaceCurrent, annotation(owner, inPlaceTarget)))
 			owner = o.ownerOf(pool)
 		}
+		o.serveBooting(pool, g)
 		g.rolling = g.rolling && !g.census().Settled()
 	}
 	if owner != nil && o.writeMachines(pool, g) {

@@ -68,6 +68,8 @@ type Options struct {
 	// ConfigurationHash has tokens carry a hash of spec.configuration. A payload is built only while that is current,
 	// and the operator does not refresh it while the pool is paused.
 	ConfigurationHash bool
+	// Refused is a pull secret with which ignition-server cannot get the release, and so builds no payload.
+	Refused string
 }
 
 // Operator is a running stand-in.
