@@ -40,6 +40,7 @@ const (
 	ReferenceMissing     = "ReferenceMissing"
 	MissingKey           = "MissingKey"
 	InvalidContent       = "InvalidContent"
+	MissingFinalNewline  = "MissingFinalNewline"
 	DoubtfulContent      = "DoubtfulContent"
 	CertificateExpiring  = "CertificateExpiring"
 	InvalidNodeConfig    = "InvalidNodeConfig"
@@ -58,14 +59,15 @@ const (
 
 // Problems in delivering a change.
 const (
-	NotDeliveredToNodes = "NotDeliveredToNodes"
-	PartlyDelivered     = "PartlyDelivered"
-	BootPayloadStale    = "BootPayloadStale"
-	AliasConflict       = "AliasConflict"
-	NoExecuteTaint      = "NoExecuteTaint"
-	PullSecretRefused   = "PullSecretRefused"
-	RegistryUnreachable = "RegistryUnreachable"
-	PropagationFailed   = "PropagationFailed"
+	NotDeliveredToNodes  = "NotDeliveredToNodes"
+	PartlyDelivered      = "PartlyDelivered"
+	BootPayloadStale     = "BootPayloadStale"
+	AliasConflict        = "AliasConflict"
+	NoExecuteTaint       = "NoExecuteTaint"
+	PullSecretRefused    = "PullSecretRefused"
+	PullSecretUnverified = "PullSecretUnverified"
+	RegistryUnreachable  = "RegistryUnreachable"
+	PropagationFailed    = "PropagationFailed"
 )
 
 // Problems in applying and deleting.
@@ -76,6 +78,7 @@ const (
 	NotYetApplied        = "NotYetApplied"
 	SourceHeld           = "SourceHeld"
 	OwnedByOtherInstance = "OwnedByOtherInstance"
+	OwnedByController    = "OwnedByController"
 	ClusterSuspended     = "ClusterSuspended"
 	ClusterDeleted       = "ClusterDeleted"
 	FieldNotWritten      = "FieldNotWritten"
@@ -102,5 +105,5 @@ var Waivable = []string{
 	CertificateExpiring, InvalidNodeConfig, InvalidPoolSpec, MinorDowngrade, PoolAheadOfCluster, VersionSkew,
 	EncryptionKeyChanged, RegionChanged, FIPSChanged, NamespaceCollision, NamespaceTooLong, CopyHazard,
 	NotDeliveredToNodes, PartlyDelivered, BootPayloadStale, PullSecretRefused, UnrenderedTemplate, CRDSetBack,
-	NeedsDefaulting, FieldNotWritten,
+	NeedsDefaulting, FieldNotWritten, MissingFinalNewline, PullSecretUnverified,
 }

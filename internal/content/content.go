@@ -155,6 +155,14 @@ func Contains(bundle, part string) bool {
 	})
 }
 
+// SurviveJoining reports whether two bundles keep all their blocks when one is appended to the other as it is.
+func SurviveJoining(first, second string) bool {
+	before, _ := pemBlocks(first)
+	after, _ := pemBlocks(second)
+	joined, _ := pemBlocks(first + second)
+	return len(joined) >= len(before)+len(after)
+}
+
 // SSHKeys returns the keys in an authorized_keys text, without regard to spacing and blank lines.
 func SSHKeys(text string) []string {
 	var keys []string

@@ -1,6 +1,7 @@
 package hypershift
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -34,6 +35,17 @@ func (r Rules) RotatesByRollout(path string, renamed bool) bool {
 
 // UsedData returns the part of a source's data that HyperShift reads.
 func (r Reference) UsedData(source tree.Map) tree.Map {
+	data := r.UsedDataInFirstRelease(source)
+	// An absent key is listed too. Otherwise the digest would pass for one of the first release, and hide its coming.
+	for _, key := range r.extraKeys {
+		data[key] = tree.Get(source, "data", key)
+	}
+	return data
+}
+
+// UsedDataInFirstRelease returns the data whose digest the first release recorded, which left out OpenStack's cacert.
+// A source has not changed if its recorded digest is of this or of UsedData.
+func (r Reference) UsedDataInFirstRelease(source tree.Map) tree.Map {
 	if r.Copy != CopiesKeys {
 		return tree.Object(source, "data")
 	}
@@ -84,4 +96,27 @@ func SSHKeysInConfig(configMap tree.Map) []string {
 		}
 	}
 	return sshKeys
+}
+
+// LabelKey names a label among the labels and taints of a pool.
+func LabelKey(name string) string { return "label:" + name }
+
+// TaintKey names a taint among the labels and taints of a pool.
+func TaintKey(name, effect string) string { return "taint:" + name + ":" + effect }
+
+// NodeValues returns what a pool puts on its Nodes, by LabelKey and TaintKey.
+func NodeValues(pool tree.Map) map[string]string {
+	values := map[string]string{}
+	for name, value := range tree.Object(pool, "spec", "nodeLabels") {
+		values[LabelKey(name)] = tree.String(value)
+	}
+	for _, taint := range tree.List(pool, "spec", "taints") {
+		values[TaintKey(tree.String(taint, "key"), tree.String(taint, "effect"))] = tree.String(taint, "value")
+	}
+	return values
+}
+
+// NodeKeys returns the keys of NodeValues, sorted.
+func NodeKeys(pool tree.Map) []string {
+	return slices.Sorted(maps.Keys(NodeValues(pool)))
 }

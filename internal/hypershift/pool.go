@@ -201,16 +201,3 @@ var RegionPaths = []string{
 	"spec.platform.aws.region", "spec.platform.gcp.region", "spec.platform.powervs.region",
 	"spec.platform.powervs.zone",
 }
-
-// NodeKeys names what a pool puts on its Nodes: "label:<key>" and "taint:<key>:<effect>", sorted.
-func NodeKeys(pool tree.Map) []string {
-	var keys []string
-	for key := range tree.Object(pool, "spec", "nodeLabels") {
-		keys = append(keys, "label:"+key)
-	}
-	for _, taint := range tree.List(pool, "spec", "taints") {
-		keys = append(keys, "taint:"+tree.String(taint, "key")+":"+tree.String(taint, "effect"))
-	}
-	slices.Sort(keys)
-	return keys
-}

@@ -89,7 +89,9 @@ type Role struct {
 	Keys map[string]Format
 	// KeysOptional marks keys that HyperShift does not insist on.
 	KeysOptional bool
-	Copy         CopyMode
+	// extraKeys are copied beside Keys if the source has them, and stay in the copy if it drops them.
+	extraKeys []string
+	Copy      CopyMode
 	// copyName is empty where the copy has the source's name.
 	copyName string
 	// Restarts lists the control-plane components that a content change restarts, from OpenShift 4.20.
@@ -171,7 +173,10 @@ var clusterRoles = func() []*Role {
 		},
 		copied("platform.kubevirt.credentials.infraKubeConfigSecret", Secret, keys{"kubeconfig": Kubeconfig},
 			"kubevirt-infra-credentials"),
-		copied("platform.openstack.identityRef", Secret, keys{"clouds.yaml": Opaque}, ""),
+		{
+			at: "platform.openstack.identityRef", Kind: Secret, Keys: keys{"clouds.yaml": Opaque},
+			extraKeys: []string{"cacert"}, Copy: CopiesKeys,
+		},
 		copied("platform.powervs.nodePoolManagementCreds", Secret, keys{"ibm-credentials.env": Opaque}, ""),
 
 		configuration("apiServer.servingCerts.namedCertificates.*.servingCertificate", Secret,
@@ -301,7 +306,18 @@ func (r Reference) CopyMatches(source, copied tree.Map) bool {
 			return false
 		}
 	}
-	return true
+	return !slices.ContainsFunc(r.extraKeys, func(key string) bool {
+		value := tree.Get(source, "data", key)
+		return value != nil && tree.String(value) != tree.String(copied, "data", key)
+	})
+}
+
+// LeftInCopy returns the keys that the copy has and the source has dropped, and that the control plane still reads.
+// The operator never removes them, so CopyMatches does not wait for that.
+func (r Reference) LeftInCopy(source, copied tree.Map) []string {
+	return slices.DeleteFunc(slices.Clone(r.extraKeys), func(key string) bool {
+		return tree.Get(source, "data", key) != nil || tree.Get(copied, "data", key) == nil
+	})
 }
 
 // ownObjects are names that HyperShift uses in a control-plane namespace.

@@ -131,3 +131,31 @@ func TestCopyMatches(t *testing.T) {
 		t.Error("a verbatim copy must be judged by all of its keys")
 	}
 }
+
+func TestTheCAOfAnOpenStackIdentity(t *testing.T) {
+	cluster := fixtures.Decode("{kind: HostedCluster, spec: {platform: {openstack: {identityRef: {name: a}}}}}")
+	identity := hypershift.References(cluster)[0]
+	without := fixtures.Decode("data: {clouds.yaml: x, unread: x}")
+	first, second := tree.With(without, "one", "data", "cacert"), tree.With(without, "two", "data", "cacert")
+
+	if identity.CopyMatches(second, first) || identity.CopyMatches(first, without) {
+		t.Error("a copy with another cacert, or none, passes for current")
+	}
+	if !identity.CopyMatches(without, first) || !slices.Equal(identity.LeftInCopy(without, first), []string{"cacert"}) {
+		t.Error("a dropped cacert, which the operator leaves in the copy, must be named and not waited for")
+	}
+
+	// Records hold digests of this very text.
+	const recorded = `{"clouds.yaml":"x"}`
+	seen := []string{recorded}
+	for _, source := range []tree.Map{without, first, second} {
+		if got := tree.JSON(identity.UsedDataInFirstRelease(source)); got != recorded {
+			t.Errorf("the first release is said to have recorded %s", got)
+		}
+		used := tree.JSON(identity.UsedData(source))
+		if slices.Contains(seen, used) {
+			t.Errorf("%s cannot be told from other content", used)
+		}
+		seen = append(seen, used)
+	}
+}

@@ -1,44 +1,54 @@
-// Package preflight tries a pull secret on the registries of a cluster's releases, as a booting node would.
+// Package preflight tries a pull secret on what a cluster's nodes must pull: the components of their releases.
+// A release image itself is usually public, and so proves nothing.
 //
-// Only a clear refusal counts against a pull secret.
-// What it reports never quotes a registry, which might echo the credential.
+// Only a clear refusal counts against a pull secret, and only an image that needs it counts in its favour.
+// What it reports never quotes a registry's error, which might echo the credential.
 package preflight
 
 import (
 	"context"
 	"crypto/sha256"
-	"crypto/tls"
-	"crypto/x509"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"golang.org/x/sync/singleflight"
 	"k8s.io/apimachinery/pkg/util/cache"
 
-	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner/work"
 )
 
 const (
-	timeout = 10 * time.Second
 	// A refused secret is tried again this often, in case the registry learns of it late.
 	remembered = time.Minute
+	// The components of a release are remembered by its digest, under which they never change.
+	componentsRemembered = 24 * time.Hour
 )
 
-// Verdict is what a registry made of a pull secret.
+// limits bound what a registry can cost, since a pass waits for the preflight.
+type limits struct {
+	// checkTime is for all of one Check, askTime for one image at one place, and readTime for one release's list.
+	checkTime, askTime, readTime time.Duration
+	// askBytes and readBytes count what arrives, unpackedBytes what the layers expand to, and listBytes the list.
+	askBytes, readBytes, unpackedBytes, listBytes int64
+}
+
+// The list lies in a release's top layer, beside its manifests, so the large layers below are never read.
+var defaultLimits = limits{
+	checkTime: time.Minute, askTime: 10 * time.Second, readTime: 30 * time.Second,
+	askBytes: 1 << 20, readBytes: 32 << 20, unpackedBytes: 256 << 20, listBytes: 4 << 20,
+}
+
+// Verdict is what the registries made of a pull secret.
 type Verdict int
 
 // The verdicts, from best to worst.
 const (
 	Accepted Verdict = iota
+	// Unverified: the images can be pulled, and that says nothing for sure about the pull secret.
+	Unverified
+	// Inconclusive: no place served an image, and none clearly refused it.
 	Inconclusive
 	Refused
 )
@@ -48,145 +58,94 @@ type answer struct {
 	detail  string
 }
 
-// Checker remembers recent answers, so that a fleet which shares a secret or a dead registry asks once.
+func worse(a, b answer) answer {
+	if b.verdict > a.verdict {
+		return b
+	}
+	return a
+}
+
+// Checker remembers recent answers, so that a fleet which shares a secret, a release or a dead registry asks once.
 type Checker struct {
+	limits  limits
 	answers *cache.LRUExpireCache
 	asking  singleflight.Group
 }
 
 // NewChecker returns a Checker that has asked nothing yet.
 func NewChecker() *Checker {
-	return &Checker{answers: cache.NewLRUExpireCache(4096)}
+	return &Checker{limits: defaultLimits, answers: cache.NewLRUExpireCache(4096)}
 }
 
-// Check returns the worst verdict over the images, with what led to it.
+// Check returns the worst verdict over the releases, with what led to it.
 func (c *Checker) Check(ctx context.Context, request work.Preflight) (Verdict, string) {
+	ctx, cancel := context.WithTimeout(ctx, c.limits.checkTime)
+	defer cancel()
+	node := access{pullSecret: request.PullSecret, trust: strings.Join(request.CAs, "\n")}
 	var worst answer
-	for _, image := range request.Images {
-		// A node takes the image from the first place that serves it.
-		var outcome answer
-		for _, location := range locations(image, request.Mirrors) {
-			tried := c.try(ctx, location, request)
-			if tried.verdict == Accepted {
-				outcome = tried
-				break
-			}
-			if tried.verdict > outcome.verdict {
-				outcome = tried
-			}
-		}
-		if outcome.verdict > worst.verdict {
-			worst = outcome
-		}
+	for _, release := range request.Releases {
+		worst = worse(worst, c.checkRelease(ctx, node, release))
 	}
 	return worst.verdict, worst.detail
 }
 
-// locations lists where an image is looked for: the mirrors of the most specific rule, and then its own registry.
-func locations(image string, rules []hypershift.Mirror) []string {
-	var found []string
-	longest := 0
-	for _, rule := range rules {
-		rest, covers := rule.Covers(image)
-		if !covers || len(rule.Source) < longest {
-			continue
-		}
-		if len(rule.Source) > longest {
-			found, longest = nil, len(rule.Source)
-		}
-		for _, mirror := range rule.Mirrors {
-			found = append(found, mirror+rest)
+func (c *Checker) checkRelease(ctx context.Context, node access, release work.Release) answer {
+	itself := c.pull(ctx, node, release.Image, release.Mirrors)
+	if itself.verdict > Unverified {
+		return itself.answer
+	}
+	components, err := c.componentsOf(ctx, node, itself.from)
+	if err != nil {
+		detail := fmt.Sprintf("the list of components in %s cannot be read, since %v", itself.from, err)
+		return answer{Unverified, detail}
+	}
+	if len(components) == 0 {
+		return itself.answer // There is nothing else to pull.
+	}
+
+	// A public image speaks neither for the pull secret nor against it, so it counts only if there is no other.
+	var worst, public answer
+	if !itself.isPublic {
+		worst = itself.answer
+	}
+	allArePublic := true
+	for _, component := range components {
+		if pulled := c.pull(ctx, node, component, release.Mirrors); pulled.isPublic {
+			public = pulled.answer
+		} else {
+			worst, allArePublic = worse(worst, pulled.answer), false
 		}
 	}
-	return append(found, image)
+	if allArePublic {
+		return worse(worst, public)
+	}
+	return worst
 }
 
-func (c *Checker) try(ctx context.Context, image string, request work.Preflight) answer {
-	reference, err := name.ParseReference(image)
-	if err != nil {
-		return answer{Inconclusive, image + " is no image name"}
-	}
-	trust := strings.Join(request.CAs, "\n")
-	registryKey := fmt.Sprintf("%s %x", reference.Context().RegistryStr(), sha256.Sum256([]byte(trust)))
-	key := fmt.Sprintf("%s %s %x", registryKey, image, sha256.Sum256([]byte(request.PullSecret)))
+// ask is access.ask with a memory.
+func (c *Checker) ask(ctx context.Context, node access, image name.Reference) reply {
+	registryKey := fmt.Sprintf("%s %x", image.Context().RegistryStr(), sha256.Sum256([]byte(node.trust)))
+	key := "ask " + node.keyFor(image)
 	result, _, _ := c.asking.Do(key, func() (any, error) {
 		for _, known := range []string{key, registryKey} {
 			if cached, ok := c.answers.Get(known); ok {
 				return cached, nil
 			}
 		}
-		given, reached := ask(ctx, reference, request.PullSecret, trust)
-		if reached {
-			c.answers.Add(key, given, remembered)
-		} else {
+		given := node.ask(ctx, image, c.limits)
+		switch {
+		case ctx.Err() != nil: // The check has run out of time, which is not this registry's fault.
+		case given.kind == unreachable:
 			c.answers.Add(registryKey, given, remembered)
+		default:
+			c.answers.Add(key, given, remembered)
 		}
 		return given, nil
 	})
-	return result.(answer)
+	return result.(reply)
 }
 
-func ask(ctx context.Context, reference name.Reference, pullSecret, trust string) (given answer, reached bool) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		roots = x509.NewCertPool()
-	}
-	roots.AppendCertsFromPEM([]byte(trust))
-	connection := &http.Transport{
-		Proxy:           http.ProxyFromEnvironment,
-		TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
-	}
-	defer connection.CloseIdleConnections()
-
-	_, err = remote.Head(reference, remote.WithContext(ctx), remote.WithTransport(httpsOnly{connection}),
-		remote.WithAuth(credential(pullSecret, reference.Context())), remote.WithRetryBackoff(remote.Backoff{Steps: 1}))
-	registry := reference.Context().RegistryStr()
-	response, responded := errors.AsType[*transport.Error](err)
-	switch {
-	case err == nil:
-		return answer{}, true
-	case responded && (response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden):
-		repository := reference.Context().RepositoryStr()
-		detail := fmt.Sprintf("%s refuses it for %s (HTTP %d)", registry, repository, response.StatusCode)
-		return answer{Refused, detail}, true
-	case responded:
-		detail := fmt.Sprintf("%s answers HTTP %d for %s", registry, response.StatusCode, reference)
-		return answer{Inconclusive, detail}, true
-	case strings.Contains(err.Error(), "x509:"):
-		return answer{Inconclusive, "the certificate of " + registry + " is not trusted"}, false
-	}
-	return answer{Inconclusive, registry + " cannot be reached"}, false
-}
-
-// httpsOnly stops the library from falling back to plain HTTP, as it does for private addresses.
-type httpsOnly struct{ http.RoundTripper }
-
-func (h httpsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.URL.Scheme != "https" {
-		return nil, errors.New("a pull secret is not sent without TLS")
-	}
-	return h.RoundTripper.RoundTrip(request)
-}
-
-// credential picks the pull secret's most specific entry for a repository.
-func credential(pullSecret string, repository name.Repository) authn.Authenticator {
-	var config struct{ Auths map[string]json.RawMessage }
-	// What does not parse offers no credential, which the registry then judges.
-	_ = json.Unmarshal([]byte(pullSecret), &config)
-	chosen, longest := authn.Anonymous, 0
-	for key, raw := range config.Auths {
-		scope := strings.TrimPrefix(strings.TrimPrefix(key, "https://"), "http://")
-		scope = strings.TrimSuffix(strings.TrimSuffix(strings.TrimSuffix(scope, "/"), "/v1"), "/v2")
-		if rest, isHub := strings.CutPrefix(scope, "docker.io"); isHub {
-			scope = name.DefaultRegistry + rest
-		}
-		var entry authn.AuthConfig
-		covers := strings.HasPrefix(repository.Name()+"/", scope+"/")
-		if covers && len(scope) > longest && json.Unmarshal(raw, &entry) == nil {
-			chosen, longest = authn.FromConfig(entry), len(scope)
-		}
-	}
-	return chosen
+// keyFor names the requests that get the same answer. It stays in memory.
+func (a access) keyFor(image name.Reference) string {
+	return fmt.Sprintf("%s %x %x", image.Name(), sha256.Sum256([]byte(a.trust)), sha256.Sum256([]byte(a.pullSecret)))
 }

@@ -224,6 +224,8 @@ type Pool struct {
 	NotStarted *NotStarted `json:"notStarted,omitempty"`
 	// NodeKeys are the label keys and taints that the pool has declared and its Nodes may still carry.
 	NodeKeys []string `json:"nodeKeys,omitempty"`
+	// NodeMarks tells which of them have changed, and when.
+	NodeMarks NodeMarks `json:"nodeMarks,omitzero"`
 }
 
 // NotStarted is a rollout that gitsync predicted, and that the operator saw and did not start.

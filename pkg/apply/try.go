@@ -7,6 +7,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/pass"
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/planner/work"
 	"github.com/gitsync-hcp/gitsync/internal/preflight"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -27,6 +28,11 @@ func (r *run) tryPullSecrets(ctx context.Context, planned *work.Work) {
 			r.pass.Note(0, request.Secret.Problem(fleet.Warning, code.RegistryUnreachable, "",
 				"the new pull secret is written untested: "+detail+
 					"; check it by hand, or set inPlace.preflight to false"))
+		case preflight.Unverified:
+			warning := request.Secret.Problem(fleet.Warning, code.PullSecretUnverified, "",
+				"the new pull secret is written unverified: "+detail+
+					"; check it by hand before you revoke the old one")
+			r.pass.Note(0, draft.Findings{{Problem: warning}}.Waived(r.pass.Git.Profile.Waivers).Problems()...)
 		}
 	})
 }

@@ -154,7 +154,7 @@ func TestInPlacePoolsGetOnlyAdditions(t *testing.T) {
 }
 
 func TestPullSecretAliases(t *testing.T) {
-	// From 4.20 HyperShift's syncer reaches the nodes of AWS Replace pools.
+	// From 4.20 HyperShift's syncer reaches the nodes of AWS Replace pools. Offline, that is an assumption.
 	newer := edits{release(stage, "4.20.2"), release(prod, "4.20.2")}
 	own := slices.Clip(slices.Concat(newer, usePullSecret(stage, "stage-1")))
 	rename := usePullSecret(stage, "stage-2")
@@ -162,12 +162,12 @@ func TestPullSecretAliases(t *testing.T) {
 		change
 		want, says string
 	}{
-		"own Secret":       {change{before: own, after: rename}, "stage-web:patch!", "alias: spec.pullSecret.name stays stage-1, with the content of stage-2"},
-		"old one removed":  {change{before: own, after: append(rename, drop("Secret/stage-1"))}, "stage-web:patch!", "running nodes get it in place"},
+		"own Secret":       {change{before: own, after: rename}, "stage-web:patch!?", "alias: spec.pullSecret.name stays stage-1, with the content of stage-2"},
+		"old one removed":  {change{before: own, after: append(rename, drop("Secret/stage-1"))}, "stage-web:patch!?", "running nodes get it in place"},
 		"before 4.20":      {change{before: usePullSecret(stage, "stage-1"), after: rename}, "stage-web:replace", "set inPlace.agent.image"},
 		"an InPlace pool":  {change{before: slices.Concat(newer, usePullSecret(prod, "prod-1")), after: usePullSecret(prod, "prod-2")}, allOfProd, "InPlace pool prod-db"},
 		"shared Secret":    {change{before: newer, after: rename}, "stage-web:replace", "give each cluster its own Secret"},
-		"both users move":  {change{before: append(newer, drop(db)), after: append(rename, set(prod, hypershift.PullSecretPath, "stage-2"), drop("Secret/pull-secret"))}, "prod-batch:patch! prod-web:patch! stage-web:patch!", "stays pull-secret"},
+		"both users move":  {change{before: append(newer, drop(db)), after: append(rename, set(prod, hypershift.PullSecretPath, "stage-2"), drop("Secret/pull-secret"))}, "prod-batch:patch!? prod-web:patch!? stage-web:patch!?", "stays pull-secret"},
 		"the users part":   {change{before: append(newer, drop(db)), after: slices.Concat(rename, usePullSecret(prod, "prod-2"))}, "prod-batch:replace prod-web:replace stage-web:replace", "its own Secret"},
 		"rollout asked":    {change{before: own, after: append(rename, annotate(stage, "gitsync.hcp/delivery", "rollout"))}, "stage-web:replace", "asks for this rollout"},
 		"immutable Secret": {change{before: append(own, set("Secret/stage-1", "immutable", "true")), after: rename}, "stage-web:replace", "leave out immutable"},

@@ -62,16 +62,22 @@ func (p *Pool) addInputChanges(d *draft.Draft, pool *draft.Pool, plain, target d
 	if len(ifPlain) > 0 {
 		p.Held = string(plain.Standstill)
 	}
+	// assumed holds the codes of the differences that roll, or are avoided, only by an assumption about their carrier.
+	var assumed []string
 	for _, difference := range ifPlain {
 		reason := reasonFor(d, pool, difference)
-		if !slices.ContainsFunc(
+		isAvoided := !slices.ContainsFunc(
 			actual, func(other hypershift.Difference) bool { return other.Code == difference.Code },
-		) {
+		)
+		if isAvoided {
 			how, delivers := howAvoided(d, pool, reason)
 			reason.Message, reason.Hint = reason.Message+"; "+how, ""
 			if delivers {
 				p.Action = Patch
 			}
+		}
+		if doubt := carrierDoubt(d, pool, reason, isAvoided); doubt != "" {
+			reason.Message, assumed = reason.Message+"; "+doubt, append(assumed, difference.Code)
 		}
 		p.Reasons = append(p.Reasons, reason)
 	}
@@ -83,23 +89,26 @@ func (p *Pool) addInputChanges(d *draft.Draft, pool *draft.Pool, plain, target d
 	case releasesEarlier && !onlyMendsStall:
 		p.Reasons = append(p.Reasons, releasedReason(d, pool))
 	case len(ifPlain) > 0 && len(actual) > 0:
-		p.Certain = hypershift.AnyCertain(actual)
+		p.Certain = hypershift.AnyCertain(slices.DeleteFunc(slices.Clone(actual),
+			func(difference hypershift.Difference) bool { return slices.Contains(assumed, difference.Code) }))
 	case len(ifPlain) > 0:
-		p.Certain = hypershift.AnyCertain(ifPlain)
+		p.Certain = hypershift.AnyCertain(ifPlain) && len(assumed) == 0
 	}
 }
 
 // addPatches says what reaches the pool without a rollout.
 func (p *Pool) addPatches(decision *planner.Decision, pool *draft.Pool, target draft.PoolState) {
-	patches, certain := settingReasons(pool, target), true
+	patches, certain, assumesCarrier := settingReasons(pool, target), true, false
 	for _, rotation := range decision.Forecast.Rotations[pool.ID] {
 		source := decision.Draft.Object(rotation.Source)
 		isEncrypted := hypershift.HoldsCiphertext(source.Before) || hypershift.HoldsCiphertext(source.Target)
 		patches, certain = append(patches, rotationReason(rotation, isEncrypted)), certain && !isEncrypted
+		assumesCarrier = assumesCarrier || rotation.Doubt != ""
 	}
 	if len(p.Reasons) == 0 {
 		p.Certain = certain
 	}
+	p.Certain = p.Certain && !assumesCarrier
 	if len(patches) > 0 || !tree.Equal(pool.Current.NodePool["spec"], target.NodePool["spec"]) {
 		p.Action = Patch
 	}

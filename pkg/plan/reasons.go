@@ -125,12 +125,27 @@ func howAvoided(d *draft.Draft, pool *draft.Pool, reason Reason) (how string, de
 	if d.Object(pool.ID).Postponed && reason.Object == pool.ID.String() {
 		return "this follows in a second rollout, once the control plane has finished its upgrade", false
 	}
-	for _, kept := range d.KeptFields {
-		if kept.ByAgent && slices.Contains(kept.Pools, pool) && kept.Object.String() == reason.Object {
-			return "gitsync withholds the field, and the node agent delivers it", true
-		}
+	if isWithheld(d, pool, reason) {
+		return "gitsync withholds the field, and the node agent delivers it", true
 	}
 	return "the meaning is the same, so gitsync keeps the live value", false
+}
+
+func isWithheld(d *draft.Draft, pool *draft.Pool, reason Reason) bool {
+	return slices.ContainsFunc(d.KeptFields, func(kept draft.KeptField) bool {
+		return kept.ByAgent && slices.Contains(kept.Pools, pool) && kept.Object.String() == reason.Object
+	})
+}
+
+// carrierDoubt says what was assumed of the syncer or the agent in deciding whether a reason rolls the pool.
+func carrierDoubt(d *draft.Draft, pool *draft.Pool, reason Reason, isAvoided bool) string {
+	if doubt := d.ClusterOf(pool.Cluster).Doubts[reason.Path]; doubt != "" {
+		return doubt
+	}
+	if isAvoided && isWithheld(d, pool, reason) {
+		return reach.Agent(d, pool.Cluster).Doubt
+	}
+	return ""
 }
 
 // releasedReason is for a pool that rolls for changes made while it stood still.
@@ -203,10 +218,11 @@ func rotationReason(rotation reach.Rotation, isEncrypted bool) Reason {
 	if isEncrypted {
 		verb = " may have changed"
 	}
-	return Reason{
-		Code: reason, Object: rotation.Source.String(), Path: "data",
-		Message: what + verb + "; " + extentTexts[rotation.Extent],
+	message := what + verb + "; " + extentTexts[rotation.Extent]
+	if rotation.Doubt != "" {
+		message += "; " + rotation.Doubt
 	}
+	return Reason{Code: reason, Object: rotation.Source.String(), Path: "data", Message: message}
 }
 
 func sizeText(pool tree.Map) string {

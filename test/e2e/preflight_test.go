@@ -50,3 +50,40 @@ func TestPreflight(t *testing.T) {
 	w.commitAndSync(0).expectProblem("RegistryUnreachable", "cannot be reached")
 	w.expect(secrets, "direct-pull-secret", pullSecretKey, string(registry.PullSecret("robot", "second-password")))
 }
+
+// As with OpenShift's own, anyone may pull the release image, and only its components need a credential.
+func TestPreflightTriesWhatNodesMustPull(t *testing.T) {
+	w := newWorld(t, "a")
+	registry := testenv.NewRegistry(t, "robot", "first-password")
+	component := registry.Host + "/ocp/components@" + registry.Push(t, "ocp/components:operator")
+	registry.PushImage(t, "ocp/release:4.20.2-multi",
+		testenv.ReleaseImage(t, map[string]string{"machine-config-operator": component}))
+	registry.MakePublic("ocp/release")
+	for _, file := range []string{"cluster", "web", "batch"} {
+		w.Replace("clusters/a/"+file+".yaml", "quay.io/openshift-release-dev/ocp-release", registry.Host+"/ocp/release")
+	}
+	w.addToSpec("clusters/a/cluster.yaml", "additionalTrustBundle: {name: trust}")
+	w.Write("clusters/trust.yaml", w.manifest("ConfigMap", "trust", "ca-bundle.crt", string(registry.CA)))
+	w.profile("inPlace: {preflight: true}\n" +
+		"waivers: [{code: PlaintextSecret, object: Secret/*/*}, {code: CertificateExpiring, object: ConfigMap/*/*}]")
+	w.secret = append(w.secret, encode("robot:first-password"), encode("robot:wrong-password"))
+	rotate := func(content string) {
+		w.Write("clusters/a/pull-secret.yaml", w.manifest("Secret", "a-pull-secret", ".dockerconfigjson", content))
+	}
+	good, wrong := string(registry.PullSecret("robot", "first-password")), string(registry.PullSecret("robot", "wrong-password"))
+
+	rotate(good)
+	if problems := w.commitAndSync(0).Problems; len(problems) > 0 {
+		t.Fatalf("an accepted pull secret gave %v", problems)
+	}
+	for says, content := range map[string]string{"ocp/components": wrong, "no entry": w.credential("of another registry")} {
+		rotate(content)
+		w.commitAndSync(2).expectProblem("PullSecretRefused", says)
+		w.expect(secrets, "a-pull-secret", pullSecretKey, good)
+	}
+
+	registry.MakePublic("ocp/components")
+	rotate(wrong)
+	w.commitAndSync(0).expectProblem("PullSecretUnverified", "serves ocp/components to anyone")
+	w.expect(secrets, "a-pull-secret", pullSecretKey, wrong)
+}

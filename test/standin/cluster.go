@@ -92,6 +92,7 @@ func (o *Operator) copySources(cluster tree.Map) bool {
 		{ConfigMaps, tree.String(spec, "configuration", "image", "additionalTrustedCA", "name"), ""},
 		{ConfigMaps, tree.String(spec, "configuration", "proxy", "trustedCA", "name"), ""},
 		{Secrets, tree.String(spec, "secretEncryption", "aescbc", "activeKey", "name"), ""},
+		{Secrets, tree.String(spec, "platform", "openstack", "identityRef", "name"), ""},
 	}
 	for _, provider := range tree.List(spec, "configuration", "oauth", "identityProviders") {
 		sources = append(sources,

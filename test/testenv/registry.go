@@ -15,6 +15,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -22,7 +24,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/registry"
-	"github.com/google/go-containerregistry/pkg/v1/random"
+	"github.com/google/go-containerregistry/pkg/v1/partial"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 )
 
@@ -37,6 +39,10 @@ type Registry struct {
 
 	mu       sync.Mutex
 	accepted authn.Basic
+	// public lists the repositories that anyone may pull from.
+	public []string
+	// blobsServed counts the requests for layers and configurations.
+	blobsServed int
 }
 
 // NewRegistry starts an empty registry that stops when the test ends.
@@ -68,23 +74,39 @@ func (r *Registry) SetPassword(user, password string) {
 	r.accepted = authn.Basic{Username: user, Password: password}
 }
 
+// MakePublic lets anyone pull from a repository, with any credentials or none.
+func (r *Registry) MakePublic(repository string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.public = append(r.public, repository)
+}
+
+// BlobsServed returns how many layers and configurations have been fetched.
+func (r *Registry) BlobsServed() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.blobsServed
+}
+
 // Push stores a small random image as "repository:tag" and returns its digest, "sha256:...".
 func (r *Registry) Push(t testing.TB, repositoryAndTag string) string {
+	t.Helper()
+	return r.PushImage(t, repositoryAndTag, RandomImage(t))
+}
+
+// PushImage stores an image or an index as "repository:tag" and returns its digest.
+func (r *Registry) PushImage(t testing.TB, repositoryAndTag string, image remote.Taggable) string {
 	t.Helper()
 	tag, err := name.NewTag(r.Host + "/" + repositoryAndTag)
 	if err != nil {
 		t.Fatal(err)
 	}
-	image, err := random.Image(256, 1)
-	if err != nil {
-		t.Fatal(err)
-	}
 	credentials := r.credentials()
-	err = remote.Write(tag, image, remote.WithAuth(&credentials), remote.WithTransport(r.server.Client().Transport))
+	err = remote.Push(tag, image, remote.WithAuth(&credentials), remote.WithTransport(r.server.Client().Transport))
 	if err != nil {
 		t.Fatalf("pushing %s: %v", tag, err)
 	}
-	digest, err := image.Digest()
+	digest, err := partial.Digest(image)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -111,14 +133,29 @@ func (r *Registry) credentials() authn.Basic {
 func (r *Registry) authenticated(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		user, password, ok := req.BasicAuth()
-		if !ok || (authn.Basic{Username: user, Password: password}) != r.credentials() {
+		isKnown := ok && (authn.Basic{Username: user, Password: password}) == r.credentials()
+		if !isKnown && !r.isPublic(req) {
 			w.Header().Set("WWW-Authenticate", `Basic realm="testenv"`)
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(http.StatusUnauthorized)
 			_, _ = io.WriteString(w, `{"errors":[{"code":"UNAUTHORIZED","message":"authentication required"}]}`)
 			return
 		}
+		if req.Method == http.MethodGet && strings.Contains(req.URL.Path, "/blobs/") {
+			r.mu.Lock()
+			r.blobsServed++
+			r.mu.Unlock()
+		}
 		next.ServeHTTP(w, req)
+	})
+}
+
+func (r *Registry) isPublic(req *http.Request) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	reads := req.Method == http.MethodGet || req.Method == http.MethodHead
+	return reads && slices.ContainsFunc(r.public, func(repository string) bool {
+		return strings.HasPrefix(req.URL.Path, "/v2/"+repository+"/")
 	})
 }
 

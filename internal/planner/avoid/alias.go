@@ -28,6 +28,9 @@ func aliasRenames(d *draft.Draft, cluster *draft.Cluster) {
 			continue
 		}
 		found := aliasObstacle(d, cluster, alias)
+		if found.Doubt != "" {
+			cluster.Doubt(path, found.Doubt)
+		}
 		switch {
 		case found.Why == "":
 			addAlias(d, cluster, alias, d.Git.Objects[alias.GitSource(cluster.ID)].Content)
@@ -44,7 +47,7 @@ func aliasRenames(d *draft.Draft, cluster *draft.Cluster) {
 	}
 }
 
-// obstacle is why a rename gets no alias. The zero value says that it gets one.
+// obstacle is why a rename gets no alias. Without a Why, it gets one.
 type obstacle struct {
 	reach.Obstacle
 	// waitsForNeighbour is set if it may get one after all, once another cluster has been mended.
@@ -59,11 +62,14 @@ func because(format string, arguments ...any) obstacle {
 func aliasObstacle(d *draft.Draft, cluster *draft.Cluster, alias state.Alias) obstacle {
 	old, updated := d.Object(alias.LiveSource(cluster.ID)), d.Git.Objects[alias.GitSource(cluster.ID)]
 	established := slices.Contains(cluster.Record.Aliases, alias)
-	mayRewriteOld := established || d.Observed.IsOurs(old.Before)
+	mayRewriteOld := established || d.HasApplied(old)
 	sameContent := updated != nil && tree.Equal(old.Before["data"], updated.Content["data"])
 	switch {
 	case d.WantsRollout(cluster.ID):
 		return because("remove the annotation %s, which asks for this rollout", state.DeliveryAnnotation)
+	case d.IsFilledByOthers(old):
+		return because("another controller fills %s, so gitsync cannot swap its content; "+
+			"keep the name, and change the content where that controller gets it", alias.Live)
 	case updated == nil || !mayRewriteOld:
 		return because("keep the name and change the content; " +
 			"gitsync can do that for you only if both objects come from Git")
@@ -72,12 +78,16 @@ func aliasObstacle(d *draft.Draft, cluster *draft.Cluster, alias state.Alias) ob
 	case established && sameContent:
 		return obstacle{}
 	}
+	var delivery obstacle
 	if !established {
-		if found := deliveryObstacle(d, cluster, alias.Path, old.Before, updated.Content); found.Why != "" {
-			return found
+		if delivery = deliveryObstacle(d, cluster, alias.Path, old.Before, updated.Content); delivery.Why != "" {
+			return delivery
 		}
 	}
-	return neighbourObstacle(d, old.ID, updated.Content)
+	if neighbour := neighbourObstacle(d, old.ID, updated.Content); neighbour.Why != "" {
+		return neighbour
+	}
+	return delivery
 }
 
 // deliveryObstacle says why swapped content would not reach every running and future node of a cluster.
@@ -88,15 +98,23 @@ func deliveryObstacle(d *draft.Draft, cluster *draft.Cluster, path string, old, 
 	if !cluster.HasNodes() {
 		return because("the cluster has no nodes to spare a rollout")
 	}
+	if outside := reach.OutsidePools(d, cluster.ID, path); outside.Why != "" {
+		return obstacle{Obstacle: outside}
+	}
+	// A pool that surely rolls settles it, whatever is assumed of the others.
+	var doubtful reach.Obstacle
 	for _, pool := range cluster.Pools {
 		if !pool.HasNodes {
 			continue
 		}
-		if found := reach.ObstacleFor(d, pool, path, old, updated); found.Why != "" {
+		switch found := reach.ObstacleFor(d, pool, path, old, updated); {
+		case found.Doubt != "":
+			doubtful = found
+		case found.Why != "":
 			return obstacle{Obstacle: found}
 		}
 	}
-	return obstacle{}
+	return obstacle{Obstacle: doubtful}
 }
 
 // addAlias makes a cluster's reference keep its live name, with the data of updated behind it.
@@ -132,7 +150,7 @@ func withSwappedContent(old *draft.Object, updated tree.Map) tree.Map {
 // keepPlaceholder gives a new cluster a trust bundle that trusts nobody, so that its first CA is a change of content.
 func keepPlaceholder(d *draft.Draft, cluster *draft.Cluster) {
 	alias := state.Alias{Path: hypershift.TrustBundlePath, Live: cluster.ID.Name + "-gitsync-trust"}
-	object, agentOn := d.Object(cluster.ID), d.AgentOn(cluster.ID)
+	object, agentOn := d.Object(cluster.ID), whyNotAgent(d, cluster.ID, alias.Path) == ""
 	hasOne := hypershift.NameAt(object.Before, alias.Path) == alias.Live
 	getsOne := object.Before == nil && agentOn && d.Observed.PlaceholderCA != ""
 	gitHasBundle := hypershift.NameAt(object.Git.Content, alias.Path) != ""

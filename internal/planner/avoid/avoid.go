@@ -6,10 +6,12 @@
 package avoid
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/planner/reach"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -45,6 +47,11 @@ const (
 	meansTheSame
 	agentDelivers
 )
+
+// whyNotAgent says why the agent cannot deliver a field of a cluster to all its Nodes, or returns "".
+func whyNotAgent(d *draft.Draft, cluster fleet.ID, path string) string {
+	return cmp.Or(reach.OutsidePools(d, cluster, path).Why, reach.Agent(d, cluster).Why)
+}
 
 // keep leaves a field at its live value, unless it is to be written as it is.
 func keep(d *draft.Draft, id fleet.ID, path tree.Path, how outcome, pools []*draft.Pool) {

@@ -17,6 +17,9 @@ func TestRollouts(t *testing.T) {
 	newKey := fixtures.Source("Secret/prod-ssh", "id_rsa.pub",
 		fixtures.SSHKey()+"ssh-ed25519 FAKEPUBLICKEYONE ops@example.com")
 	askForRollout := fixtures.Set("HostedCluster/stage", "metadata.annotations", "{gitsync.hcp/delivery: rollout}")
+	renameWithAgent := append(plannertest.Edits{plannertest.EnableAgent}, rename...)
+	external := fixtures.Add(
+		"{apiVersion: external-secrets.io/v1, kind: ExternalSecret, metadata: {namespace: clusters, name: old}}")
 	plannertest.Run(t, func(git *fleet.Snapshot, seen *observed.Observed) (facts []string) {
 		d := avoid.Rollouts(diff.Find(git, seen))
 		for _, cluster := range d.Clusters {
@@ -51,6 +54,25 @@ func TestRollouts(t *testing.T) {
 		{Name: "someone else's Secret is never rewritten", Applied: own,
 			Commit:  append(plannertest.Edits{plannertest.EnableAgent}, rename...),
 			Observe: plannertest.Unmanaged("Secret/old"), Want: "stage rolls; hint at spec.pullSecret.name"},
+		{Name: "nor is one that a controller has taken over", Applied: own, Commit: renameWithAgent,
+			ByHand: plannertest.Edits{plannertest.ControlledBy("Secret/old", plannertest.ExternalSecret)},
+			Want:   "stage rolls; hint at spec.pullSecret.name"},
+		{Name: "nor one that has only copied the label", Applied: own, Commit: renameWithAgent,
+			Observe: func(seen *observed.Observed) {
+				id := plannertest.ID("Secret/old")
+				seen.Objects[id] = fleet.NewObject(tree.Without(seen.Objects[id].Content, "metadata", "managedFields"))
+				delete(seen.Inventory, id)
+			},
+			Want: "stage rolls; hint at spec.pullSecret.name"},
+		{Name: "nor one that an ExternalSecret is about to fill", Applied: own,
+			Commit: append(plannertest.Edits{external}, renameWithAgent...),
+			Want:   "stage rolls; hint at spec.pullSecret.name"},
+		{Name: "nor one that it has filled until now", Applied: append(plannertest.Edits{external}, own...),
+			Commit: append(plannertest.Edits{fixtures.Delete("ExternalSecret/old")}, renameWithAgent...),
+			Want:   "stage rolls; hint at spec.pullSecret.name"},
+		{Name: "a HostedCluster as the owner is no obstacle", Applied: own, Commit: renameWithAgent,
+			ByHand: plannertest.Edits{plannertest.ControlledBy("Secret/old", plannertest.StageCluster)},
+			Want:   "new lives in old"},
 		{Name: "a cluster can ask for the rollout", Applied: own, Commit: append(plannertest.Edits{askForRollout},
 			rename...),
 			Observe: plannertest.StageSyncer(observed.Present), Want: "stage rolls; hint at spec.pullSecret.name"},

@@ -1,6 +1,7 @@
 package avoid
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -22,7 +23,8 @@ func keepMirrors(d *draft.Draft, cluster *draft.Cluster) {
 	if len(added) == 0 {
 		return
 	}
-	if why := whyNotMirrors(d, cluster, added); why != "" {
+	outside := reach.OutsidePools(d, cluster.ID, hypershift.MirrorsPath)
+	if why := cmp.Or(outside.Why, whyNotMirrors(d, cluster, added)); why != "" {
 		cluster.Hint(hypershift.MirrorsPath, why)
 		return
 	}
@@ -31,8 +33,8 @@ func keepMirrors(d *draft.Draft, cluster *draft.Cluster) {
 
 // whyNotMirrors says why the agent cannot deliver some added mirrors, or returns "".
 func whyNotMirrors(d *draft.Draft, cluster *draft.Cluster, added []hypershift.Mirror) string {
-	if !d.AgentOn(cluster.ID) {
-		return reach.EnableAgent
+	if why := reach.Agent(d, cluster.ID).Why; why != "" {
+		return why
 	}
 	for _, image := range bootImages(d, cluster, d.Plain) {
 		for _, rule := range added {
@@ -50,9 +52,9 @@ func keepFirstCA(d *draft.Draft, cluster *draft.Cluster, path string) {
 	if hypershift.NameAt(d.Before(cluster.ID), path) != "" || hypershift.NameAt(d.Target(cluster.ID), path) == "" {
 		return
 	}
-	switch hosts := hostsNeedingCA(d, cluster, path); {
-	case !d.AgentOn(cluster.ID):
-		cluster.Hint(path, reach.EnableAgent)
+	switch why, hosts := whyNotAgent(d, cluster.ID, path), hostsNeedingCA(d, cluster, path); {
+	case why != "":
+		cluster.Hint(path, why)
 	case len(hosts) > 0:
 		cluster.Hint(path,
 			"a node may need this CA to pull from "+hosts[0]+" before the agent can run, so only a rollout delivers it")

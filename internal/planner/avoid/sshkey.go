@@ -6,7 +6,6 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/content"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
-	"github.com/gitsync-hcp/gitsync/internal/planner/reach"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -54,10 +53,9 @@ func judgeSSHKey(d *draft.Draft, was, is string, pools []*draft.Pool) outcome {
 	removesOne := slices.ContainsFunc(old, func(key string) bool { return !slices.Contains(updated, key) })
 	how := agentDelivers
 	for _, pool := range pools {
-		var why string
+		why := whyNotAgent(d, pool.Cluster, hypershift.SSHKeyPath)
 		switch {
-		case !d.AgentOn(pool.Cluster):
-			why = reach.EnableAgent
+		case why != "":
 		case removesOne && hasInPlaceNodes([]*draft.Pool{pool}):
 			why = "InPlace pool " + pool.ID.Name + " can lose a key only through HyperShift's own update; only add keys"
 		default:

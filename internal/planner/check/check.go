@@ -16,10 +16,10 @@ var (
 		readingProblems, lostObjects, damagedRecords, aliasConflicts, namespaceCollisions, knownOperator,
 	}
 	objectChecks = []func(*draft.Draft, *draft.Object) draft.Findings{
-		acceptedByServer, operatorsOwn, notVetoed, notAnotherInstances,
+		acceptedByServer, operatorsOwn, notVetoed, notAnotherInstances, notAnotherControllers,
 	}
 	// Member checks look at each HostedCluster and NodePool of a cluster that is not idle.
-	memberChecks  = []func(*draft.Draft, *draft.Object) draft.Findings{references, leftToWebhook}
+	memberChecks  = []func(*draft.Draft, *draft.Object) draft.Findings{references, casSurviveJoining, leftToWebhook}
 	clusterChecks = []func(*draft.Draft, *draft.Object) draft.Findings{
 		platformDeclared, clusterSpec, supportedRelease, noDowngrade, namespaceFits, sameRegion, sameFIPSMode,
 	}

@@ -63,6 +63,13 @@ func TestRun(t *testing.T) {
 		{Name: "another instance's object is left alone", Want: "OwnedByOtherInstance; prod: error; holds prod-web",
 			ByHand: plannertest.Edits{fixtures.Set("NodePool/prod-web", "metadata.labels",
 				"{gitsync.hcp/instance: other}")}},
+		{Name: "so is another controller's Secret", Applied: plannertest.OwnStagePullSecret,
+			ByHand: plannertest.Edits{plannertest.ControlledBy("Secret/old", plannertest.ExternalSecret)},
+			Commit: plannertest.Edits{fixtures.PullSecret("old", "two")},
+			Want:   "OwnedByController; stage: error; holds old"},
+		{Name: "which holds nothing while there is nothing to write", Applied: plannertest.OwnStagePullSecret,
+			ByHand: plannertest.Edits{plannertest.ControlledBy("Secret/old", plannertest.ExternalSecret)},
+			Commit: plannertest.Edits{fixtures.Set("NodePool/stage-web", "spec.replicas", "9")}},
 		{Name: "a veto holds its object", Commit: plannertest.Edits{plannertest.ScaleWeb},
 			Want: "Veto; prod: error; holds prod-web",
 			Observe: func(seen *observed.Observed) {

@@ -105,3 +105,14 @@ func notAnotherInstances(d *draft.Draft, object *draft.Object) draft.Findings {
 			"remove it from one instance's roots, or hand it over by removing its label %s",
 		owner, state.InstanceLabel))
 }
+
+// notAnotherControllers keeps gitsync from a tug of war in which a rotated credential would keep coming back.
+func notAnotherControllers(d *draft.Draft, object *draft.Object) draft.Findings {
+	controller := object.Controller()
+	if controller == "" || !object.Pending() {
+		return nil
+	}
+	return ofObject(d, object.ID, object.Problem(fleet.Error, code.OwnedByController, "metadata.name",
+		"%s controls the live object, so it is not written; remove it from Git, give it another name, "+
+			"or take it over with kubectl delete --cascade=orphan %s", controller, controller))
+}

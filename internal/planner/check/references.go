@@ -141,6 +141,7 @@ func documentProblems(source *draft.Object, key, text string, severity fleet.Sev
 
 // copyHazards finds what goes wrong when the operator copies the source into the control-plane namespace.
 func (u use) copyHazards() draft.Findings {
+	dropped := u.LeftInCopy(u.source.Plain, u.source.Before)
 	switch {
 	case !u.isNew && !u.source.Differs():
 	case u.OverwritesOwnObject(u.draft.Plain(u.cluster)):
@@ -151,6 +152,11 @@ func (u use) copyHazards() draft.Findings {
 	case u.Copy == hypershift.CopiesVerbatim && u.source.Plain["immutable"] == true:
 		return u.ofUser(u.source.Problem(fleet.Warning, code.CopyHazard, "immutable",
 			"its copy in the control plane of %s can never be updated; leave out immutable", u.cluster))
+	case !u.isNew && len(dropped) > 0:
+		return u.ofUser(u.source.Problem(fleet.Warning, code.CopyHazard, "data",
+			"HyperShift never removes %s from its copy, so the control plane of %s goes on using it; "+
+				"remove it from the Secret %s/%s by hand", dropped[0], u.cluster,
+			hypershift.ControlPlaneNamespace(u.cluster.Namespace, u.cluster.Name), u.CopyName()))
 	case hypershift.DiesWithCluster(u.source.Plain) && len(u.draft.ClustersUsing(u.source.ID)) > 1:
 		return u.ofUser(u.source.Problem(fleet.Warning, code.CopyHazard, "metadata.labels",
 			"HyperShift deletes this shared Secret with the first of its clusters; "+

@@ -22,6 +22,8 @@ type Cluster struct {
 	Withheld []state.Withheld
 	// Hints says what would have avoided a rollout, by reference path or by ConfigHint.
 	Hints map[string]string
+	// Doubts says, by reference path, what was assumed in giving a rename an alias or in refusing it one.
+	Doubts map[string]string
 	// SyncerUnknown is set if the pull secret is renamed,
 	// and only the hosted cluster could say whether that needs a rollout.
 	SyncerUnknown bool
@@ -34,7 +36,7 @@ type Cluster struct {
 func (c *Cluster) clone() *Cluster {
 	clone := *c
 	clone.Aliases, clone.Withheld, clone.Hints = slices.Clone(c.Aliases), slices.Clone(c.Withheld), maps.Clone(c.Hints)
-	clone.UndecidedRenames = maps.Clone(c.UndecidedRenames)
+	clone.UndecidedRenames, clone.Doubts = maps.Clone(c.UndecidedRenames), maps.Clone(c.Doubts)
 	return &clone
 }
 
@@ -44,6 +46,14 @@ func (c *Cluster) Hint(key, remedy string) {
 		c.Hints = map[string]string{}
 	}
 	c.Hints[key] = remedy
+}
+
+// Doubt notes what was assumed in deciding on a rename.
+func (c *Cluster) Doubt(path, assumption string) {
+	if c.Doubts == nil {
+		c.Doubts = map[string]string{}
+	}
+	c.Doubts[path] = assumption
 }
 
 // LeaveUndecided keeps a rename from rolling until what the message says has been dealt with.
@@ -91,7 +101,7 @@ func (d *Draft) Annotated(cluster fleet.ID, key, value string) bool {
 	return tree.String(d.Plain(cluster), "metadata", "annotations", key) == value
 }
 
-// AgentOn reports whether the node agent serves the cluster.
+// AgentOn reports whether Git asks for the node agent in the cluster. Package reach says whether it can run there.
 func (d *Draft) AgentOn(cluster fleet.ID) bool {
 	isConfigured := d.Git.Profile.InPlace.Agent.Image != ""
 	return isConfigured && d.Git.Objects[cluster] != nil && !d.Annotated(cluster, state.AgentAnnotation, "false")

@@ -32,6 +32,17 @@ var (
 	}
 )
 
+// ControlledBy gives an object a controlling owner, which is written as YAML.
+func ControlledBy(object, owner string) fixtures.Edit {
+	return fixtures.Set(object, "metadata.ownerReferences", "[{controller: true, "+owner+"}]")
+}
+
+// Owners for ControlledBy.
+const (
+	ExternalSecret = "apiVersion: external-secrets.io/v1, kind: ExternalSecret, name: vault"
+	StageCluster   = "apiVersion: hypershift.openshift.io/v1beta1, kind: HostedCluster, name: stage"
+)
+
 // StageSyncer gives the answer of the cluster stage to whether the pull secret syncer runs there.
 func StageSyncer(answer observed.Presence) func(*observed.Observed) {
 	return func(seen *observed.Observed) {

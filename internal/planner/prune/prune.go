@@ -56,6 +56,8 @@ func Find(d *draft.Draft, heldClusters, heldObjects map[fleet.ID]draft.Hold) Res
 		case object.Before == nil && len(d.Git.Unreadable) > 0: // Git may still have it, and its entry says where.
 		case !d.Observed.IsOurs(object.Before): // It is gone, or was handed over.
 			result.Forget = append(result.Forget, id)
+		case object.Controller() != "": // Another controller has taken it over, whatever its label says.
+			result.Forget = append(result.Forget, id)
 		case id.IsCluster() || id.IsPool():
 			members = append(members, object)
 		default:

@@ -27,6 +27,8 @@ type Rotation struct {
 	Path   string
 	Source fleet.ID
 	Extent Extent
+	// Doubt names the assumption that the extent rests on, if there is one.
+	Doubt string
 }
 
 // Forecast is what reaches the pools without a rollout.
@@ -69,17 +71,24 @@ func (f *Forecast) addRotation(d *draft.Draft, pool *draft.Pool, rolls bool, pat
 	if pool.HasNodes && !rolls {
 		rotation.Extent = AllNodes
 		obstacle := ObstacleFor(d, pool, path, source.Before, source.Target)
+		rotation.Doubt = obstacle.Doubt
 		if obstacle.Why != "" {
 			rotation.Extent = NewNodesOnly
-			f.Findings.Add(source.Problem(fleet.Warning, code.NotDeliveredToNodes, "data",
-				"running nodes of %s keep the old content, so do not revoke it yet: %s", pool.Cluster,
-				obstacle.Why), pool.Cluster)
+			f.warnOfOldContent(source, pool.Cluster, obstacle)
 		}
 		if obstacle.SyncerUnknown {
 			f.SyncerUnknown = append(f.SyncerUnknown, pool.Cluster)
 		}
 	}
+	if obstacle := OutsidePools(d, pool.Cluster, path); obstacle.Why != "" {
+		f.warnOfOldContent(source, pool.Cluster, obstacle)
+	}
 	f.Rotations[pool.ID] = append(f.Rotations[pool.ID], rotation)
+}
+
+func (f *Forecast) warnOfOldContent(source *draft.Object, cluster fleet.ID, obstacle Obstacle) {
+	f.Findings.Add(source.Problem(fleet.Warning, code.NotDeliveredToNodes, "data",
+		"running nodes of %s keep the old content, so do not revoke it yet: %s", cluster, obstacle.Why), cluster)
 }
 
 func evictingTaints(d *draft.Draft, pool *draft.Pool) (findings draft.Findings) {

@@ -8,18 +8,14 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/content"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
-	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
-	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
-	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
-// EnableAgent is the remedy for a change that only the node agent could deliver in place.
-const EnableAgent = "set inPlace.agent.image, and the node agent delivers this in place"
-
-// Obstacle is why content would not reach a pool's running nodes. The zero value says that it would.
+// Obstacle is why content would not reach a pool's running nodes. Without a Why, it would.
 type Obstacle struct {
 	Why string
+	// Doubt names the assumption that the answer rests on, whichever that is. A plan is then not certain.
+	Doubt string
 	// SyncerUnknown is set if it might after all, and only the hosted cluster can say.
 	SyncerUnknown bool
 }
@@ -27,20 +23,20 @@ type Obstacle struct {
 // ObstacleFor judges the step from one content to another behind a reference of the pool's cluster.
 func ObstacleFor(d *draft.Draft, pool *draft.Pool, path string, old, updated tree.Map) Obstacle {
 	inPlace := hypershift.UpdatesInPlace(pool.Current.NodePool)
-	agentOn := d.AgentOn(pool.Cluster)
+	agent := Agent(d, pool.Cluster)
 	switch {
 	case path == hypershift.RegistryCAPath && hypershift.RunsNodeCA(d.Before(pool.Cluster)):
 		return Obstacle{}
 	case path == hypershift.PullSecretPath && inPlace:
 		return onlyByUpdate(pool, "gets a pull secret")
-	case path == hypershift.PullSecretPath && !agentOn:
-		return syncerObstacle(d, pool.Cluster)
-	case !agentOn:
-		return Obstacle{Why: agentRemedy(d)}
+	case path == hypershift.PullSecretPath && agent.Why != "":
+		return syncer(d, pool.Cluster, agent.Why)
+	case agent.Why != "":
+		return agent
 	case inPlace && path != hypershift.RegistryCAPath && dropsCA(old, updated):
 		return onlyByUpdate(pool, "can lose a CA")
 	}
-	return Obstacle{}
+	return agent
 }
 
 func onlyByUpdate(pool *draft.Pool, what string) Obstacle {
@@ -48,31 +44,6 @@ func onlyByUpdate(pool *draft.Pool, what string) Obstacle {
 		Why: "InPlace pool " + pool.ID.Name + " " + what + " only through HyperShift's own update, " +
 			"which a rename starts",
 	}
-}
-
-func syncerObstacle(d *draft.Draft, cluster fleet.ID) Obstacle {
-	seen := d.Observed
-	presence := seen.Syncers[cluster]
-	if seen.Unknown.Status {
-		presence = observed.Absent
-		if seen.Rules.AssumesSyncer(d.Before(cluster)) {
-			presence = observed.Present
-		}
-	}
-	if presence == observed.Present {
-		return Obstacle{}
-	}
-	return Obstacle{
-		Why:           "HyperShift's pull secret syncer is not known to run here; " + agentRemedy(d),
-		SyncerUnknown: presence == observed.NoAnswer,
-	}
-}
-
-func agentRemedy(d *draft.Draft) string {
-	if d.Git.Profile.InPlace.Agent.Image == "" {
-		return EnableAgent
-	}
-	return "remove the annotation " + state.AgentAnnotation + ", and the node agent delivers this in place"
 }
 
 func dropsCA(old, updated tree.Map) bool {

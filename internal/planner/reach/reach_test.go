@@ -16,6 +16,8 @@ import (
 
 func TestForPools(t *testing.T) {
 	own, rotate := plannertest.OwnStagePullSecret, fixtures.PullSecret("old", "two")
+	upgrade := fixtures.Set("HostedCluster/stage", "spec.release.image", fixtures.Release("4.20.2"))
+	on420 := append(plannertest.Edits{upgrade}, own...)
 	extents := map[reach.Extent]string{
 		reach.NewNodes: "new nodes", reach.AllNodes: "all nodes", reach.NewNodesOnly: "not the running nodes",
 	}
@@ -25,6 +27,9 @@ func TestForPools(t *testing.T) {
 			forecast := reach.ForPools(d, cluster.Pools, split.Halves(d, nil).Targets)
 			for pool, rotations := range forecast.Rotations {
 				facts = append(facts, pool.Name+": "+extents[rotations[0].Extent])
+				if rotations[0].Doubt != "" {
+					facts = append(facts, "in doubt")
+				}
 			}
 			for _, finding := range forecast.Findings {
 				facts = append(facts, finding.Code)
@@ -32,10 +37,19 @@ func TestForPools(t *testing.T) {
 		}
 		return facts
 	}, []plannertest.Scenario{
-		{Name: "the syncer reaches running nodes", Applied: own, Commit: plannertest.Edits{rotate},
+		{Name: "the syncer reaches running nodes", Applied: on420, Commit: plannertest.Edits{rotate},
 			Observe: plannertest.StageSyncer(observed.Present), Want: "stage-web: all nodes"},
-		{Name: "a syncer that is not known to run does not", Applied: own, Commit: plannertest.Edits{rotate},
-			Want: "stage-web: not the running nodes; NotDeliveredToNodes"},
+		{Name: "before 4.20 it may not notice", Applied: own, Commit: plannertest.Edits{rotate},
+			Observe: plannertest.StageSyncer(observed.Present), Want: "stage-web: all nodes; in doubt"},
+		{Name: "nor until the upgrade to 4.20 is complete", Applied: on420, Commit: plannertest.Edits{rotate},
+			ByHand: plannertest.Edits{fixtures.Set("HostedCluster/stage", "status.version.history",
+				"[{version: 4.20.2, state: Partial}, {version: 4.19.3, state: Completed}]")},
+			Observe: plannertest.StageSyncer(observed.Present), Want: "stage-web: all nodes; in doubt"},
+		{Name: "a syncer that is seen to be absent does not", Applied: on420, Commit: plannertest.Edits{rotate},
+			Observe: plannertest.StageSyncer(observed.Absent),
+			Want:    "stage-web: not the running nodes; NotDeliveredToNodes"},
+		{Name: "nor does one that is not known to run", Applied: own, Commit: plannertest.Edits{rotate},
+			Want: "stage-web: not the running nodes; NotDeliveredToNodes; in doubt"},
 		{Name: "a pool that rolls anyway needs neither", Applied: own, Commit: plannertest.Edits{rotate,
 			plannertest.EditChrony},
 			Want: "stage-web: new nodes"},

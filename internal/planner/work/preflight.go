@@ -2,6 +2,8 @@ package work
 
 import (
 	"cmp"
+	"reflect"
+	"slices"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner"
@@ -15,10 +17,15 @@ type Preflight struct {
 	// Secret is the object to hold if it cannot.
 	Secret     *fleet.Object
 	PullSecret string
-	Images     []string
-	Mirrors    []hypershift.Mirror
+	Releases   []Release
 	// CAs are PEM bundles that the cluster trusts.
 	CAs []string
+}
+
+// Release is a release image, with the mirrors through which it and its components are pulled.
+type Release struct {
+	Image   string
+	Mirrors []hypershift.Mirror
 }
 
 // preflightsFor asks for a try of the cluster's pull secret if it is about to get another.
@@ -42,16 +49,33 @@ func preflightsFor(decision *planner.Decision, cluster *draft.Cluster) []Preflig
 		return nil
 	}
 
-	preflight := Preflight{Secret: toHold, PullSecret: next, Mirrors: hypershift.ClusterMirrors(d.Target(cluster.ID))}
-	for _, member := range cluster.Members() {
-		if image := hypershift.ReleaseOf(d.Target(member)).Image; image != "" {
-			preflight.Images = appendNew(preflight.Images, image)
-		}
-	}
+	preflight := Preflight{Secret: toHold, PullSecret: next, Releases: releasesOf(d, cluster)}
 	for _, path := range hypershift.CAPaths {
-		for _, bundle := range tree.Object(d.Plain(draft.Source(cluster.ID, path, d.Plain)), "data") {
-			preflight.CAs = append(preflight.CAs, tree.String(bundle))
+		bundles := tree.Object(d.Plain(draft.Source(cluster.ID, path, d.Plain)), "data")
+		for _, key := range tree.Keys(bundles) {
+			preflight.CAs = append(preflight.CAs, tree.String(bundles[key]))
 		}
 	}
 	return []Preflight{preflight}
+}
+
+// releasesOf returns the release of each pool with that pool's mirrors, and the control plane's if no pool has it.
+func releasesOf(d *draft.Draft, cluster *draft.Cluster) (releases []Release) {
+	shared := hypershift.ClusterMirrors(d.Target(cluster.ID))
+	all := slices.Clone(shared)
+	for _, pool := range cluster.Pools {
+		texts, _ := draft.ModelOf(pool, d.Target).ConfigTexts() // What is missing holds the cluster.
+		own, _ := hypershift.SplitMirrors(texts...)
+		release := Release{Image: hypershift.ReleaseOf(d.Target(pool.ID)).Image, Mirrors: slices.Concat(shared, own)}
+		isTheSame := func(listed Release) bool { return reflect.DeepEqual(listed, release) }
+		if release.Image != "" && !slices.ContainsFunc(releases, isTheSame) {
+			releases, all = append(releases, release), append(all, own...)
+		}
+	}
+	// The control plane pulls through the management cluster's mirrors, for which those of its pools have to stand.
+	image := hypershift.ReleaseOf(d.Target(cluster.ID)).Image
+	if image != "" && !slices.ContainsFunc(releases, func(listed Release) bool { return listed.Image == image }) {
+		releases = append(releases, Release{Image: image, Mirrors: all})
+	}
+	return releases
 }

@@ -159,6 +159,11 @@ func poolRecord(decision *planner.Decision, pool *draft.Pool, written draft.Pool
 	}
 	record.NodeKeys = sortedSet(slices.Concat(
 		pool.Record.NodeKeys, hypershift.NodeKeys(pool.Current.NodePool), hypershift.NodeKeys(written.NodePool)))
+	record.NodeMarks = pool.Record.NodeMarks
+	if pool.Exists && len(record.NodeKeys) > 0 && record.NodeMarks.KeyID != d.Observed.Key.ID() {
+		// After the write, nothing else would tell which labels and taints the Nodes have had.
+		record.NodeMarks = pool.Record.MarksFor(pool.Current.NodePool, d.Observed.Key, d.Observed.Now)
+	}
 	return record
 }
 

@@ -1,0 +1,51 @@
+package draft
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Controller names, as Kind/name, what controls a live Secret or ConfigMap. It is empty if nothing does.
+// A HostedCluster does not count: HyperShift makes it the owner only to have the source deleted with it.
+func (o *Object) Controller() string {
+	if !o.ID.IsSource() {
+		return ""
+	}
+	for _, owner := range tree.List(o.Before, "metadata", "ownerReferences") {
+		group, _, _ := strings.Cut(tree.String(owner, "apiVersion"), "/")
+		kind := tree.String(owner, "kind")
+		isHostedCluster := group == hypershift.Group && kind == hypershift.HostedCluster
+		if tree.Get(owner, "controller") == true && !isHostedCluster {
+			return kind + "/" + tree.String(owner, "name")
+		}
+	}
+	return ""
+}
+
+// IsFilledByOthers reports whether another controller keeps a source's content, with an owner reference or without.
+func (d *Draft) IsFilledByOthers(source *Object) bool {
+	providedUntilNow := slices.ContainsFunc(d.Removed, func(id fleet.ID) bool {
+		live := d.Observed.Objects[id]
+		if live == nil {
+			return false
+		}
+		secret, provides := live.Provides()
+		return provides && secret == source.ID
+	})
+	return source.Controller() != "" || d.IsProvided(source.ID) || providedUntilNow
+}
+
+// HasApplied reports whether this instance has applied a live object.
+// The label alone is no proof, since controllers copy it to what they create.
+func (d *Draft) HasApplied(object *Object) bool {
+	if !d.Observed.IsOurs(object.Before) {
+		return false
+	}
+	label := tree.Path{"metadata", "labels", state.InstanceLabel}
+	return d.Observed.Unknown.History || object.Managed() || object.Owners().Ours(label)
+}
