@@ -17,6 +17,8 @@ test:
 	  echo "Left out: the test of the status page in a browser. To run it, put chromium on PATH."
 	@command -v ssh-keygen >/dev/null || \
 	  echo "Left out: the test of commits that git itself signed. To run it, put ssh-keygen on PATH."
+	@reason=$$(hack/node-root.sh --check 2>&1) || \
+	  echo "Left out: the tests of the node agent under systemd. They $$reason."
 
 # make demo STAY=1 keeps everything up until Ctrl-C.
 demo: build

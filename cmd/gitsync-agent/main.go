@@ -18,6 +18,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/agent"
 	"github.com/gitsync-hcp/gitsync/internal/agent/host"
+	"github.com/gitsync-hcp/gitsync/internal/agent/protocol"
 )
 
 // version is set with -ldflags "-X main.version=...".
@@ -25,7 +26,7 @@ var version = "devel"
 
 type options struct {
 	node, hostRoot, kubeconfig, image, standIn string
-	interval, healthTimeout                    time.Duration
+	interval, healthTimeout, kubeletCache      time.Duration
 }
 
 func main() {
@@ -38,7 +39,9 @@ func main() {
 		"for tests: a `program` that is given each host command, such as systemctl, in place of running it")
 	flag.DurationVar(&o.interval, "interval", 10*time.Second, "how often to compare the node's files again")
 	flag.DurationVar(&o.healthTimeout, "health-timeout", 90*time.Second,
-		"how long CRI-O and kubelet have to be active after a change")
+		"how long CRI-O and kubelet have to be healthy after a change")
+	flag.DurationVar(&o.kubeletCache, "kubelet-cache", protocol.KubeletCache,
+		"how long kubelet may go on using a pull secret after its file has changed")
 	printVersion := flag.Bool("version", false, "print the version and exit")
 	flag.Parse()
 	if *printVersion {
@@ -59,6 +62,8 @@ func run(o options) error {
 		return errors.New("--node and --host-root are required")
 	case o.interval <= 0 || o.healthTimeout <= 0:
 		return errors.New("--interval and --health-timeout must be positive")
+	case o.kubeletCache < 0:
+		return errors.New("--kubelet-cache must not be negative")
 	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	log.Info("Starting", "version", version, "node", o.node)
@@ -67,7 +72,9 @@ func run(o options) error {
 	if o.standIn != "" {
 		runner = host.StandIn(o.standIn)
 	}
-	node, err := host.Open(host.Options{Root: o.hostRoot, Run: runner, HealthTimeout: o.healthTimeout, Log: log})
+	node, err := host.Open(host.Options{
+		Root: o.hostRoot, Run: runner, HealthTimeout: o.healthTimeout, KubeletCache: o.kubeletCache, Log: log,
+	})
 	if err != nil {
 		return err
 	}

@@ -56,7 +56,7 @@ func (a *Agent) step(ctx context.Context, current *lease) error {
 		return err
 	}
 	assignment := current.assignment
-	report := protocol.Report{NodeUID: assignment.NodeUID, Image: a.Image}
+	report := protocol.Report{NodeUID: assignment.NodeUID, Image: a.Image, ChecksKubelet: true}
 	if err == nil {
 		err = a.endTrial(context.WithoutCancel(ctx), trial, assignment)
 	}
@@ -90,7 +90,7 @@ func (a *Agent) endTrial(ctx context.Context, trial string, assignment protocol.
 func (a *Agent) follow(ctx context.Context, assignment protocol.Assignment, report *protocol.Report) error {
 	target := assignment.Target
 	if candidate := assignment.Candidate; candidate != "" && candidate != target {
-		matches, err := a.matches(ctx, candidate)
+		matches, err := a.matches(ctx, candidate, assignment)
 		switch {
 		case errors.Is(err, errUnreachable):
 			return err
@@ -104,7 +104,7 @@ func (a *Agent) follow(ctx context.Context, assignment protocol.Assignment, repo
 		}
 	}
 	if target != "" {
-		switch err := a.apply(ctx, target); {
+		switch err := a.apply(ctx, target, assignment); {
 		case errors.Is(err, errUnreachable):
 			return err
 		case err == nil:
@@ -114,27 +114,34 @@ func (a *Agent) follow(ctx context.Context, assignment protocol.Assignment, repo
 		}
 	}
 	for _, revision := range []string{target, assignment.Candidate} {
-		if payload, ok := a.Cluster.revisions[revision]; ok && a.Host.HasPullSecret(payload.PullSecret) {
+		payload, known := a.Cluster.revisions[revision]
+		if !known {
+			continue
+		}
+		switch written, inUse := a.Host.PullSecret(ctx, payload.On(assignment)); {
+		case inUse:
 			report.PullSecretOf = revision
+		case written:
+			report.PullSecretWritten = revision
 		}
 	}
 	return nil
 }
 
-func (a *Agent) matches(ctx context.Context, revision string) (bool, error) {
+func (a *Agent) matches(ctx context.Context, revision string, assignment protocol.Assignment) (bool, error) {
 	payload, err := a.Cluster.revision(ctx, revision)
 	if err != nil {
 		return false, err
 	}
-	return a.Host.Matches(payload)
+	return a.Host.Matches(payload.On(assignment))
 }
 
-func (a *Agent) apply(ctx context.Context, revision string) error {
+func (a *Agent) apply(ctx context.Context, revision string, assignment protocol.Assignment) error {
 	payload, err := a.Cluster.revision(ctx, revision)
 	if err != nil {
 		return err
 	}
-	return a.Host.Apply(context.WithoutCancel(ctx), revision, payload)
+	return a.Host.Apply(context.WithoutCancel(ctx), revision, payload.On(assignment))
 }
 
 // publish writes the report if it is news or a heartbeat is due.

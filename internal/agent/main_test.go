@@ -125,9 +125,9 @@ func nodeName(i int) string {
 	return fmt.Sprint("node-", i)
 }
 
-func (c *cluster) start(i int) {
+func (c *cluster) start(i int, flags ...string) {
 	c.Helper()
-	c.agents[i] = testenv.StartAgent(c.T, server, nodeName(i), c.hosts[i])
+	c.agents[i] = testenv.StartAgent(c.T, server, nodeName(i), c.hosts[i], flags...)
 }
 
 func (c *cluster) step() staging.Progress {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -86,6 +87,67 @@ func TestFailureInABatchRevertsTheNodesBeforeIt(t *testing.T) {
 			c.converge()
 		})
 	}
+}
+
+// haltOnLastNode has a new trust bundle reach every node, and fail on the last.
+func (c *cluster) haltOnLastNode() {
+	c.Helper()
+	last := len(c.hosts) - 1
+	c.hosts[last].Hang(c, restartCRIO)
+	c.hosts[last].Break(c, restartCRIO)
+	c.pool.Payload.TrustBundle = testenv.NewCA(c)
+	c.offer()
+	c.until("the other nodes", done(last))
+	for _, host := range c.hosts[:last] {
+		host.Hang(c, restartCRIO)
+	}
+	c.hosts[last].Hang(c, "nothing")
+	c.until("the halt", halted)
+}
+
+// wantKeepingCandidate steps, and checks which nodes are then still told to hold what was given up.
+func (c *cluster) wantKeepingCandidate(want ...int) {
+	c.Helper()
+	c.step()
+	var got []int
+	for i := range c.hosts {
+		if assignment, _ := c.lease(i); assignment.Target != assignment.Stable {
+			got = append(got, i)
+		}
+	}
+	if !slices.Equal(got, want) {
+		c.Fatalf("nodes that keep the candidate: got %v, want %v", got, want)
+	}
+	c.wantFile(testenv.NodeTrustBundle, c.pool.Payload.TrustBundle, want...)
+}
+
+func TestRevertsGoInBatches(t *testing.T) {
+	c := newCluster(t, 6)
+	c.opts.BatchSize = 2
+	c.haltOnLastNode()
+	c.wantKeepingCandidate(2, 3, 4)
+	c.awaitFile(testenv.NodeTrustBundle, nil, 0, 1)
+	c.wantKeepingCandidate(2, 3, 4)
+
+	// A node holds its place until it is Ready again.
+	c.pool.Nodes[0].Ready = false
+	c.hosts[0].Mend(t)
+	c.await("node 0 to report", func() bool { _, report := c.lease(0); return report.Holds == "" })
+	c.wantKeepingCandidate(2, 3, 4)
+	c.pool.Nodes[0].Ready = true
+	c.wantKeepingCandidate(3, 4)
+
+	// One that is down does not wait for its turn.
+	c.pool.Nodes[4].Ready = false
+	c.wantKeepingCandidate(3)
+
+	// Nodes that never finish do not keep the rest on the candidate.
+	c.skipped += timeout + time.Second
+	c.wantKeepingCandidate()
+	for _, host := range c.hosts {
+		host.Mend(t)
+	}
+	c.awaitFile(testenv.NodeTrustBundle, nil, 0, 1, 2, 3, 4, 5)
 }
 
 func TestCanaryThatGoesNotReadyIsReverted(t *testing.T) {

@@ -1,15 +1,10 @@
 package agent_test
 
 import (
-	"context"
 	"strings"
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/gitsync-hcp/gitsync/internal/agent/protocol"
 	"github.com/gitsync-hcp/gitsync/internal/agent/staging"
 	"github.com/gitsync-hcp/gitsync/test/testenv"
 )
@@ -212,39 +207,4 @@ func TestInvalidPayloadReachesNoNode(t *testing.T) {
 		t.Errorf("got %+v", p)
 	}
 	c.awaitFile(testenv.NodeTrustBundle, stable, 0, 1)
-}
-
-func TestObservedPullSecretWaitsForTheSyncer(t *testing.T) {
-	const (
-		fresh       = `{"auths":{"a.example.com":{"auth":"bmV3"}}}`
-		staleMerge  = `{"auths":{"a.example.com":{"auth":"b2xk"},"tenant.example.com":{}}}`
-		latestMerge = `{"auths":{"a.example.com":{"auth":"bmV3"},"tenant.example.com":{}}}`
-	)
-	c := newCluster(t, 1)
-	secrets := c.admin.CoreV1().Secrets(metav1.NamespaceSystem)
-	merged := &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: "global-pull-secret"},
-		StringData: map[string]string{corev1.DockerConfigJsonKey: staleMerge},
-	}
-	_, err := secrets.Create(t.Context(), merged, metav1.CreateOptions{})
-	c.must(err)
-	t.Cleanup(func() { c.must(secrets.Delete(context.Background(), merged.Name, metav1.DeleteOptions{})) })
-	c.hosts[0].Write(t, testenv.NodePullSecret, []byte(staleMerge))
-
-	c.pool.Payload = protocol.Payload{PullSecret: []byte(fresh), ObservePullSecret: true}
-	c.untilMessage("global-pull-secret-syncer")
-	c.skipped += 2 * timeout
-	if p := c.step(); p.Pending != 1 || p.Halted || p.PullSecretVerified != 0 {
-		t.Errorf("while the node matches only a stale merge: %+v", p)
-	}
-	c.wantFile(testenv.NodePullSecret, []byte(staleMerge), 0)
-
-	merged.StringData[corev1.DockerConfigJsonKey] = latestMerge
-	_, err = secrets.Update(t.Context(), merged, metav1.UpdateOptions{})
-	c.must(err)
-	c.hosts[0].Write(t, testenv.NodePullSecret, []byte(latestMerge))
-	if p := c.converge(); p.PullSecretVerified != 1 {
-		t.Errorf("got %+v", p)
-	}
-	c.wantUntouched(0)
 }

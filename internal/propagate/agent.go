@@ -32,7 +32,8 @@ func AgentOn(profile fleet.Profile, cluster tree.Map) bool {
 func (s *step) driveAgent(ctx context.Context) error {
 	on := AgentOn(s.profile, s.cluster)
 	if !on && !s.delivery.AgentInstalled {
-		s.delivery.Agent, s.delivery.AgentError = nil, ""
+		s.delivery.AgentError = ""
+		s.reviewLeftovers()
 		return nil
 	}
 	set, err := s.fleetNodes()
@@ -40,10 +41,7 @@ func (s *step) driveAgent(ctx context.Context) error {
 	case errors.Is(err, errNoKubeconfig) && len(s.record.Withheld) == 0:
 		return nil
 	case err == nil && !on:
-		err = staging.Uninstall(ctx, set.guest)
-		if err == nil {
-			s.delivery.Agent, s.delivery.AgentFiles, s.delivery.AgentInstalled = nil, nil, false
-		}
+		err = s.removeAgent(ctx, set)
 	case err == nil:
 		// It is recorded first, so that switching the agent off removes it even after a kill.
 		s.delivery.AgentInstalled = true
@@ -73,39 +71,61 @@ func (s *step) stage(ctx context.Context, set *nodeSet) error {
 
 	var pools []staging.Pool
 	for _, pool := range s.pools {
-		name, record := pool.ID.Name, s.record.Pools[pool.ID.Name]
-		rolling := record != nil && record.Rollout != nil
-		staged := staging.Pool{Name: name, Updating: rolling || hypershift.IsMoving(pool.Content, s.now)}
+		staged := s.stagedPool(pool, set)
 		if staged.Payload, err = s.poolPayload(ctx, pool, common); err != nil {
 			return err
 		}
-		// Two writers of the pull secret would restart kubelet for ever,
-		// and the syncer claims a Replace pool's Nodes as they join.
+		// Two writers of the pull secret would restart kubelet for ever. But the syncer runs only on
+		// labelled Nodes, and a Node that is older than the syncer never gets the label.
 		staged.Payload.ObservePullSecret = hasSyncer && !hypershift.UpdatesInPlace(pool.Content)
-		for _, node := range set.byPool[name] {
-			staged.Nodes = append(staged.Nodes, staging.Node{Name: node.Name, UID: node.UID, Ready: nodeIsReady(node)})
+		for i, node := range set.byPool[pool.ID.Name] {
+			labelled := node.Labels[hypershift.SyncerNodeLabel] == "true"
+			staged.Nodes[i].LacksSyncer = hasSyncer && !labelled
 		}
 		pools = append(pools, staged)
 	}
 
-	policy := s.profile.InPlace.Agent
-	progress, err := staging.Reconcile(ctx, set.guest, staging.Options{
-		Image: policy.Image, ImagePullSecret: common.PullSecret,
-		BatchSize: policy.BatchSize, Timeout: policy.Timeout.Duration, Soak: policy.Soak.Duration,
-	}, pools)
+	options := s.stagingOptions()
+	options.ImagePullSecret = common.PullSecret
+	progress, err := staging.Reconcile(ctx, set.guest, options, pools)
 	if progress == nil {
 		return err
 	}
-	s.agent, s.delivery.Agent = map[string]agentProgress{}, nil
+	s.agent = map[string]agentProgress{}
 	for _, pool := range progress {
 		s.agent[pool.Pool] = pool
+	}
+	s.recordAgentProgress(progress)
+	s.delivery.UnmanagedNodes = set.unmanaged
+	return err
+}
+
+func (s *step) stagingOptions() staging.Options {
+	policy := s.profile.InPlace.Agent
+	return staging.Options{
+		Image: policy.Image, BatchSize: policy.BatchSize, Timeout: policy.Timeout.Duration, Soak: policy.Soak.Duration,
+	}
+}
+
+// stagedPool returns a pool with its Nodes, in the order of set.byPool, and no payload.
+func (s *step) stagedPool(pool *fleet.Object, set *nodeSet) staging.Pool {
+	record := s.record.Pools[pool.ID.Name]
+	rolling := record != nil && record.Rollout != nil
+	staged := staging.Pool{Name: pool.ID.Name, Updating: rolling || hypershift.IsMoving(pool.Content, s.now)}
+	for _, node := range set.byPool[pool.ID.Name] {
+		staged.Nodes = append(staged.Nodes, staging.Node{Name: node.Name, UID: node.UID, Ready: nodeIsReady(node)})
+	}
+	return staged
+}
+
+func (s *step) recordAgentProgress(progress []agentProgress) {
+	s.delivery.Agent = nil
+	for _, pool := range progress {
 		s.delivery.Agent = append(s.delivery.Agent, state.AgentPool{
 			Pool: pool.Pool, Done: pool.Done, Pending: pool.Pending, Failed: pool.Failed,
 			Halted: pool.Halted, Message: pool.Message,
 		})
 	}
-	s.delivery.UnmanagedNodes = set.unmanaged
-	return err
 }
 
 func nodeIsReady(node *corev1.Node) bool {

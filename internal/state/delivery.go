@@ -93,6 +93,8 @@ type AgentPool struct {
 	Failed  int    `json:"failed"`
 	Halted  bool   `json:"halted,omitempty"`
 	Message string `json:"message,omitempty"`
+	// Left names the Nodes that may still have the files of an agent that was uninstalled.
+	Left []string `json:"left,omitempty"`
 }
 
 // Busy reports whether some delivery is still under way.

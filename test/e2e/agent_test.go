@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gitsync-hcp/gitsync/internal/status"
@@ -47,10 +48,10 @@ func newAgentFleet(t *testing.T, nodes int, profile string) *agentFleet {
 	return f
 }
 
-func (f *agentFleet) addNode() {
+func (f *agentFleet) addNode(edits ...func(*corev1.Node)) {
 	name, host := fmt.Sprint("node-", len(f.hosts)), testenv.NewNodeHost(f.T)
 	host.Write(f.T, testenv.NodePullSecret, []byte(f.credential("first")))
-	f.guest.join("kv", "kv-workers", name)
+	f.guest.join("kv", "kv-workers", name, edits...)
 	testenv.StartAgent(f.T, f.guest.APIServer, name, host)
 	f.hosts = append(f.hosts, host)
 }
@@ -186,4 +187,63 @@ imageContentSources: [{source: apps.example.com, mirrors: [apps-mirror.example.c
 	if pool := f.service.awaitState("kv", status.Failed).Agent[0]; !pool.Halted {
 		t.Fatalf("the pool is %+v", pool)
 	}
+}
+
+func TestTheAgentWritesThePullSecretWhereTheSyncerDoesNotRun(t *testing.T) {
+	f := newAgentFleet(t, 1, "")
+	f.guest.installSyncer()
+	f.addNode(func(node *corev1.Node) { delete(node.Labels, "hypershift.openshift.io/nodepool-globalps-enabled") })
+	f.awaitAgents()
+	labelled, older := f.hosts[0], f.hosts[1]
+
+	f.Write("clusters/kv/pull-secret.yaml", f.pullSecret("kv-pull-secret", "second"))
+	f.Commit("rotate")
+	isRotated := func(host *testenv.NodeHost) bool {
+		return bytes.Contains(host.Read(t, testenv.NodePullSecret), []byte(encode("robot:password-second")))
+	}
+	f.eventually("the pull secret on the Node without the label", func() bool { return isRotated(older) })
+	f.service.awaitText("/status.json", "global-pull-secret-syncer to write the pull secret on node node-0")
+	if isRotated(labelled) {
+		t.Fatal("the agent wrote the file that the syncer owns")
+	}
+	labelled.Write(t, testenv.NodePullSecret, []byte(f.credential("second")))
+	f.awaitAgents()
+}
+
+func TestTheAgentRemovesItsFilesOnceTheRolloutHasReplacedThem(t *testing.T) {
+	const dropIn = "/etc/containers/registries.conf.d/99-gitsync.conf"
+	f := newAgentFleet(t, 2, "")
+	f.addToSpec("clusters/kv/cluster.yaml",
+		"imageContentSources: [{source: apps.example.com, mirrors: [apps-mirror.example.com]}]")
+	f.Commit("add a mirror")
+	f.awaitFile(dropIn, "apps-mirror.example.com")
+	f.awaitAgents()
+
+	// While the rollout waits, the drop-in is all that the nodes know of the mirror.
+	const off = "inPlace: {preflight: false, agent: {soak: 0s, timeout: 20s}}"
+	f.profile(off + "\nrollouts: {approval: required}")
+	f.Commit("turn the agent off")
+	f.service.awaitText("/status.json", "waiting for the rollout that gives the nodes")
+	f.awaitFile(dropIn, "apps-mirror.example.com")
+
+	f.guest.join("kv", "kv-workers", "unreachable")
+	f.profile(off)
+	f.Commit("let the pool roll")
+	f.service.awaitText("/status.json", "its files may remain on node unreachable,")
+	sets, err := f.guest.AppsV1().DaemonSets("gitsync-agent").List(t.Context(), metav1.ListOptions{})
+	if f.must(err); len(sets.Items) > 0 {
+		t.Error("the DaemonSet is still there")
+	}
+	for i, host := range f.hosts {
+		if host.Read(t, dropIn) != nil {
+			t.Errorf("node %d still has the drop-in", i)
+		}
+	}
+	f.service.awaitState("kv", status.InSync)
+	f.expectText(f.gitsync(0, "status"), "its files may remain on node unreachable,")
+
+	f.must(f.guest.CoreV1().Nodes().Delete(t.Context(), "unreachable", metav1.DeleteOptions{}))
+	f.addToSpec("clusters/kv/workers.yaml", "nodeLabels: {example.com/tier: gold}")
+	f.Commit("any change to the cluster")
+	f.eventually("the note to go with the Node", func() bool { return len(f.service.cluster("kv").Agent) == 0 })
 }

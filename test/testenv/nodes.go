@@ -17,6 +17,7 @@ import (
 	"time"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
+	"golang.org/x/sys/unix"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,9 +38,11 @@ const (
 	NodeSSHKeys     = "/home/core/.ssh/authorized_keys.d/ignition"
 )
 
-// commandStandIn takes the place of systemctl, restorecon and update-ca-trust. It only records.
+// commandStandIn takes the place of systemctl, crictl, restorecon and update-ca-trust.
+// It records each command, except the question of when kubelet started, which it answers.
 const commandStandIn = `#!/bin/sh
 dir=${0%/*}
+if [ "$1 $2" = "systemctl show" ]; then cat "$dir/kubelet-started" 2>/dev/null || echo 1; exit; fi
 echo "$*" >>"$dir/calls"
 begins() { [ -f "$dir/$1" ] && read -r prefix <"$dir/$1" && case "$2" in "$prefix"*) ;; *) false ;; esac; }
 while begins hang "$*"; do sleep 0.05; done
@@ -108,6 +111,14 @@ func (h *NodeHost) Restarts(t testing.TB) []string {
 	return slices.DeleteFunc(h.Calls(t), func(call string) bool {
 		return !strings.HasPrefix(call, "systemctl restart ") && !strings.HasPrefix(call, "systemctl reload ")
 	})
+}
+
+// RestartKubelet has the stand-in say that kubelet started just now.
+func (h *NodeHost) RestartKubelet(t testing.TB) {
+	t.Helper()
+	var sinceBoot unix.Timespec
+	failOn(t, unix.ClockGettime(unix.CLOCK_MONOTONIC, &sinceBoot))
+	failOn(t, os.WriteFile(h.control("kubelet-started"), fmt.Appendln(nil, sinceBoot.Nano()/1000), 0o644))
 }
 
 // Break has every host command that begins with prefix fail, until Mend.
@@ -193,30 +204,39 @@ type NodeAgent struct {
 	cmd     *exec.Cmd
 }
 
-// StartAgent runs the real agent for an existing Node, on host, with the arguments and identity of
-// AgentPod. It is killed when the test ends, and its log is shown if the test failed.
-func StartAgent(t testing.TB, server *APIServer, node string, host *NodeHost) *NodeAgent {
+// AgentArgs returns the arguments of a new AgentPod's container, and a kubeconfig with its identity.
+func AgentArgs(t testing.TB, server *APIServer, node string) (args []string, kubeconfig []byte) {
 	t.Helper()
 	pod, config := AgentPod(t, server, node)
-	dir := t.TempDir()
-	kubeconfig := filepath.Join(dir, "kubeconfig")
-	failOn(t, clientcmd.WriteToFile(clientcmdapi.Config{
+	for _, arg := range pod.Spec.Containers[0].Args {
+		args = append(args, strings.ReplaceAll(arg, "$(NODE_NAME)", node))
+	}
+	kubeconfig, err := clientcmd.Write(clientcmdapi.Config{
 		Clusters: map[string]*clientcmdapi.Cluster{
 			"guest": {Server: config.Host, CertificateAuthorityData: config.CAData},
 		},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"agent": {Token: config.BearerToken}},
 		Contexts:       map[string]*clientcmdapi.Context{"agent": {Cluster: "guest", AuthInfo: "agent"}},
 		CurrentContext: "agent",
-	}, kubeconfig))
+	})
+	failOn(t, err)
+	return args, kubeconfig
+}
 
-	a := &NodeAgent{logPath: filepath.Join(dir, "log")}
-	for _, arg := range pod.Spec.Containers[0].Args {
-		if !strings.HasPrefix(arg, "--host-root") {
-			a.args = append(a.args, strings.ReplaceAll(arg, "$(NODE_NAME)", node))
-		}
-	}
+// StartAgent runs the real agent for an existing Node, on host, with AgentArgs and then any further flags.
+// No kubelet runs there, so unless a flag says otherwise the agent waits for no cache.
+// It is killed when the test ends, and its log is shown if the test failed.
+func StartAgent(t testing.TB, server *APIServer, node string, host *NodeHost, flags ...string) *NodeAgent {
+	t.Helper()
+	args, identity := AgentArgs(t, server, node)
+	dir := t.TempDir()
+	kubeconfig := filepath.Join(dir, "kubeconfig")
+	failOn(t, os.WriteFile(kubeconfig, identity, 0o600))
+
+	a := &NodeAgent{args: args, logPath: filepath.Join(dir, "log")}
 	a.args = append(a.args, "--host-root", host.Root, "--command-stand-in", host.StandIn,
-		"--kubeconfig", kubeconfig, "--interval=1s", "--health-timeout=100ms")
+		"--kubeconfig", kubeconfig, "--interval=1s", "--health-timeout=100ms", "--kubelet-cache=0s")
+	a.args = append(a.args, flags...)
 	t.Cleanup(func() {
 		a.Kill()
 		if t.Failed() {

@@ -26,9 +26,11 @@ type Options struct {
 	Root string
 	// Run runs a command on the node.
 	Run Runner
-	// HealthTimeout is how long services have to become active after a change.
+	// HealthTimeout is how long services have to become healthy after a change.
 	HealthTimeout time.Duration
-	Log           *slog.Logger
+	// KubeletCache is how long kubelet keeps a pull secret that it has read.
+	KubeletCache time.Duration
+	Log          *slog.Logger
 }
 
 // Host is one node. It is not safe for concurrent use.
@@ -85,15 +87,16 @@ func (h *Host) Matches(payload protocol.Payload) (bool, error) {
 	return err == nil && len(changes) == 0, err
 }
 
-// HasPullSecret reports whether the node's pull secret holds exactly these credentials.
-func (h *Host) HasPullSecret(pullSecret []byte) bool {
-	current, err := h.fs.read(pullSecretPath)
-	return err == nil && protocol.SamePullSecret(current, pullSecret)
-}
-
 // Apply makes the node match a payload. If that fails it restores the old files, and answers later
 // calls for the same revision with the same error.
 func (h *Host) Apply(ctx context.Context, revision string, payload protocol.Payload) error {
+	if err := h.change(ctx, revision, payload); err != nil || !payload.Removal {
+		return err
+	}
+	return h.removeJournal()
+}
+
+func (h *Host) change(ctx context.Context, revision string, payload protocol.Payload) error {
 	j, err := h.loadJournal()
 	if err != nil {
 		return err

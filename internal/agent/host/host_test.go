@@ -50,7 +50,8 @@ func TestApplyWritesEveryFileAndRunsEachFollowUpOnce(t *testing.T) {
 		"restorecon " + filepath.Dir(registryCAPath) + " " + registryCAPath,
 		"restorecon " + mirrorsPath,
 		"restorecon /var/home/core/.ssh /var/home/core/.ssh/authorized_keys.d /var" + testenv.NodeSSHKeys,
-		updateTrust, restartCRIO, "systemctl is-active crio.service", "systemctl is-active kubelet.service",
+		updateTrust, resetUnits, restartCRIO, "systemctl start --no-block kubelet.service",
+		"systemctl is-active crio.service", askCRIO, "systemctl is-active kubelet.service",
 	}
 	if got := n.Calls(t); !slices.Equal(got, want) {
 		t.Errorf("calls:\n%s\nwant:\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
@@ -79,7 +80,8 @@ func TestTrustStoreIsUpdatedDirectlyWithoutItsUnit(t *testing.T) {
 	n := newNode(t)
 	n.Break(t, updateTrust)
 	must(t, n.Apply(t.Context(), "one", protocol.Payload{TrustBundle: testenv.NewCA(t)}))
-	if got, want := n.Calls(t)[1:4], []string{updateTrust, "update-ca-trust", restartCRIO}; !slices.Equal(got, want) {
+	want := []string{updateTrust, "update-ca-trust", resetUnits, restartCRIO}
+	if got := n.Calls(t)[1:5]; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -167,7 +169,8 @@ func TestRegistryCADoesNotHideDockersDirectory(t *testing.T) {
 }
 
 func TestFailureRestoresTheFilesAndIsNotRetried(t *testing.T) {
-	for _, broken := range []string{"restorecon " + mirrorsPath, restartCRIO, "systemctl is-active kubelet.service"} {
+	commands := []string{"restorecon " + mirrorsPath, restartCRIO, askCRIO, "systemctl is-active kubelet.service"}
+	for _, broken := range commands {
 		t.Run(broken, func(t *testing.T) {
 			n, payload := newNode(t), fullPayload(t)
 			must(t, os.Chmod(n.Path(t, testenv.NodeTrustBundle), 0o640))

@@ -68,6 +68,17 @@ func (h *Host) saveJournal(j *journal) error {
 	return err
 }
 
+// removeJournal leaves nothing of the agent on the node's disk.
+func (h *Host) removeJournal() error {
+	if !h.fs.exists(journalPath) {
+		return nil
+	}
+	if err := h.fs.remove(journalPath, true); err != nil {
+		return fmt.Errorf("removing the journal: %w", err)
+	}
+	return nil
+}
+
 // attempt returns a revision's entry, adding one if needed.
 func (j *journal) attempt(revision string) *attempt {
 	if i := slices.IndexFunc(j.Attempts, func(a attempt) bool { return a.Revision == revision }); i >= 0 {

@@ -28,6 +28,8 @@ const (
 	updateTrust = "systemctl restart coreos-update-ca-trust.service"
 	restartCRIO = "systemctl restart crio.service"
 	reloadCRIO  = "systemctl reload crio.service"
+	resetUnits  = "systemctl reset-failed crio.service kubelet.service"
+	askCRIO     = "crictl --runtime-endpoint=unix:///var/run/crio/crio.sock --timeout=5s info"
 )
 
 // node is a temporary host root, opened with the recording stand-in for its commands.

@@ -59,7 +59,10 @@ func (p *planner) pullSecret() error {
 		return nil
 	}
 	f := file{Path: pullSecretPath, Content: p.payload.PullSecret, Mode: 0o600, owner: self()}
-	return p.want(f, protocol.SamePullSecret)
+	if p.payload.UnmergedPullSecret != nil {
+		f.Content = p.payload.UnmergedPullSecret
+	}
+	return p.want(f, func(current, _ []byte) bool { return p.payload.AcceptsPullSecret(current) })
 }
 
 func (p *planner) trustBundle() error {

@@ -8,8 +8,10 @@ import (
 	"path"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
+	"golang.org/x/sys/unix"
 )
 
 // file is the state of one path on the node: a regular file, a symbolic link, or nothing.
@@ -87,6 +89,26 @@ func (r *rootFS) read(p string) ([]byte, error) {
 	}
 	f, err := r.snapshot("/" + name)
 	return f.Content, err
+}
+
+// changedAt returns when a path, or the file that it links to, last changed. That is the inode's change
+// time: the modification time survives a rename, and any program can set it.
+func (r *rootFS) changedAt(p string) (time.Time, error) {
+	var latest time.Time
+	for _, resolve := range []func(string) (string, error){r.resolveParent, r.resolve} {
+		name, err := resolve(p)
+		if err != nil {
+			return time.Time{}, err
+		}
+		var stat unix.Stat_t
+		if err := unix.Lstat(filepath.Join(r.dir, name), &stat); err != nil {
+			return time.Time{}, err
+		}
+		if changed := time.Unix(stat.Ctim.Unix()); changed.After(latest) {
+			latest = changed
+		}
+	}
+	return latest, nil
 }
 
 // list returns the sorted names of what is in a directory, except directories.

@@ -26,10 +26,11 @@ func TestChrootRunsTheNodesOwnProgram(t *testing.T) {
 	must(t, os.Chmod(files.Path(t, program), 0o755))
 
 	run := host.Chroot(files.Root)
-	err = run(t.Context(), program, "--version")
+	_, err = run(t.Context(), program, "--version")
 	if errors.Is(err, syscall.EPERM) {
 		t.Skip("needs CAP_SYS_CHROOT")
 	}
 	must(t, err)
-	wantError(t, run(t.Context(), program), "--node and --host-root are required")
+	_, err = run(t.Context(), program)
+	wantError(t, err, "--node and --host-root are required")
 }

@@ -17,6 +17,9 @@ const (
 
 	// Heartbeat is how often an agent with nothing new to report renews its Lease.
 	Heartbeat = time.Minute
+
+	// KubeletCache is how long kubelet may go on using a pull secret after its file has changed.
+	KubeletCache = 5 * time.Minute
 )
 
 // Assignment tells one node what to hold. A revision is named by its Secret; "" is none.
@@ -32,6 +35,11 @@ type Assignment struct {
 	Candidate string `json:"candidate,omitzero"`
 	// Revert says that the node's last target was given up: it must put its old files back.
 	Revert bool `json:"revert,omitzero"`
+	// LacksSyncer says that HyperShift's syncer passes this node by, so the agent writes the pull secret.
+	LacksSyncer bool `json:"lacksSyncer,omitzero"`
+	// PullSecretSeen is gitsync's own note of when the node's file first had the current pull secret.
+	// It is kept only for an agent that does not report Report.ChecksKubelet.
+	PullSecretSeen time.Time `json:"pullSecretSeen,omitzero"`
 	// Since is when gitsync began to wait for an answer, by its own clock.
 	Since time.Time `json:"since"`
 }
@@ -46,8 +54,12 @@ type Report struct {
 	Holds string `json:"holds,omitzero"`
 	// Awaits is the candidate, if taking it would change the node.
 	Awaits string `json:"awaits,omitzero"`
-	// PullSecretOf is a revision whose pull secret equals the node's file.
+	// PullSecretOf is a revision whose pull secret the node uses.
 	PullSecretOf string `json:"pullSecretOf,omitzero"`
+	// PullSecretWritten is a revision whose pull secret is in the file, while kubelet may still use the one before.
+	PullSecretWritten string `json:"pullSecretWritten,omitzero"`
+	// ChecksKubelet is unset in the reports of older agents, whose PullSecretOf speaks only of the file.
+	ChecksKubelet bool `json:"checksKubelet,omitzero"`
 	// Failed is the revision that the node could not take, and Error is why.
 	Failed string `json:"failed,omitzero"`
 	Error  string `json:"error,omitzero"`

@@ -25,6 +25,9 @@ type Payload struct {
 	PullSecret []byte `json:"pullSecret,omitzero"`
 	// ObservePullSecret says that HyperShift's syncer owns the file: compare and report, never write.
 	ObservePullSecret bool `json:"observePullSecret,omitzero"`
+	// UnmergedPullSecret is the cluster's own, if PullSecret is the syncer's merge of it with the tenant's.
+	// It is for the nodes that the syncer passes by.
+	UnmergedPullSecret []byte `json:"unmergedPullSecret,omitzero"`
 	// TrustBundle is PEM: the trust bundle, then the proxy CA. Nil is not managed; empty is no CA.
 	TrustBundle []byte `json:"trustBundle,omitzero"`
 	// RegistryCAs maps host[:port] to PEM.
@@ -33,6 +36,9 @@ type Payload struct {
 	Mirrors []Mirror `json:"mirrors,omitempty"`
 	// SSHKeys are the authorized keys of the user core. Nil is not managed; empty is no key.
 	SSHKeys []byte `json:"sshKeys,omitzero"`
+	// Removal marks the empty payload that comes before the agent goes. Like any empty one it removes the
+	// agent's own files; it also removes the journal.
+	Removal bool `json:"removal,omitzero"`
 }
 
 // Mirror names the places that serve a source's images by digest, in order of preference.
@@ -44,6 +50,22 @@ type Mirror struct {
 // WritesPullSecret reports whether the agent is the writer of the node's pull secret.
 func (p Payload) WritesPullSecret() bool {
 	return p.PullSecret != nil && !p.ObservePullSecret && !p.ExtraFilesOnly
+}
+
+// On returns the payload as it applies to the node that has this assignment.
+func (p Payload) On(assignment Assignment) Payload {
+	if assignment.LacksSyncer {
+		p.ObservePullSecret = false
+	} else {
+		p.UnmergedPullSecret = nil
+	}
+	return p
+}
+
+// AcceptsPullSecret reports whether a node's file is right. The merge is right on any node: the syncer
+// may claim one before its agent hears of it, and would restart kubelet each time that the agent wrote.
+func (p Payload) AcceptsPullSecret(content []byte) bool {
+	return SamePullSecret(content, p.PullSecret) || SamePullSecret(content, p.UnmergedPullSecret)
 }
 
 type versionedPayload struct {

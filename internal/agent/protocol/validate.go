@@ -26,8 +26,8 @@ var (
 
 // Validate reports the first field that a node must not be given.
 func (p Payload) Validate() error {
-	if p.PullSecret != nil {
-		if _, err := Auths(p.PullSecret); err != nil {
+	for _, pullSecret := range [][]byte{p.PullSecret, p.UnmergedPullSecret} {
+		if _, err := Auths(pullSecret); pullSecret != nil && err != nil {
 			return fmt.Errorf("pull secret: %w", err)
 		}
 	}

@@ -89,8 +89,8 @@ func installAccess(ctx context.Context, guest kubernetes.Interface) error {
 	})
 }
 
-// Uninstall removes the agent and its state from a hosted cluster. The files that it delivered stay
-// on the nodes. Where the agent is not installed it only reads.
+// Uninstall removes the agent and its state from a hosted cluster. It does nothing on the nodes;
+// Remove does. Where the agent is not installed it only reads.
 func Uninstall(ctx context.Context, guest kubernetes.Interface) error {
 	if err := removeNamespace(ctx, guest); err != nil {
 		return fmt.Errorf("uninstalling the node agent: %w", err)

@@ -8,30 +8,33 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/gitsync-hcp/gitsync/internal/agent/protocol"
 )
 
 // tally sorts the nodes that are not done by the reason why.
 type tally struct {
-	silent, failed, reverting, awaitingPullSecret []string
+	silent, failed, reverting []string
+	// These wait for HyperShift or the agent to write the pull secret, or for kubelet to read it.
+	awaitingPullSecret, awaitingAgent, awaitingKubelet []string
 	// firstError is that of failed[0].
 	firstError string
 }
 
-// progress describes the pool after this step. withPullSecret has the revisions whose pull secret
-// equals the payload's.
-func (r *rollout) progress(payload protocol.Payload, withPullSecret sets.Set[string]) Progress {
+// progress describes the pool after this step.
+func (r *rollout) progress() Progress {
 	p := Progress{Pool: r.pool, Total: len(r.nodes), Halted: r.Halt != nil || r.invalid != nil}
 	wanted := cmp.Or(r.Candidate, r.Stable)
 	var t tally
 	for _, n := range r.nodes {
-		verified := withPullSecret.Has(n.report.PullSecretOf)
+		// A node that is not Ready is expected to be silent. If it had the wanted revision, it still has.
+		unheardOf := r.silent(n) && (n.Ready || n.report.Holds != wanted)
+		// Its report may be from before it took the candidate that it must now give up.
+		reverting := n.reverting() || (!r.staging() && n.assignment.Target != r.Stable)
+		verified := r.usesPullSecret(n) && !unheardOf && !reverting
 		if verified {
 			p.PullSecretVerified++
 		}
-		if r.Halt != nil && n.assignment.Revert && (n.report.Holds != r.Stable || n.report.Awaits != "") {
+		if reverting {
 			t.reverting = append(t.reverting, n.Name)
 		}
 		switch {
@@ -41,20 +44,29 @@ func (r *rollout) progress(payload protocol.Payload, withPullSecret sets.Set[str
 			p.Failed++
 			t.failed = append(t.failed, n.Name)
 			t.firstError = cmp.Or(t.firstError, n.report.Error)
-			// A node that is not Ready is expected to be silent. If it had the wanted revision, it still has.
-		case r.silent(n) && (n.Ready || n.report.Holds != wanted):
+		case unheardOf:
 			p.Failed++
 			t.silent = append(t.silent, n.Name)
-		case p.Halted || n.report.Holds != wanted || r.isAdmitted(n):
+			if r.lost(n) {
+				p.lost = append(p.lost, n.Name)
+			}
+		case p.Halted || n.report.Holds != wanted || r.isAdmitted(n) || reverting:
 			p.Pending++
-		case payload.PullSecret != nil && !verified:
+		case r.payload.PullSecret != nil && !r.hasPullSecret(n):
 			p.Pending++
-			t.awaitingPullSecret = append(t.awaitingPullSecret, n.Name)
+			if n.LacksSyncer && !r.payload.ExtraFilesOnly {
+				t.awaitingAgent = append(t.awaitingAgent, n.Name)
+			} else {
+				t.awaitingPullSecret = append(t.awaitingPullSecret, n.Name)
+			}
+		case r.payload.PullSecret != nil && !verified:
+			p.Pending++
+			t.awaitingKubelet = append(t.awaitingKubelet, n.Name)
 		default:
 			p.Done++
 		}
 	}
-	p.Message = strings.Join(append(r.troubles(t), r.waits(t, p, payload)...), "; ")
+	p.Message = strings.Join(append(r.troubles(t), r.waits(t, p)...), "; ")
 	return p
 }
 
@@ -80,7 +92,7 @@ func (r *rollout) troubles(t tally) []string {
 	return parts
 }
 
-func (r *rollout) waits(t tally, p Progress, payload protocol.Payload) []string {
+func (r *rollout) waits(t tally, p Progress) []string {
 	if len(t.reverting) > 0 {
 		return []string{"waiting for " + nodeList(t.reverting) + " to put the old files back"}
 	}
@@ -97,11 +109,17 @@ func (r *rollout) waits(t tally, p Progress, payload protocol.Payload) []string 
 		what = admitted + " to take the change"
 	case r.waitingFor != "":
 		what = r.waitingFor
-	case len(t.awaitingPullSecret) > 0 && payload.ObservePullSecret:
+	case len(t.awaitingPullSecret) > 0 && r.payload.ObservePullSecret:
 		what = "HyperShift's DaemonSet kube-system/global-pull-secret-syncer to write the pull secret on " +
 			nodeList(t.awaitingPullSecret)
 	case len(t.awaitingPullSecret) > 0:
 		what = "HyperShift's own update to write the pull secret on " + nodeList(t.awaitingPullSecret)
+	case len(t.awaitingAgent) > 0:
+		what = "the agent to write the pull secret on " + nodeList(t.awaitingAgent) +
+			", where HyperShift's syncer does not run; if this lasts, use a newer agent image"
+	case len(t.awaitingKubelet) > 0:
+		what = "kubelet on " + nodeList(t.awaitingKubelet) +
+			" to use the pull secret; it keeps the one before for up to five minutes"
 	default:
 		what = "agents to report"
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/gitsync-hcp/gitsync/internal/agent/protocol"
 )
 
@@ -34,10 +36,14 @@ type rollout struct {
 	opts  Options
 	now   time.Time
 	// image is the DaemonSet's, which lags opts.Image while a change is under way.
-	image    string
-	updating bool
-	// invalid is what is wrong with the pool's payload.
+	image string
+	// updating and awaitsRollout are the Pool's.
+	updating, awaitsRollout bool
+	payload                 protocol.Payload
+	// invalid is what is wrong with the payload.
 	invalid error
+	// withPullSecret has the revisions whose pull secret is the payload's.
+	withPullSecret sets.Set[string]
 
 	// waitingFor is why no further node was admitted.
 	waitingFor string
@@ -132,7 +138,7 @@ func (r *rollout) admit() {
 	}
 	var notReady []string
 	for _, n := range r.nodes {
-		if !n.Ready && !r.isAdmitted(n) {
+		if !n.Ready && !r.isAdmitted(n) && !r.lost(n) {
 			notReady = append(notReady, n.Name)
 		}
 	}
@@ -160,6 +166,8 @@ func (r *rollout) prerequisite() string {
 		return "a valid payload"
 	case r.updating:
 		return "HyperShift to finish updating the pool"
+	case r.awaitsRollout:
+		return "the rollout that gives the nodes what these files hold"
 	case r.midChange():
 		return ""
 	case r.image != r.opts.Image:
@@ -173,19 +181,24 @@ func (r *rollout) prerequisite() string {
 // assignments returns what each node's Lease should say, and leaves the same in r.nodes.
 func (r *rollout) assignments() map[string]protocol.Assignment {
 	all := map[string]protocol.Assignment{}
+	queued := r.queuedToRevert()
 	for i, n := range r.nodes {
-		r.nodes[i].assignment = r.assignment(n)
+		r.nodes[i].assignment = r.assignment(n, queued.Has(n.Name))
 		all[n.Name] = r.nodes[i].assignment
 	}
 	return all
 }
 
-func (r *rollout) assignment(n member) protocol.Assignment {
+func (r *rollout) assignment(n member, queuedToRevert bool) protocol.Assignment {
 	last := n.assignment
 	onTrial := last.Target != last.Stable
 	next := protocol.Assignment{
 		Pool: r.pool, NodeUID: string(n.UID),
 		Target: r.Stable, Stable: r.Stable, Since: last.Since,
+		LacksSyncer: n.LacksSyncer, PullSecretSeen: r.pullSecretSeen(n),
+	}
+	if queuedToRevert {
+		next.Target = last.Target
 	}
 	if r.staging() {
 		next.Candidate = r.Candidate

@@ -43,6 +43,9 @@ type Node struct {
 	Name  string
 	UID   types.UID
 	Ready bool
+	// LacksSyncer says that HyperShift's syncer is in the cluster but does not run on this Node.
+	// The agent then writes the pull secret here, though the payload says to observe it.
+	LacksSyncer bool
 }
 
 // Pool is a NodePool and what its nodes should have.
@@ -52,6 +55,8 @@ type Pool struct {
 	Nodes   []Node
 	// Updating says that HyperShift is rolling the pool, so no further node is admitted.
 	Updating bool
+	// AwaitsRollout says that the nodes need their files until HyperShift has rolled the pool. It holds a removal.
+	AwaitsRollout bool
 }
 
 // Progress is how far a pool's nodes are from its payload. Done, Pending and Failed add up to Total.
@@ -62,8 +67,11 @@ type Progress struct {
 	Halted bool
 	// Message gives the cause and remedy of a failure, or what the pool waits for. It holds no secret.
 	Message string
-	// PullSecretVerified counts the nodes whose file equals the payload's, written or observed.
+	// PullSecretVerified counts the nodes whose kubelet uses the payload's, whoever wrote it.
 	PullSecretVerified int
+
+	// lost has the nodes that a removal no longer waits for.
+	lost []string
 }
 
 // Reconcile takes one step for all the pools of a hosted cluster; it forgets any pool or Node that
@@ -73,12 +81,6 @@ func Reconcile(ctx context.Context, guest kubernetes.Interface, opts Options, po
 	if opts.Image == "" {
 		return nil, errors.New("the node agent has no image")
 	}
-	opts.BatchSize = max(opts.BatchSize, 1)
-	opts.Timeout = cmp.Or(opts.Timeout, DefaultTimeout)
-	if opts.Now == nil {
-		opts.Now = time.Now
-	}
-
 	s, err := load(ctx, guest)
 	if err != nil {
 		return nil, fmt.Errorf("reading the node agent's state: %w", err)
@@ -86,6 +88,16 @@ func Reconcile(ctx context.Context, guest kubernetes.Interface, opts Options, po
 	image, err := install(ctx, guest, opts, s.midChange(pools))
 	if err != nil {
 		return nil, fmt.Errorf("installing the node agent: %w", err)
+	}
+	return reconcilePools(ctx, s, opts, image, pools)
+}
+
+// reconcilePools takes each pool's step, given the image that the DaemonSet has.
+func reconcilePools(ctx context.Context, s *store, opts Options, image string, pools []Pool) ([]Progress, error) {
+	opts.BatchSize = max(opts.BatchSize, 1)
+	opts.Timeout = cmp.Or(opts.Timeout, DefaultTimeout)
+	if opts.Now == nil {
+		opts.Now = time.Now
 	}
 
 	var progress []Progress
@@ -105,7 +117,6 @@ func Reconcile(ctx context.Context, guest kubernetes.Interface, opts Options, po
 	return progress, s.collectGarbage(ctx, pools)
 }
 
-// reconcilePool takes a pool's step, given the image that the DaemonSet has.
 func reconcilePool(ctx context.Context, s *store, opts Options, image string, pool Pool) (Progress, error) {
 	rec, retry, err := s.record(pool.Name)
 	if err != nil {
@@ -132,7 +143,8 @@ func reconcilePool(ctx context.Context, s *store, opts Options, image string, po
 
 	r := &rollout{
 		record: rec, pool: pool.Name, nodes: s.members(pool),
-		opts: opts, now: opts.Now().UTC(), image: image, updating: pool.Updating, invalid: invalid,
+		opts: opts, now: opts.Now().UTC(), image: image, updating: pool.Updating, awaitsRollout: pool.AwaitsRollout,
+		payload: payload, invalid: invalid, withPullSecret: s.revisionsWithPullSecret(payload),
 	}
 	r.advance()
 	if err := s.saveRecord(ctx, pool.Name, r.record); err != nil {
@@ -141,5 +153,5 @@ func reconcilePool(ctx context.Context, s *store, opts Options, image string, po
 	if err := s.assign(ctx, r.assignments()); err != nil {
 		return Progress{}, err
 	}
-	return r.progress(payload, s.revisionsWithPullSecret(payload.PullSecret)), nil
+	return r.progress(), nil
 }

@@ -144,11 +144,14 @@ func (s *store) createRevision(ctx context.Context, pool string, encoded []byte)
 	return secret.Name, nil
 }
 
-func (s *store) revisionsWithPullSecret(pullSecret []byte) sets.Set[string] {
+// revisionsWithPullSecret returns the revisions that accept no pull secret but those that wanted does.
+func (s *store) revisionsWithPullSecret(wanted protocol.Payload) sets.Set[string] {
 	names := sets.New[string]()
 	for name, encoded := range s.revisions {
 		payload, err := protocol.Decode(encoded)
-		if err == nil && protocol.SamePullSecret(payload.PullSecret, pullSecret) {
+		sameMerge := protocol.SamePullSecret(payload.PullSecret, wanted.PullSecret)
+		sameUnmerged := payload.UnmergedPullSecret == nil || wanted.AcceptsPullSecret(payload.UnmergedPullSecret)
+		if err == nil && sameMerge && sameUnmerged {
 			names.Insert(name)
 		}
 	}

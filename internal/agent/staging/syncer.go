@@ -33,12 +33,13 @@ func withMergedPullSecret(
 		return payload, err
 	}
 	if isMergeOf(merged, payload.PullSecret, additional) {
-		payload.PullSecret = merged
+		payload.PullSecret, payload.UnmergedPullSecret = merged, payload.PullSecret
 	}
 	return payload, nil
 }
 
-// isMergeOf reports whether merged has every entry of original, or the additional one in its place.
+// isMergeOf reports whether merged has every entry of original, or the additional one in its place,
+// and no entry that is in neither. Such an entry is one that the rotation has dropped.
 func isMergeOf(merged, original, additional []byte) bool {
 	have, mergedErr := protocol.Auths(merged)
 	want, originalErr := protocol.Auths(original)
@@ -52,6 +53,12 @@ func isMergeOf(merged, original, additional []byte) bool {
 		isOverride := reflect.DeepEqual(got, overrides[registry])
 		asExpected := isOriginal || isOverride
 		if !ok || !asExpected {
+			return false
+		}
+	}
+	for registry, got := range have {
+		_, inOriginal := want[registry]
+		if !inOriginal && !reflect.DeepEqual(got, overrides[registry]) {
 			return false
 		}
 	}
