@@ -27,6 +27,8 @@ type Campaign struct {
 	// The histories are those of the seeds from Seed on, so each can be played again by itself.
 	Seed, Histories, Steps int
 	Workers                int
+	// Draw, if set, makes the history of a seed in place of Histories. Shrink then takes no budget.
+	Draw func(seed, steps int) History
 	// Progress, if set, is told every ten seconds how far the campaign has come.
 	Progress Trace
 }
@@ -39,6 +41,23 @@ type Finding struct {
 	Histories int
 }
 
+// source returns what makes the history of a seed.
+func (c Campaign) source() func(seed int) History {
+	if c.Draw != nil {
+		return func(seed int) History { return c.Draw(seed, c.Steps) }
+	}
+	histories := Histories(c.Steps)
+	return func(seed int) History { return histories.Example(seed) }
+}
+
+// Explain plays a history, and returns all that happened in it.
+func Explain(player Player, history History) string {
+	var text strings.Builder
+	trace := func(format string, arguments ...any) { fmt.Fprintf(&text, format+"\n", arguments...) }
+	outcome := player.Play(history, trace)
+	return fmt.Sprint(text.String(), outcome.Failure)
+}
+
 // Run plays the histories, and returns the findings in the order of their promises.
 func (c Campaign) Run() (Counts, []Finding) {
 	var (
@@ -47,7 +66,7 @@ func (c Campaign) Run() (Counts, []Finding) {
 		next    atomic.Int64
 	)
 	counts, findings := Counts{}, map[string]Finding{}
-	began, shownAt, histories := time.Now(), time.Now(), Histories(c.Steps)
+	began, shownAt, historyOf := time.Now(), time.Now(), c.source()
 	take := func(seed int, outcome Outcome) {
 		mutex.Lock()
 		defer mutex.Unlock()
@@ -73,7 +92,7 @@ func (c Campaign) Run() (Counts, []Finding) {
 	for range c.Workers {
 		workers.Go(func() {
 			for i := int(next.Add(1)) - 1; i < c.Histories; i = int(next.Add(1)) - 1 {
-				take(c.Seed+i, c.Player.Play(histories.Example(c.Seed+i), nil))
+				take(c.Seed+i, c.Player.Play(historyOf(c.Seed+i), nil))
 			}
 		})
 	}

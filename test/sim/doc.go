@@ -10,4 +10,6 @@
 // The operator and the oracle share no code with internal/hypershift, the planner or the guard, so a mistake there
 // cannot hide itself. Every step can be taken in any state, so any part of a history is a history too.
 // In memory, a history always gives the same result.
+//
+// Package rotation simulates what follows a pass: copies, boot payloads and Nodes.
 package sim

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -99,9 +98,7 @@ func (m memoryRecords) CreateKey(context.Context, state.Key) (state.Key, error) 
 }
 
 // deliverRecords does what the watch does: it tells the store of the writes that it has not heard of.
-func (m *memory) deliverRecords() {
-	m.runner.Records.Replace(slices.Collect(maps.Values(m.stored.records)), m.recordVersion)
-}
+func (m *memory) deliverRecords() { MemoryServer{m}.DeliverRecords(m.runner.Records) }
 
 func (m *memory) loseRecords(which string) {
 	maps.DeleteFunc(m.stored.records, func(name string, _ store.Record) bool { return recordNamed(name) == which })

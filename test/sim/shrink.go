@@ -17,10 +17,9 @@ func (c Campaign) Shrink(found Finding, budget time.Duration) History {
 		failure := c.Player.Play(history, nil).Failure
 		return failure != nil && failure.Kind == found.Kind
 	}
-	histories := Histories(c.Steps)
-	history := histories.Example(found.Seed)
+	history := c.source()(found.Seed)
 	if budget > 0 {
-		history = shrinkWithRapid(histories, found.Seed, budget, fails)
+		history = shrinkWithRapid(Histories(c.Steps), found.Seed, budget, fails)
 	}
 	return withoutNeedlessSteps(history, fails)
 }

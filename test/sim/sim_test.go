@@ -2,12 +2,10 @@ package sim
 
 import (
 	"flag"
-	"fmt"
 	"os"
 	"reflect"
 	"runtime"
 	"runtime/debug"
-	"strings"
 	"testing"
 	"time"
 
@@ -50,10 +48,7 @@ func traceOf(player Player, history History) string {
 	if !*explainFlag {
 		return ""
 	}
-	var text strings.Builder
-	trace := func(format string, arguments ...any) { fmt.Fprintf(&text, format+"\n", arguments...) }
-	outcome := player.Play(history, trace)
-	return fmt.Sprint(text.String(), outcome.Failure)
+	return Explain(player, history)
 }
 
 func inMemory(player InMemory, histories int) Campaign {

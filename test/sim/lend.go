@@ -1,0 +1,93 @@
+package sim
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/pass"
+	"github.com/gitsync-hcp/gitsync/internal/state/store"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// MemoryNamespace is the one namespace of a MemoryServer.
+const MemoryNamespace = memoryNamespace
+
+// The faults that a write can suffer.
+const (
+	Refused    = refused
+	AnswerLost = answerLost
+	Killed     = killed
+)
+
+// MemoryServer lends the stand-in for the API server to another simulation.
+type MemoryServer struct{ memory *memory }
+
+// NewMemoryServer returns an empty server. fate is asked before each of gitsync's writes, and returns its fault or "".
+// The parts of the inventory are written in no fixed order, so they are all called "inventory".
+func NewMemoryServer(fate func(what string) string) MemoryServer {
+	m := &memory{memoryServer: newMemoryServer(), witness: fateOnly(fate)}
+	m.stored.records = map[string]store.Record{}
+	return MemoryServer{m}
+}
+
+// Clone returns a server with the same objects and records.
+func (s MemoryServer) Clone(fate func(what string) string) MemoryServer {
+	m := s.memory
+	return MemoryServer{&memory{
+		memoryServer: m.clone(), stored: m.stored.clone(), recordVersion: m.recordVersion, keysMade: m.keysMade,
+		witness: fateOnly(fate),
+	}}
+}
+
+// Objects returns gitsync's cache and writer.
+func (s MemoryServer) Objects() pass.Server { return memoryWriter{s.memory} }
+
+// Records returns the place of gitsync's records.
+func (s MemoryServer) Records() store.Backend { return memoryRecords{s.memory} }
+
+// RecordVersion changes whenever a record is written.
+func (s MemoryServer) RecordVersion() int64 { return s.memory.recordVersion }
+
+// DeliverRecords does what the watch does: it tells a store of the writes that it has not heard of.
+func (s MemoryServer) DeliverRecords(to *store.Store) {
+	to.Replace(slices.Collect(maps.Values(s.memory.stored.records)), s.memory.recordVersion)
+}
+
+// Request makes a write of gitsync's to something that the server does not hold, with the fault that fate chooses.
+func (s MemoryServer) Request(what string, land func() error) error {
+	return s.memory.request(write{verb: what}, land)
+}
+
+// Content returns an object, or nil.
+func (s MemoryServer) Content(kind, name string) tree.Map { return s.memory.contents[ref{kind, name}] }
+
+// Patch applies a JSON merge patch to an object that exists. It suffers no fault.
+func (s MemoryServer) Patch(id fleet.ID, manager string, patch tree.Map) {
+	s.memory.patch(refOf(id), manager, patch)
+}
+
+// SetStatus replaces the status of an object that exists.
+func (s MemoryServer) SetStatus(id fleet.ID, status tree.Map) { s.memory.setStatus(refOf(id), status) }
+
+// fateOnly is a witness that decides the fate of writes, and looks at nothing else.
+type fateOnly func(what string) string
+
+func (f fateOnly) beforeWrite(sent write) string {
+	switch {
+	case recordNamed(sent.record) == inventoryRecord:
+		return f(inventoryRecord)
+	case sent.record != "":
+		return f("record " + recordNamed(sent.record))
+	case sent.object != ref{}:
+		return f(sent.verb + " " + sent.object.String())
+	}
+	return f(sent.verb)
+}
+
+func (fateOnly) now() time.Time        { return time.Time{} }
+func (fateOnly) afterWrite(write)      {}
+func (fateOnly) passEnded()            {}
+func (fateOnly) idle()                 {}
+func (fateOnly) output(string, string) {}

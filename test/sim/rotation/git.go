@@ -1,0 +1,193 @@
+package rotation
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/test/sim"
+)
+
+// commit is the repository in short form. It is not edited once it has been pushed.
+type commit struct {
+	// number counts the commits before it.
+	number   int
+	clusters map[string]clusterFile
+	pools    map[string]poolFile
+	// sources holds each credential's sources by name. One that no cluster names is left out of the snapshot.
+	sources       map[string]contents
+	needsApproval bool
+	// broken names the file with an error. If that is unreadable, it does not even tell which object it holds.
+	broken     string
+	unreadable bool
+}
+
+type clusterFile struct {
+	sources [credentialCount]string
+	// tokenAge is a part of spec.configuration that rolls nothing. nodeConfig rolls every pool, with new tokens.
+	tokenAge, nodeConfig     int
+	suspended, usesKarpenter bool
+}
+
+type poolFile struct {
+	// size stands for the instance type, which replaces machines and keeps the token.
+	replicas, size  int
+	inPlace, paused bool
+}
+
+const (
+	release  = "4.20.1"
+	image    = "registry.example.com/release:" + release + "-multi"
+	groupKey = "hypershift.openshift.io/"
+)
+
+// firstCommit has two clusters that share all three credentials.
+func firstCommit() *commit {
+	shared := clusterFile{sources: [credentialCount]string{"pull-0", "bundle-0", "proxy-0"}}
+	return &commit{
+		clusters: map[string]clusterFile{"a": shared, "b": shared},
+		pools: map[string]poolFile{
+			"a-web": {replicas: 2}, "b-web": {replicas: 1}, "b-db": {replicas: 2, inPlace: true},
+		},
+		sources: map[string]contents{
+			"pull-0": pullSecret.version(0), "bundle-0": trustBundle.version(0), "proxy-0": proxyCA.version(0),
+		},
+	}
+}
+
+func (c *commit) next() *commit {
+	next := *c
+	next.number++
+	next.clusters, next.pools, next.sources = maps.Clone(c.clusters), maps.Clone(c.pools), maps.Clone(c.sources)
+	return &next
+}
+
+func (c *commit) revision() string { return "commit-" + strconv.Itoa(c.number) }
+
+// valueFor returns what the commit gives a cluster, or nothing if it lacks the cluster.
+func (c *commit) valueFor(cluster string, of credential) contents {
+	return c.sources[c.clusters[cluster].sources[of]]
+}
+
+// usersOf returns the clusters that name a source.
+func (c *commit) usersOf(source string) []string {
+	return slices.DeleteFunc(sortedKeys(c.clusters), func(cluster string) bool {
+		return c.clusters[cluster].sources[credentialOf(source)] != source
+	})
+}
+
+// credentialOf and clusterOf rely on names, which are chosen to tell.
+func credentialOf(source string) credential {
+	prefix, _, _ := strings.Cut(source, "-")
+	return credential(slices.Index(credentialNames, prefix))
+}
+
+func clusterOf(pool string) string { return pool[:1] }
+
+func sortedKeys[V any](all map[string]V) []string { return slices.Sorted(maps.Keys(all)) }
+
+func idOf(kind, name string) fleet.ID { return fleet.NewID(kind, sim.MemoryNamespace, name) }
+
+// snapshot returns the commit as package source would: an object whose file has not changed stays the same object.
+func (c *commit) snapshot(last *fleet.Snapshot) *fleet.Snapshot {
+	s := &fleet.Snapshot{Revision: c.revision(), Profile: c.profile(), Objects: map[fleet.ID]*fleet.Object{}}
+	for _, manifest := range c.manifests() {
+		object := fleet.NewObject(manifest)
+		id := object.ID
+		object.File = "fleet/" + id.Name + ".yaml"
+		problem := fleet.Problem{Severity: fleet.Error, Code: code.InvalidYAML, File: object.File, Message: "a typo"}
+		switch {
+		case id.Name == c.broken && c.unreadable:
+			s.Unreadable, s.Problems = []string{object.File}, fleet.Problems{problem}
+		case id.Name == c.broken:
+			problem.Code, problem.Object = code.InvalidObject, id.String()
+			s.Rejected, s.Problems = []fleet.ID{id}, fleet.Problems{problem}
+		case last != nil && last.Objects[id] != nil && tree.Equal(last.Objects[id].Content, manifest):
+			s.Objects[id] = last.Objects[id]
+		default:
+			s.Objects[id] = object
+		}
+	}
+	return s
+}
+
+func (c *commit) profile() fleet.Profile {
+	profile := fleet.DefaultProfile()
+	profile.Roots, profile.InPlace.Preflight = []string{"fleet"}, false // A preflight would call a registry.
+	profile.Prune.Allow = []string{idOf(nodePool, sparePool).String()}
+	if c.needsApproval {
+		profile.Rollouts.Approval = "required"
+	}
+	return profile
+}
+
+func (c *commit) manifests() []tree.Map {
+	var all []tree.Map
+	for _, name := range sortedKeys(c.sources) {
+		if of := credentialOf(name); len(c.usersOf(name)) > 0 {
+			source := manifest(of.kind(), name, "data", of.data(c.sources[name]))
+			if of == pullSecret {
+				source["type"] = "kubernetes.io/dockerconfigjson"
+			}
+			all = append(all, source)
+		}
+	}
+	for _, name := range sortedKeys(c.clusters) {
+		config := "apiVersion: machineconfiguration.openshift.io/v1\nkind: MachineConfig\nmetadata:\n  name: kernel\n" +
+			fmt.Sprintf("spec:\n  kernelArguments:\n  - version=%d\n", c.clusters[name].nodeConfig)
+		all = append(all, c.clusters[name].manifest(name),
+			manifest(configMap, name+"-kernel", "data", tree.Map{"config": config}))
+	}
+	for _, name := range sortedKeys(c.pools) {
+		all = append(all, c.pools[name].manifest(name))
+	}
+	return all
+}
+
+func manifest(kind, name, section string, body tree.Map) tree.Map {
+	apiVersion := "v1"
+	if section == "spec" {
+		apiVersion = groupKey + "v1beta1"
+	}
+	metadata := tree.Map{"name": name, "namespace": sim.MemoryNamespace}
+	return tree.Map{"apiVersion": apiVersion, "kind": kind, "metadata": metadata, section: body}
+}
+
+func (f clusterFile) manifest(name string) tree.Map {
+	tokens := tree.Map{"accessTokenMaxAgeSeconds": int64(3600 + f.tokenAge)}
+	cluster := manifest(hostedCluster, name, "spec", tree.Map{
+		"release": tree.Map{"image": image}, "platform": tree.Map{"type": "AWS"},
+		"configuration": tree.Map{"oauth": tree.Map{"tokenConfig": tokens}},
+	})
+	for of, path := range references {
+		cluster = tree.With(cluster, f.sources[of], path...)
+	}
+	if f.usesKarpenter {
+		cluster = tree.With(cluster, "Karpenter", "spec", "autoNode", "provisionerConfig", "name")
+	}
+	if f.suspended {
+		cluster = tree.With(cluster, "true", "metadata", "annotations", "gitsync.hcp/suspend")
+	}
+	return cluster
+}
+
+func (f poolFile) manifest(name string) tree.Map {
+	aws := tree.Map{"instanceType": fmt.Sprintf("m6i.%dxlarge", 2+f.size), "subnet": tree.Map{"id": "subnet-1"}}
+	spec := tree.Map{
+		"clusterName": clusterOf(name), "replicas": int64(f.replicas), "release": tree.Map{"image": image},
+		"management": tree.Map{"upgradeType": "Replace"}, "platform": tree.Map{"type": "AWS", "aws": aws},
+		"config": []any{tree.Map{"name": clusterOf(name) + "-kernel"}},
+	}
+	if f.inPlace {
+		spec["management"] = tree.Map{"upgradeType": "InPlace"}
+	}
+	if f.paused {
+		spec["pausedUntil"] = "true"
+	}
+	return manifest(nodePool, name, "spec", spec)
+}

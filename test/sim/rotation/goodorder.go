@@ -1,0 +1,107 @@
+package rotation
+
+import (
+	"slices"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/status"
+	"github.com/gitsync-hcp/gitsync/test/sim"
+)
+
+// This file is what a careful person does to finish a rotation.
+
+// mostRounds is far more than a refresh of the payloads and a rollout of every pool need.
+const mostRounds = 80
+
+// bringToGoodOrder ends every fault and hold, lets gitsync finish, and then replaces all that nothing else replaces.
+// The controllers keep lagging, so a yes that comes too early shows here as well.
+func (w *world) bringToGoodOrder(step sim.Step) {
+	w.resume(step)
+	pushing(openEverything)(w, step)
+	w.runUntilQuiet()
+	if w.allSayYes() {
+		return
+	}
+	// The remedies come in either order, so that each is sometimes all that stands before a yes.
+	remedies := []func(){
+		func() { pushing(rollEveryPool)(w, step) },
+		func() { w.restartControlPlanes(step) },
+		func() {
+			w.wait(sim.Step{N: slices.Index(waits, 16*time.Minute)})
+			w.replaceKarpenterNodes(sim.Step{N: 1})
+		},
+	}
+	for i := range remedies {
+		remedies[(i+step.N)%len(remedies)]()
+		w.runUntilQuiet()
+		if w.allSayYes() {
+			return
+		}
+	}
+}
+
+func openEverything(w *world, next *commit, step sim.Step) {
+	unpause(w, next, step)
+	mend(w, next, step)
+	for name, file := range next.clusters {
+		file.suspended = false
+		next.clusters[name] = file
+	}
+}
+
+// runUntilQuiet goes on until neither gitsync nor HyperShift does anything, even after some minutes.
+func (w *world) runUntilQuiet() {
+	scope, quietRounds := observed.CommitsAndDrift, 0
+	for range mostRounds {
+		records, serial := w.server.RecordVersion(), w.model.serial
+		w.approve(sim.Step{})
+		w.round(scope)
+		scope = observed.CommitsOnly
+		if records != w.server.RecordVersion() || serial != w.model.serial || w.model.settle() {
+			quietRounds = 0
+			continue
+		}
+		if quietRounds++; quietRounds == 3 || w.allSayYes() && !w.hasOpenWork() {
+			return
+		}
+		// The first wait outlasts gitsync's short timers, and the second brings its next look.
+		w.model.now = w.model.now.Add([]time.Duration{70 * time.Second, 4 * time.Minute}[quietRounds-1])
+	}
+}
+
+func (w *world) hasOpenWork() bool {
+	for _, record := range w.records.Clusters() {
+		for _, pool := range record.Pools {
+			if pool.Rollout != nil {
+				return true
+			}
+		}
+		if len(record.Waiting) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (w *world) allSayYes() bool {
+	return !slices.ContainsFunc(w.verdicts, func(verdict status.Credential) bool { return !verdict.Revocable })
+}
+
+// endInGoodOrder checks promise 4.
+func (w *world) endInGoodOrder() {
+	step := sim.Step{N: len(w.commits)}
+	w.tell("the fleet is put in good order")
+	w.oracle.isEnding = true
+	pushing(reunite)(w, step)
+	w.bringToGoodOrder(step)
+	w.oracle.checkAllSayYes(w.verdicts)
+}
+
+// reunite finishes a rename that left clusters behind, since what they use cannot be revoked.
+func reunite(_ *world, next *commit, _ sim.Step) {
+	for name, file := range next.clusters {
+		file.sources = next.clusters["a"].sources
+		next.clusters[name] = file
+	}
+}
