@@ -46,8 +46,3 @@ func oldestControlPlaneMinor(cluster tree.Map) (minor int, known bool) {
 func MayHideSyncer(cluster tree.Map) bool {
 	return (Platform(cluster) == "AWS" || Platform(cluster) == "Azure") && ReleaseOf(cluster).Version == nil
 }
-
-// UsesKarpenter reports whether the cluster makes Nodes that belong to no NodePool.
-func UsesKarpenter(cluster tree.Map) bool {
-	return tree.String(cluster, "spec", "autoNode", "provisionerConfig", "name") == "Karpenter"
-}

@@ -96,7 +96,7 @@ func (s *step) stage(ctx context.Context, set *nodeSet) error {
 		s.agent[pool.Pool] = pool
 	}
 	s.recordAgentProgress(progress)
-	s.delivery.UnmanagedNodes = set.unmanaged
+	s.delivery.UnmanagedNodes = len(set.withoutPool)
 	return err
 }
 

@@ -15,8 +15,7 @@ import (
 type nodeSet struct {
 	guest  kubernetes.Interface
 	byPool map[string][]*corev1.Node
-	// unmanaged counts the Nodes that belong to no Machine.
-	unmanaged   int
+	// withoutPool holds the Nodes that belong to no Machine.
 	withoutPool []*corev1.Node
 }
 
@@ -47,7 +46,6 @@ func (s *step) listNodes(ctx context.Context) (*nodeSet, error) {
 			pool = node.Labels[hypershift.PoolKey]
 		}
 		if pool == "" {
-			set.unmanaged++
 			set.withoutPool = append(set.withoutPool, node)
 		} else if node.DeletionTimestamp == nil {
 			set.byPool[pool] = append(set.byPool[pool], node)

@@ -51,7 +51,8 @@ func (s *step) noticeChanges() {
 	for _, reference := range s.references {
 		old, known := previous[reference.Path]
 		wanted := s.record.Wanted[reference.Path]
-		digest := s.key.SourceDigest(reference, s.source(reference.Kind, reference.Name))
+		source := s.source(reference.Kind, reference.Name)
+		digest := s.key.SourceDigest(reference, source)
 		if digest == "" {
 			// One that is missing for a moment has not changed.
 			if known {
@@ -61,6 +62,9 @@ func (s *step) noticeChanges() {
 		}
 		seen[reference.Path] = state.Source{Name: reference.Name, Digest: digest, Misses: wanted.Misses}
 
+		if old.Digest == s.key.Digest(tree.JSON(reference.UsedDataInFirstRelease(source))) {
+			old.Digest = digest
+		}
 		earlier := []string{old.Digest}
 		if !known {
 			earlier = []string{wanted.Original}

@@ -2,6 +2,8 @@ package sim
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -13,6 +15,8 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/planner"
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/planner/work"
+	"github.com/gitsync-hcp/gitsync/internal/rollout"
+	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/state/store"
 	"github.com/gitsync-hcp/gitsync/internal/status"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
@@ -76,6 +80,8 @@ type memory struct {
 	work    func(*planner.Decision) *work.Work
 	witness witness
 	passes  int
+	// awaitsPayload is set if the last pass held a rollout back for its boot payload.
+	awaitsPayload bool
 
 	// snapshot is what Git gave for commit.
 	commit   *repository
@@ -137,6 +143,9 @@ func (m *memory) sync(commit *repository, asked scope, seenBy witness) syncResul
 	for range mostPasses {
 		result, err := m.pass(git, current)
 		m.deliverRecords()
+		if err == nil && m.refreshPayloads() || m.awaitsPayload && result.Writes > 0 {
+			result.Unfinished = true
+		}
 		if m.killed {
 			m.changeLeader()
 			err = errKilled
@@ -158,6 +167,26 @@ func (m *memory) sync(commit *repository, asked scope, seenBy witness) syncResul
 	return syncResult{scope: asked, endless: true}
 }
 
+// refreshPayloads stands in for delivery: it notes at once that no boot payload is stale. It reports whether that
+// was news. Package rotation plays the real delivery.
+func (m *memory) refreshPayloads() (refreshed bool) {
+	records := m.runner.Records
+	for _, id := range slices.SortedFunc(maps.Keys(records.Clusters()), fleet.ID.Compare) {
+		if record := records.Cluster(id); record.Damage != nil || !record.MayServeStalePayload("") {
+			continue
+		}
+		err := records.UpdateCluster(context.Background(), id, func(record *state.Cluster) {
+			record.Delivery.Sources = map[string]state.Source{}
+			for path, wanted := range record.Wanted {
+				record.Delivery.Sources[path] = state.Source{Name: wanted.Name, Misses: wanted.Misses}
+			}
+		})
+		m.deliverRecords()
+		refreshed = refreshed || err == nil
+	}
+	return refreshed
+}
+
 var noSchemas = map[string]observed.Schema{hostedCluster: {}, nodePool: {}}
 
 func (m *memory) pass(git *fleet.Snapshot, current observed.Scope) (pass.Result, error) {
@@ -175,7 +204,9 @@ func (m *memory) pass(git *fleet.Snapshot, current observed.Scope) (pass.Result,
 	p.Rules = observed.RulesFor(git.Profile, m.versionReports(), nil)
 	seen := p.Observe(ctx, key)
 	seen.Schemas, seen.Syncers = noSchemas, m.syncers()
-	err = p.Execute(ctx, m.work(m.decide(git, seen)))
+	planned := m.work(m.decide(git, seen))
+	m.awaitsPayload = planned.Verdicts[rollout.BootPayload]
+	err = p.Execute(ctx, planned)
 	for _, problem := range p.Result().Problems {
 		m.witness.output("a problem", problem.Code+": "+problem.Error())
 	}
@@ -220,7 +251,6 @@ func (m *memory) read(commit *repository) *fleet.Snapshot {
 		Revision: "commit-" + strconv.Itoa(commit.number), Profile: commit.profile(memoryNamespace),
 		Objects: make(map[fleet.ID]*fleet.Object, len(commit.files)),
 	}
-	next.Profile.InPlace.RefreshBootPayload = false // Nothing refreshes it here, so rollouts would wait for ever.
 	for _, kind := range []string{configMap, hostedCluster, nodePool, secret} {
 		for _, object := range sorted(commit.files, kind) {
 			m.readFile(next, object, commit.files[object])

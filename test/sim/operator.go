@@ -1,6 +1,9 @@
 package sim
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
 	"maps"
 	"time"
 
@@ -67,6 +70,7 @@ func (s operatorState) clone() operatorState {
 type controlPlane struct {
 	generation int64
 	// installing is the release in the spec, and installed the last one that was completed.
+	aesKeyHash            [sha256.Size]byte
 	installing, installed string
 	// aesKey is the key that etcd is encrypted with. It follows the spec late.
 	aesKey string
@@ -140,6 +144,8 @@ func (o *operator) reconcileCluster(name ref, progress bool) {
 	if progress || !known {
 		next.installed = next.installing
 		next.aesKey = tree.String(object, "spec", "secretEncryption", "aescbc", "activeKey", "name")
+		key, _ := base64.StdEncoding.DecodeString(tree.String(o.backend.live()[ref{secret, next.aesKey}], "data", "key"))
+		next.aesKeyHash = sha256.Sum256(key)
 	}
 	if next != old {
 		o.clusters[name] = next
@@ -182,6 +188,7 @@ func (c controlPlane) status() tree.Map {
 	}
 	if c.aesKey != "" {
 		status = tree.With(status, c.aesKey, "secretEncryption", "activeKey", "aescbc", "secret", "name")
+		status = tree.With(status, hex.EncodeToString(c.aesKeyHash[:]), "secretEncryption", "activeKey", "aescbc", "dataHash")
 	}
 	return status
 }

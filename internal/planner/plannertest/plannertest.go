@@ -116,7 +116,7 @@ func record(applied *fleet.Snapshot, seen *observed.Observed) {
 	for _, cluster := range diff.Find(applied, seen).Clusters {
 		record := &state.Cluster{
 			Namespace: cluster.ID.Namespace, Name: cluster.ID.Name, UID: "uid-" + cluster.ID.Name, Managed: true,
-			KeyID:    seen.Key.ID(),
+			KeyID: seen.Key.ID(), Wanted: map[string]state.Wanted{},
 			Declared: hypershift.DeclaredIn(applied.Objects[cluster.ID].Content),
 		}
 		for _, pool := range cluster.Pools {
