@@ -42,9 +42,12 @@ dist:
 clean:
 	rm -rf bin dist
 
-# Plays HISTORIES histories in memory and REAL against an API server and the built binary, from the seed SEED on.
+# Plays HISTORIES histories in memory, REAL against an API server and the built binary, and ROTATIONS of credentials,
+# each from the seed SEED on.
 HISTORIES ?= 10000
 REAL ?= 20
+ROTATIONS ?= 1000
 SEED ?= 1
 sim:
 	go test -count=1 -timeout 0 -v ./test/sim -run TestNoHistory -histories $(HISTORIES) -real $(REAL) -seed $(SEED) $(SIMFLAGS)
+	go test -count=1 -timeout 0 -v ./test/sim/rotation -run TestNoHistory -histories $(ROTATIONS) -seed $(SEED) $(SIMFLAGS)

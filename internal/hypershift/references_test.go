@@ -101,6 +101,9 @@ func TestReferences(t *testing.T) {
 		if got, want := describe(hypershift.References(naming("source"))), path+" "+rest; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+		if got := hypershift.KindOfReference(path); kind == hypershift.HostedCluster && !strings.HasPrefix(rest, got+" ") {
+			t.Errorf("%s is said to name a %s", path, got)
+		}
 		if got := hypershift.References(naming("")); len(got) > 0 {
 			t.Errorf("an empty %s is taken for a reference", path)
 		}

@@ -44,6 +44,7 @@ func TestGates(t *testing.T) {
 		adoption   = func(c *Candidate, _ *Fleet) { c.Cause = Adoption }
 		recreation = func(c *Candidate, _ *Fleet) { c.Kind, c.Pools = Recreation, nil }
 		upgrading  = func(c *Candidate, _ *Fleet) { c.Pools[0].AwaitsControlPlane = true }
+		stale      = func(c *Candidate, _ *Fleet) { c.Pools[0].AwaitsPayload = true }
 		noPools    = func(c *Candidate, _ *Fleet) { c.Pools = nil }
 		secondPool = func(c *Candidate, _ *Fleet) { c.Pools = append(c.Pools, candidate(1).Pools...) }
 		ownIsStuck = func(c *Candidate, _ *Fleet) {
@@ -64,7 +65,8 @@ func TestGates(t *testing.T) {
 		{"then approval", given{required, upgrading, halted, shut, full}, Approval},
 		{"then the control plane", given{upgrading, halted, shut, full}, ControlPlane},
 		{"then a stuck rollout", given{halted, shut, full}, Halted},
-		{"then the window", given{shut, full}, Window},
+		{"then the window", given{shut, stale, full}, Window},
+		{"then the boot payload", given{stale, full}, BootPayload},
 		{"and last a slot", given{full}, Slot},
 		{"drift always needs approval", given{drift}, Approval},
 		{"so does adoption", given{adoption}, Approval},
@@ -86,6 +88,7 @@ func TestGates(t *testing.T) {
 		{"nor an obstacle", given{interrupted("old", "new", 0), blocked}, Blocked},
 		{"a repair passes the halt and the window", given{ownIsStuck, halted, shut}, Now},
 		{"a repair that starts another pool needs the window", given{ownIsStuck, secondPool, halted, shut}, Window},
+		{"a repair needs a fresh payload", given{ownIsStuck, stale}, BootPayload},
 		{"a repair needs its approval", given{ownIsStuck, halted, required}, Approval},
 	} {
 		t.Run(row.name, func(t *testing.T) {

@@ -73,6 +73,10 @@ func TestNext(t *testing.T) {
 		{"and waits for the core configuration", settling, seen{Pool: paused}, time.Minute, settling, ComeBack},
 		{"it ends once that has changed",
 			settling, seen{Pool: paused, CoreConfigs: edited}, time.Minute, rolling, Unpause},
+		{"a stale payload keeps it paused",
+			settling, seen{Pool: paused, PayloadIsStale: true}, 4 * time.Minute, settling, Nothing},
+		{"and has the pause renewed", settling, seen{Pool: paused, PayloadIsStale: true}, 6 * time.Minute, settling, Pause},
+		{"until it counts as stuck", settling, seen{Pool: paused, PayloadIsStale: true}, time.Hour, stuck, Pause},
 		{"or after a few minutes", settling, seen{Pool: paused}, 4 * time.Minute, rolling, Unpause},
 
 		{"new nodes finish it", rolling, seen{Pool: done}, 0, ended, Finish},
