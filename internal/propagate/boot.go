@@ -39,7 +39,13 @@ func (s *step) flushIsOwed() bool {
 }
 
 // bootPayloadInDoubt reports whether there is any reason to look at the tokens.
-func (s *step) bootPayloadInDoubt() bool { return s.thorough || s.payloadFails() || s.flushIsOwed() }
+func (s *step) bootPayloadInDoubt() bool {
+	return s.thorough || s.payloadFails() || s.flushIsOwed() || slices.ContainsFunc(s.delivery.Rotations, foundNoToken)
+}
+
+var noToken = unverified("there is no token Secret to verify")
+
+func foundNoToken(rotation state.Rotation) bool { return rotation.BootPayload == noToken }
 
 func awaitsBootPayload(rotation state.Rotation) bool {
 	return rotation.BootPayload.State == state.Pending && hypershift.InBootPayload(rotation.Path)
@@ -123,6 +129,9 @@ func (s *step) flush(ctx context.Context, copiesCurrent bool) (state.Stage, erro
 	if s.delivery.Flush == nil {
 		s.openRotationsForStaleHashes(tokens)
 	}
+	if slices.ContainsFunc(s.delivery.Rotations, foundNoToken) && s.delivery.Flush == nil {
+		s.outdatePayload() // Nothing tells what the tokens that have come since were built from.
+	}
 	if !s.flushIsOwed() {
 		return done, nil
 	}
@@ -138,7 +147,7 @@ func (s *step) flush(ctx context.Context, copiesCurrent bool) (state.Stage, erro
 // withoutTokens judges a cluster for which ignition-server has nothing to cache.
 func (s *step) withoutTokens(ctx context.Context) (state.Stage, error) {
 	if len(s.pools) > 0 {
-		return unverified("there is no token Secret to verify"), nil
+		return noToken, nil
 	}
 	if wait, err := s.bundlesAwaited(ctx); wait != "" || err != nil {
 		return pending("%s", wait), err

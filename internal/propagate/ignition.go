@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
@@ -52,6 +53,10 @@ func (s *step) restartIgnitionServer(ctx context.Context, tokens []hypershift.To
 		return state.Stage{}, err
 	}
 	if flush := s.delivery.Flush; !flush.Listed {
+		// A pod that is one too many gets no successor, which the restart would wait for.
+		if areBeingReplaced(pods) && s.now.Sub(flush.StartedAt) < flushTimeout {
+			return r.waiting("waits for a restart of ignition-server that is under way"), nil
+		}
 		flush.Listed, flush.Pods = true, nil
 		for _, pod := range pods {
 			flush.Pods = append(flush.Pods, string(pod.UID))
@@ -154,6 +159,16 @@ func (r *restart) isOld(pod corev1.Pod) bool {
 	return slices.Contains(r.delivery.Flush.Pods, string(pod.UID))
 }
 
+func isTerminating(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil }
+
+// areBeingReplaced reports whether one of a Deployment's pods is on its way out, or they are of different templates.
+func areBeingReplaced(pods []corev1.Pod) bool {
+	const template = appsv1.DefaultDeploymentUniqueLabelKey
+	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+		return isTerminating(pod) || pod.Labels[template] != pods[0].Labels[template]
+	})
+}
+
 func isNotReady(pod corev1.Pod) bool {
 	return !slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
 		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
@@ -167,7 +182,7 @@ func (r *restart) replaceNextPod(ctx context.Context, pods []corev1.Pod) (wait s
 	successors := slices.DeleteFunc(slices.Clone(pods), r.isOld)
 	gone := len(flush.Pods) - len(old)
 	wait = fmt.Sprintf("restarting ignition-server: %d of %d pods replaced", gone, len(flush.Pods))
-	if slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil }) {
+	if slices.ContainsFunc(pods, isTerminating) {
 		return wait, nil
 	}
 
@@ -202,15 +217,18 @@ func (r *restart) replaceNextPod(ctx context.Context, pods []corev1.Pod) (wait s
 }
 
 // payloadAwaited names a token in use whose payload the newest pod has not built, or returns "".
-func (r *restart) payloadAwaited(exempt []string) string {
+// For the tokens in mayFail, a failed attempt is enough.
+func (r *restart) payloadAwaited(mayFail []string) string {
 	flush := r.delivery.Flush
 	for _, token := range r.tokens {
 		verdict, built := token.Verdict()
-		if built || !r.isInUse(token) || slices.Contains(exempt, token.Name) {
+		switch {
+		case built || !r.isInUse(token):
 			continue
-		}
-		if verdict == "" {
+		case verdict == "":
 			return "waits for ignition-server to build the payload of " + token.Name
+		case slices.Contains(mayFail, token.Name):
+			continue
 		}
 		failure := fmt.Sprintf("ignition-server cannot build the payload of %s (%.100s); %s", token.Name, verdict, wayBack)
 		grace := min(tokenGrace, r.profile.Rollouts.ProgressTimeout.Duration)

@@ -108,6 +108,7 @@ type pod struct {
 	createdAt time.Time
 	// template is what the Deployment had seen of the mounts when it made the pod. read is what the pod has read.
 	template, read contents
+	restartedAt    int
 	startedAt      time.Time
 	deletedAt      time.Time
 	// payloads is ignition-server's cache, and building the payload that it is at work on. Neither is edited in place.
@@ -147,7 +148,9 @@ func (h *hyperShift) replacePods(c *cluster) (acted bool) {
 		}
 		switch {
 		case living < d.replicas || living == d.replicas && outdated >= 0:
-			c.pods = append(c.pods, pod{deployment: d, serial: h.nextSerial(), createdAt: h.now, template: template})
+			c.pods = append(c.pods, pod{
+				deployment: d, serial: h.nextSerial(), createdAt: h.now, template: template, restartedAt: c.restartedAt,
+			})
 		case living > d.replicas && ready == living:
 			if outdated < 0 {
 				outdated = slices.IndexFunc(c.pods, func(p pod) bool { return p.deployment == d && p.isReady() })

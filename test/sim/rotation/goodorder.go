@@ -1,7 +1,9 @@
 package rotation
 
 import (
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
@@ -95,6 +97,10 @@ func (w *world) endInGoodOrder() {
 	w.oracle.isEnding = true
 	pushing(reunite)(w, step)
 	w.bringToGoodOrder(step)
+	if w.rotateWhereAsked() {
+		w.reached["one more rotation was asked for"] = true
+		w.bringToGoodOrder(step)
+	}
 	w.oracle.checkAllSayYes(w.verdicts)
 }
 
@@ -104,4 +110,19 @@ func reunite(_ *world, next *commit, _ sim.Step) {
 		file.sources = next.clusters["a"].sources
 		next.clusters[name] = file
 	}
+}
+
+// rotateWhereAsked follows the remedy for a cluster whose first content gitsync has no record of,
+// as after a kill in the pass that created it. It reports whether there was one.
+func (w *world) rotateWhereAsked() (asked bool) {
+	for _, verdict := range w.verdicts {
+		isAsking := func(holder status.Holder) bool {
+			return path.Base(holder.Cluster) == spareCluster && strings.HasSuffix(holder.Message, "rotate once more")
+		}
+		if slices.ContainsFunc(verdict.Holders, isAsking) {
+			pushing(rotate)(w, sim.Step{On: path.Base(verdict.Object)})
+			asked = true
+		}
+	}
+	return asked
 }

@@ -157,6 +157,7 @@ func (m management) Pods(_ context.Context, namespace, selector string) (pods []
 		shown := corev1.Pod{ObjectMeta: metav1.ObjectMeta{
 			Name: p.String(), Namespace: namespace, UID: types.UID(p.String()), CreationTimestamp: apiTime(p.createdAt),
 		}}
+		shown.Labels = map[string]string{"pod-template-hash": fmt.Sprint(uint64(p.template), p.restartedAt)}
 		if !p.deletedAt.IsZero() {
 			shown.DeletionTimestamp = new(apiTime(p.deletedAt))
 		}

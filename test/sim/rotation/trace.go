@@ -27,6 +27,9 @@ func (w *world) tellState() {
 		for _, waiting := range record.Waiting {
 			w.tell("      %s waits: %s", id.Name, waiting.Message)
 		}
+		if payload := record.Delivery.Payload; payload.State != "" {
+			w.tell("      %s has a boot payload that is %s: %s", id.Name, payload.State, payload.Message)
+		}
 		for _, problem := range record.Problems {
 			w.tell("      %s has a problem: %v", id.Name, problem)
 		}
