@@ -175,10 +175,17 @@ func (m *memory) refreshPayloads() (refreshed bool) {
 		if record := records.Cluster(id); record.Damage != nil || !record.MayServeStalePayload("") {
 			continue
 		}
+		key, _ := records.Key(context.Background(), false) // The pass has just used it.
 		err := records.UpdateCluster(context.Background(), id, func(record *state.Cluster) {
 			record.Delivery.Sources = map[string]state.Source{}
 			for path, wanted := range record.Wanted {
-				record.Delivery.Sources[path] = state.Source{Name: wanted.Name, Misses: wanted.Misses}
+				record.Delivery.Sources[path] = state.Source{Misses: wanted.Misses}
+			}
+			for _, reference := range hypershift.References(m.contents[refOf(id)]) {
+				digest := key.SourceDigest(reference, m.contents[ref{reference.Kind, reference.Name}])
+				record.Delivery.Sources[reference.Path] = state.Source{
+					Name: reference.Name, Digest: digest, Misses: record.Wanted[reference.Path].Misses,
+				}
 			}
 		})
 		m.deliverRecords()
