@@ -111,7 +111,7 @@ func TestDoubtfulRevisionsDeleteNothing(t *testing.T) {
 func TestARenamedSourceOutlivesTheRolloutThatReplacesIt(t *testing.T) {
 	w := newWorld(t, "a")
 	w.profile("rollouts: {approval: required}")
-	w.bringUp(standin.Options{})
+	w.bringUpHosted(standin.Options{})
 	w.Write("clusters/a/pull-secret.yaml", w.pullSecret("a-pull-v2", "second"))
 	w.Replace("clusters/a/cluster.yaml", "a-pull-secret", "a-pull-v2")
 	w.commitAndSync(0)
@@ -122,7 +122,5 @@ func TestARenamedSourceOutlivesTheRolloutThatReplacesIt(t *testing.T) {
 	w.sync(0, "--wait")
 	w.expect(secrets, "a-pull-secret", "type", "")
 	w.expectRollouts(map[string]int{"a-web": 1, "a-batch": 1})
-	if rotation := w.status("a").Rotations[0]; !rotation.Revocable || w.operator.Restarts("a") > 0 {
-		t.Fatalf("the rotation is %+v, after %d restarts", rotation, w.operator.Restarts("a"))
-	}
+	w.expectVerdict("Secret", "a-pull-v2", true)
 }

@@ -2,10 +2,10 @@ package e2e
 
 import (
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/status"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 	"github.com/gitsync-hcp/gitsync/test/standin"
@@ -33,7 +33,9 @@ func TestARolloutWaitsForThePayloadOfItsCommit(t *testing.T) {
 
 	w.Write("clusters/a/pull-secret.yaml", w.pullSecret("a-pull-secret", "second"))
 	w.Replace("clusters/a/web.yaml", "m6i.large", "m7i.large")
-	planned := w.commitAndSync(0, "--wait")
+	w.Commit("rotate and roll")
+	planned := w.sync(0, "--dry-run")
+	w.sync(0, "--wait")
 	w.expectBootedWith("a-web", w.credential("second"))
 	planned.expectPool("a-web", plan.Replace, plan.BootPayload)
 	w.expectRollouts(map[string]int{"a-web": 1, "a-batch": 0})
@@ -80,7 +82,7 @@ func TestAPausedPoolCanBootAfterTheRestart(t *testing.T) {
 	w.bringUp(standin.Options{ConfigurationHash: true})
 	w.addToSpec("clusters/a/web.yaml", `pausedUntil: "true"`)
 	w.commitAndSync(0)
-	w.eventually("the pause", func() bool { return strings.Contains(w.field(pools, "a-web", "status.conditions"), "aused") })
+	w.eventually("the pause", func() bool { return hypershift.PauseSeen(w.getIn(pools, w.name, "a-web")) })
 	before := w.field(configMaps, w.name+"-a/machine-config-server", "data[configuration-hash]")
 	w.addToSpec("clusters/a/cluster.yaml", "configuration: {scheduler: {profile: HighNodeUtilization}}")
 	w.commitAndSync(0)

@@ -223,7 +223,7 @@ func TestAPodFromBeforeTheChangeIsAHolder(t *testing.T) {
 	w.sync(0)
 	w.expectVerdict("Secret", "sso", false, "control-plane pods", "oauth-1")
 
-	w.delete(standin.Pods, w.name+"-a/oauth-1")
+	w.must(w.admin.Resource(standin.Pods).Namespace(w.name+"-a").Delete(t.Context(), "oauth-1", metav1.DeleteOptions{}))
 	w.apply(pod("oauth-2"))
 	w.sync(0)
 	w.expectVerdict("Secret", "sso", true)

@@ -156,7 +156,11 @@ func TestCostFollowsTheChange(t *testing.T) {
 	w.await(secrets, "c-pull-secret", "data[.dockerconfigjson]", w.credential("second"))
 	w.eventually("the nudge", func() bool { return w.field(clusters, "c", "metadata.annotations[gitsync.hcp/sources]") != "" })
 	service.awaitState("c", status.Delivering)
-	if requests := w.proxy.Take(); len(requests) > 10 {
+	w.eventually("the event on the verdict", func() bool {
+		events, _ := w.kubectl("get", "events", "-n", w.name, "--field-selector", "reason=OldContentInUse").Output()
+		return len(events) > 0
+	})
+	if requests := w.proxy.Take(); len(requests) > 12 {
 		t.Errorf("a commit of one Secret took %d requests: %v", len(requests), requests)
 	}
 

@@ -32,7 +32,13 @@ const (
 
 func TestTakingOverFromTheFirstRelease(t *testing.T) {
 	w := restoreReleasedFleet(t)
-	specs, pods := w.disruptiveState(), w.ignitionPods()
+	// The pending rotation owes a restart of ignition-server. No other cluster may get one.
+	otherPods := func() map[string][]string {
+		pods := w.ignitionPods()
+		delete(pods, "released-rolling")
+		return pods
+	}
+	specs, pods := w.disruptiveState(), otherPods()
 
 	// No operator runs yet, so the running rollout keeps the only slot, and nothing has a reason to move.
 	for range 2 {
@@ -42,7 +48,8 @@ func TestTakingOverFromTheFirstRelease(t *testing.T) {
 		w.expectSame("the rollouts in the plan", len(planned.Rollouts), 2)
 	}
 	w.expectSame("specs and sources", w.disruptiveState(), specs)
-	w.expectSame("ignition-server pods", w.ignitionPods(), pods)
+	w.expectSame("ignition-server pods", otherPods(), pods)
+	w.expectSame("the pods that the rotation leaves until one is replaced", len(w.ignitionPods()["released-rolling"]), 1)
 	w.expectAliasesAndWithheldFields()
 	rolling := w.status("rolling")
 	if len(rolling.Rollouts) != 1 || rolling.Rollouts[0].ID != runningRollout || rolling.Rollouts[0].Stuck {
@@ -50,7 +57,7 @@ func TestTakingOverFromTheFirstRelease(t *testing.T) {
 	}
 	w.expectSame("the rotation's boot payload", w.bootPayloadStage("rolling"), "pending")
 
-	// A new stand-in completes the rollout that it finds under way. That frees the slot and lets the rotation go on.
+	// A new stand-in completes the rollout that it finds under way. That frees the slot.
 	w.startOperator(standin.Options{})
 	rollouts := map[string]int{
 		"rolling-web": 0, "approved-web": 1, "waiting-web": 0, "spared-web": 0, "placeholder-workers": 0,
@@ -78,13 +85,11 @@ func TestTakingOverFromTheFirstRelease(t *testing.T) {
 	w.expectRollouts(rollouts)
 	w.expectAliasesAndWithheldFields()
 
-	specsNow, podsNow := w.disruptiveState(), w.ignitionPods()
+	specsNow := w.disruptiveState()
 	delete(specs, "NodePool/approved-web")
 	delete(specsNow, "NodePool/approved-web")
 	w.expectSame("specs and sources, apart from the approved pool", specsNow, specs)
-	delete(pods, "released-rolling")
-	delete(podsNow, "released-rolling")
-	w.expectSame("ignition-server pods, apart from those of the rotation", podsNow, pods)
+	w.expectSame("ignition-server pods, apart from those of the rotation", otherPods(), pods)
 }
 
 func (w *world) expectSame(what string, got, want any) {

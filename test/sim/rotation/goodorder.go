@@ -97,8 +97,10 @@ func (w *world) endInGoodOrder() {
 	w.oracle.isEnding = true
 	pushing(reunite)(w, step)
 	w.bringToGoodOrder(step)
-	if w.rotateWhereAsked() {
-		w.reached["one more rotation was asked for"] = true
+	// A remedy that was taken while a restart of ignition-server was overdue has to be taken again.
+	if !w.allSayYes() {
+		w.reached["a second round of remedies"] = true
+		w.rotateWhereAsked()
 		w.bringToGoodOrder(step)
 	}
 	w.oracle.checkAllSayYes(w.verdicts)
@@ -113,16 +115,14 @@ func reunite(_ *world, next *commit, _ sim.Step) {
 }
 
 // rotateWhereAsked follows the remedy for a cluster whose first content gitsync has no record of,
-// as after a kill in the pass that created it. It reports whether there was one.
-func (w *world) rotateWhereAsked() (asked bool) {
+// as after a kill in the pass that created it.
+func (w *world) rotateWhereAsked() {
 	for _, verdict := range w.verdicts {
 		isAsking := func(holder status.Holder) bool {
 			return path.Base(holder.Cluster) == spareCluster && strings.HasSuffix(holder.Message, "rotate once more")
 		}
 		if slices.ContainsFunc(verdict.Holders, isAsking) {
 			pushing(rotate)(w, sim.Step{On: path.Base(verdict.Object)})
-			asked = true
 		}
 	}
-	return asked
 }

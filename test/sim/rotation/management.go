@@ -157,7 +157,11 @@ func (m management) Pods(_ context.Context, namespace, selector string) (pods []
 		shown := corev1.Pod{ObjectMeta: metav1.ObjectMeta{
 			Name: p.String(), Namespace: namespace, UID: types.UID(p.String()), CreationTimestamp: apiTime(p.createdAt),
 		}}
-		shown.Labels = map[string]string{"pod-template-hash": fmt.Sprint(uint64(p.template), p.restartedAt)}
+		template := fmt.Sprint(p.restartedAt)
+		if m.model.restartsPods {
+			template += p.template.String()
+		}
+		shown.Labels = map[string]string{"pod-template-hash": template}
 		if !p.deletedAt.IsZero() {
 			shown.DeletionTimestamp = new(apiTime(p.deletedAt))
 		}

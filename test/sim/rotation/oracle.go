@@ -35,7 +35,7 @@ type outsideEdit struct {
 
 func newOracle(w *world) *oracle {
 	o := &oracle{world: w, applied: w.head(), wasLive: map[string]contents{}}
-	o.rollouts, o.warm = map[string]*watchedRollout{}, map[string][]int{}
+	o.rollouts, o.warm = map[string]*watchedRollout{}, map[string]lastRestart{}
 	w.model.booted = o.sawBoot
 	o.noteLiveObjects()
 	return o

@@ -1,6 +1,10 @@
 package rotation
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+)
 
 // This file checks promises 2 and 3, which are about the boot payload.
 
@@ -9,8 +13,14 @@ type bootWatch struct {
 	rollouts map[string]*watchedRollout
 	// excused are the contents before and after an edit outside Git, which no rollout can be asked to wait for.
 	excused contents
-	// warm holds, by cluster, the tokens that all its pods had payloads for when gitsync last restarted one.
-	warm map[string][]int
+	// warm holds, by cluster, what is known of the last pod that gitsync restarted.
+	warm map[string]lastRestart
+}
+
+type lastRestart struct {
+	// tokens are those that the pod had payloads for. inputs is what they were to be built from at that time.
+	tokens []int
+	inputs contents
 }
 
 type watchedRollout struct {
@@ -19,6 +29,8 @@ type watchedRollout struct {
 	fresh contents
 	// firstMachine is the serial after which its machines are made.
 	firstMachine int
+	// pausedOver holds the cluster's sources, by name, as last seen while Git paused the pool.
+	pausedOver map[string]contents
 }
 
 // noteRollouts takes a new target of a pool that is not paused for the start of a rollout.
@@ -34,11 +46,37 @@ func (o *oracle) noteRolloutsExcusing(c *cluster, excused contents) {
 			o.rollouts[name] = &watchedRollout{target: asked.target, fresh: everything}
 		case asked.paused || asked.target == last.target:
 			last.fresh |= live
+			last.pausedOver = nil
+			if tree.String(o.server.Content(nodePool, name), "spec", "pausedUntil") == "true" {
+				last.pausedOver = o.sourcesByName(c)
+			}
 		default:
 			o.counts["rollouts"]++
-			*last = watchedRollout{target: asked.target, fresh: live | excused, firstMachine: o.model.serial}
+			fresh := live | excused | o.renamedWhileUnpausing(c, last)
+			*last = watchedRollout{target: asked.target, fresh: fresh, firstMachine: o.model.serial}
 		}
 	}
+}
+
+func (o *oracle) sourcesByName(c *cluster) map[string]contents {
+	byName := map[string]contents{}
+	for of := range credentialCount {
+		name, value := o.model.source(c.name, of)
+		byName[name] = value
+	}
+	return byName
+}
+
+// renamedWhileUnpausing excuses a documented limit: the rollout that ends Git's pause also renames a source.
+func (o *oracle) renamedWhileUnpausing(c *cluster, last *watchedRollout) (earlier contents) {
+	present := o.sourcesByName(c)
+	for name, value := range last.pausedOver {
+		if _, stays := present[name]; !stays {
+			o.reached["a rename that ends a pause"] = true
+			earlier |= value
+		}
+	}
+	return earlier
 }
 
 // sawTimePass excuses the rollouts that start because gitsync was away for longer than its own pause lasts.
@@ -68,7 +106,12 @@ func (o *oracle) sawCrash(c *cluster) { delete(o.warm, c.name) }
 // sawRestart is told of a pod that gitsync is about to delete.
 func (o *oracle) sawRestart(c *cluster, going *pod) {
 	o.counts["restarts of ignition-server"]++
-	var warm []int
+	// Pods that a restart for other content has left are not known to be warm, and gitsync cannot see which are.
+	var warm, wereWarm []int
+	inputs := o.model.sources(c.name)
+	if last := o.warm[c.name]; last.inputs == inputs {
+		wereWarm = last.tokens
+	}
 	for _, p := range c.pools {
 		t := c.token(tokenName(p.name, p.hash))
 		if going.cached(t) == 0 {
@@ -81,11 +124,11 @@ func (o *oracle) sawRestart(c *cluster, going *pod) {
 		isServedByAnother := slices.ContainsFunc(c.pods, func(other pod) bool {
 			return other.serial != going.serial && other.isReady() && other.cached(t) != 0
 		})
-		if !isServedByAnother && slices.Contains(o.warm[c.name], t.serial) {
+		if !isServedByAnother && slices.Contains(wereWarm, t.serial) {
 			o.fail(3, "a restart takes the last pod with a payload", "%s goes, and alone had that of %s", going, t.name)
 		}
 	}
-	o.warm[c.name] = warm
+	o.warm[c.name] = lastRestart{warm, inputs}
 }
 
 // healsByItself reports whether the controllers alone will get a pool a token that can be built.
