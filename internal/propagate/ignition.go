@@ -126,6 +126,9 @@ func (r *restart) repairTokens(ctx context.Context) (wait string, err error) {
 		} else {
 			maps.Copy(patch, configuration)
 		}
+		if _, built := token.Verdict(); len(patch) > 0 && !built {
+			maps.Copy(patch, token.WithoutVerdict()) // A failure with the wrong hashes says nothing of the right ones.
+		}
 		return patch
 	})
 	return wait, err

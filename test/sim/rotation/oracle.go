@@ -112,9 +112,23 @@ func (o *oracle) sawYes(verdict status.Credential) {
 			}
 		}
 	}
-	if newly != 0 {
+	if newly &^= o.onlyForOthers(of, users); newly != 0 {
 		o.revoke(source, newly)
 	}
+}
+
+// onlyForOthers returns what Git gives to other clusters, and the users of a source have never had.
+// It can pass for their earlier content if it was theirs in a commit that no pass has read.
+func (o *oracle) onlyForOthers(of credential, users []string) (theirs contents) {
+	for cluster := range o.applied.clusters {
+		if !slices.Contains(users, cluster) {
+			theirs |= o.applied.valueFor(cluster, of)
+		}
+	}
+	for _, cluster := range users {
+		theirs &^= o.wasLive[cluster]
+	}
+	return theirs
 }
 
 // usersOf returns the clusters that name a source in the last commit that has it and that a pass has read.

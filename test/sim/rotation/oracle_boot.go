@@ -13,12 +13,12 @@ type bootWatch struct {
 	rollouts map[string]*watchedRollout
 	// excused are the contents before and after an edit outside Git, which no rollout can be asked to wait for.
 	excused contents
-	// warm holds, by cluster, what is known of the last pod that gitsync restarted.
+	// warm holds, by cluster, how the pods were when gitsync last restarted one.
 	warm map[string]lastRestart
 }
 
 type lastRestart struct {
-	// tokens are those that the pod had payloads for. inputs is what they were to be built from at that time.
+	// tokens are those that all pods had payloads for. inputs is what they were to be built from at that time.
 	tokens []int
 	inputs contents
 }
@@ -117,7 +117,11 @@ func (o *oracle) sawRestart(c *cluster, going *pod) {
 		if going.cached(t) == 0 {
 			continue
 		}
-		warm = append(warm, t.serial)
+		// A token does not say which pod has built its payload, so one that is still at it can pass for the new one.
+		isCold := func(other pod) bool { return other.name == ignitionServer && other.cached(t) == 0 }
+		if !slices.ContainsFunc(c.pods, isCold) {
+			warm = append(warm, t.serial)
+		}
 		if c.build(t) == 0 && !o.healsByItself(c, p) {
 			o.fail(3, "a restart leaves a payload that cannot be built", "%s goes, and had that of %s", going, t.name)
 		}
