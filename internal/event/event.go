@@ -179,7 +179,7 @@ type NotRevocable struct {
 
 func (NotRevocable) Reason() string { return "OldContentInUse" }
 func (e NotRevocable) String() string {
-	return "Keep what it held before " + NameContent(e.Commit, e.Since) + "; gitsync status " + e.Object.String() + " says why"
+	return fmt.Sprintf("Keep what it held before %s; gitsync status %s says why", NameContent(e.Commit, e.Since), e.Object)
 }
 
 // NameContent names the content of a source by its commit, if it has one, and by when gitsync first saw it.

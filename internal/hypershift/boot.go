@@ -101,7 +101,7 @@ func (t Token) WrongConfigurationHash(serverConfig tree.Map) tree.Map {
 	return tree.Map{key: []byte(right)}
 }
 
-// WithoutVerdict returns the merge patch of the token's data that drops its verdict, so that the next is known to be new.
+// WithoutVerdict returns the merge patch that drops the token's verdict, so that the next is known to be new.
 func (t Token) WithoutVerdict() tree.Map {
 	if t.Data[verdictKey] == nil {
 		return nil

@@ -111,8 +111,10 @@ func candidateFor(d *draft.Draft, checks check.Result, unit split.Unit, halves s
 // If only the unit's own writes let that happen, its pools are paused for it instead.
 func awaitsPayload(d *draft.Draft, unit split.Unit, cluster fleet.ID, immediate draft.Side) bool {
 	editsCluster := slices.ContainsFunc(unit.Edits, func(edit split.Edit) bool { return edit.Object == cluster })
-	isStuckWithoutIt := hypershift.CopyObstacle(d.Before(cluster), d.Observed.Now) != "" || !d.BootsWhole(cluster, immediate)
-	return d.MayBootStale(cluster, immediate) && !(editsCluster && isStuckWithoutIt)
+	cannotCopy := hypershift.CopyObstacle(d.Before(cluster), d.Observed.Now) != ""
+	isStuckWithoutIt := cannotCopy || !d.BootsWhole(cluster, immediate)
+	unblocksIt := editsCluster && isStuckWithoutIt
+	return d.MayBootStale(cluster, immediate) && !unblocksIt
 }
 
 // identify returns an ID that changes with anything that the unit would do to a node. Stored approvals name it.

@@ -133,8 +133,8 @@ func (c *Checker) ask(ctx context.Context, node access, image name.Reference) re
 			}
 		}
 		given := node.ask(ctx, image, c.limits)
-		switch {
-		case ctx.Err() != nil: // The check has run out of time, which is not this registry's fault.
+		switch ranOutOfTime := ctx.Err() != nil; {
+		case ranOutOfTime: // That is not this registry's fault.
 		case given.kind == unreachable:
 			c.answers.Add(registryKey, given, remembered)
 		default:

@@ -100,7 +100,8 @@ func (s *step) flush(ctx context.Context, copiesCurrent bool) (state.Stage, erro
 		s.delivery.Flush = nil
 		return notReachable("inPlace.refreshBootPayload is off, so new nodes get the old content or cannot boot"), nil
 	}
-	awaitsCopies, waitForCopies := !s.bootContent().Complete || !copiesCurrent, pending("waits for the control-plane copies")
+	awaitsCopies := !s.bootContent().Complete || !copiesCurrent
+	waitForCopies := pending("waits for the control-plane copies")
 	// Rollouts need not wait for the copies if there is no token, which is worth a request only where some could.
 	mayHoldRollouts := hypershift.HasOperator(s.cluster) && s.delivery.Flushed == state.Outdated
 	if awaitsCopies && !mayHoldRollouts {

@@ -50,7 +50,8 @@ func (s *step) hostedCopyStage(ctx context.Context, rotation unprovenRotation) (
 }
 
 func (s *step) staleHostedCopy(
-	ctx context.Context, guest kubernetes.Interface, rotation unprovenRotation, place hypershift.HostedCopy, copied tree.Map,
+	ctx context.Context, guest kubernetes.Interface, rotation unprovenRotation,
+	place hypershift.HostedCopy, copied tree.Map,
 ) (state.Stage, error) {
 	what := place.Namespace + "/" + place.Name + " in the hosted cluster has other content"
 	if place == syncerSource {

@@ -64,6 +64,7 @@ func (s *step) carrierStage(ctx context.Context, rotation *state.Rotation, pool 
 		return done
 	}
 	record := s.record.Pools[pool.ID.Name]
+	agentCanTell := hypershift.InBootPayload(rotation.Path) && AgentOn(s.profile, s.cluster)
 	switch {
 	case !hypershift.HasMachines(pool.Content) && !AgentOn(s.profile, s.cluster):
 		return notReachable("HyperShift does not manage its machines; update them yourself")
@@ -71,7 +72,7 @@ func (s *step) carrierStage(ctx context.Context, rotation *state.Rotation, pool 
 		return notReachable("it is held, so its nodes keep the old content until it rolls")
 	case rotation.ByRollout && (s.record.Follows(pool.ID.Name) || hypershift.PoolUnsettled(pool.Content) != ""):
 		return pending("waits for its rollout")
-	case rotation.ByRollout && !(hypershift.InBootPayload(rotation.Path) && AgentOn(s.profile, s.cluster)):
+	case rotation.ByRollout && !agentCanTell:
 		return unverified("nothing shows that all its nodes were built after the change; roll it once more")
 	case rotation.Path == hypershift.RegistryCAPath && hypershift.RunsNodeCA(s.cluster):
 		return unverified("node-ca delivers it within a minute, and does not report")

@@ -60,7 +60,8 @@ func (o Observations) forVerdicts() revoke.Observations {
 func describeCredentials(verdicts []revoke.Verdict) []Credential {
 	var kept, revocable []Credential
 	for _, verdict := range verdicts {
-		clusters := slices.CompactFunc(slices.Clone(verdict.Uses), func(a, b revoke.Use) bool { return a.Cluster == b.Cluster })
+		sameCluster := func(a, b revoke.Use) bool { return a.Cluster == b.Cluster }
+		clusters := slices.CompactFunc(slices.Clone(verdict.Uses), sameCluster)
 		credential := Credential{
 			Object: verdict.Source.String(), Commit: verdict.Commit, Since: verdict.Since,
 			Revocable: verdict.Revocable(), Clusters: len(clusters),

@@ -125,7 +125,7 @@ var catalogue = sync.OnceValue(func() values {
 		auth := base64.StdEncoding.EncodeToString(fmt.Appendf(nil, "robot:%d", n))
 		text := `{"auths":{"registry.example.com":{"auth":"` + auth + `"}}}`
 		// HyperShift hashes a pull secret as a printed list of bytes.
-		all.texts[value], all.hashes[value] = text, hashOf(fmt.Sprint([]byte(text)))
+		all.texts[value], all.hashes[value] = text, hashOf(fmt.Sprintf("%d", []byte(text)))
 		all.byData[base64.StdEncoding.EncodeToString([]byte(text))] = value
 	})
 	return all
