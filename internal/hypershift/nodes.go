@@ -14,6 +14,8 @@ const (
 	MachineKind = "Machine"
 	// KubeconfigKey is the key of the Secret that AdminKubeconfig names.
 	KubeconfigKey = "kubeconfig"
+	// UpdatedToAnnotation holds, on a Node, the configuration hash of its last update in place.
+	UpdatedToAnnotation = "machineconfiguration.openshift.io/currentConfig"
 	// WithoutSyncerSelector finds the Nodes of pools on which the pull secret syncer does not run.
 	WithoutSyncerSelector = PoolKey + "," + SyncerNodeLabel + "!=true"
 )
@@ -70,6 +72,11 @@ func PoolOfMachine(machine tree.Map) string {
 // NodeOfMachine returns the name of a Machine's Node, or "" if it has not joined.
 func NodeOfMachine(machine tree.Map) string {
 	return tree.String(machine, "status", "nodeRef", "name")
+}
+
+// WasMadeFrom reports whether a Machine boots with the configuration of its pool that has this hash.
+func WasMadeFrom(machine tree.Map, hash string) bool {
+	return strings.HasSuffix(tree.String(machine, "spec", "bootstrap", "dataSecretName"), "-"+hash)
 }
 
 // IsMoving reports whether a pool has outdated nodes, and gets on with updating them by itself.

@@ -188,7 +188,36 @@ func (s *step) hasUpdatedSince(
 		}
 	}
 	owner, err := s.live.MachinesOwner(ctx, pool)
-	return owner != nil && hypershift.ReadMachines(pool.Content, owner).Awaited == "", err
+	if owner == nil || hypershift.ReadMachines(pool.Content, owner).Awaited != "" {
+		return false, err
+	}
+	if !hypershift.UpdatesInPlace(pool.Content) {
+		return true, nil
+	}
+	return s.updateMissedNone(rotation, pool, machines)
+}
+
+// updateMissedNone reports whether an update in place has reached every older Machine. HyperShift calls it finished
+// without those that have yet to join, and does not come back for them.
+func (s *step) updateMissedNone(rotation *state.Rotation, pool *fleet.Object, machines []tree.Map) (bool, error) {
+	completed, _ := hypershift.CompletedHashes(pool.Content)
+	for _, machine := range machines {
+		if isNewer(machine, rotation) || hypershift.WasMadeFrom(machine, completed) {
+			continue
+		}
+		set, err := s.fleetNodes()
+		if err != nil {
+			return false, err
+		}
+		wasUpdated := slices.ContainsFunc(set.byPool[pool.ID.Name], func(node *corev1.Node) bool {
+			isItsNode := node.Name == hypershift.NodeOfMachine(machine)
+			return isItsNode && node.Annotations[hypershift.UpdatedToAnnotation] == completed
+		})
+		if !wasUpdated {
+			return false, nil
+		}
+	}
+	return true, nil
 }
 
 // sshKeyHasReachedPools reports whether the ConfigMap from which pools take the SSH keys has every one of them.

@@ -258,13 +258,31 @@ func TestEtcdHoldsItsKeyUntilTheOperatorSaysOtherwise(t *testing.T) {
 func TestAnUpdateInPlaceCompletesARotation(t *testing.T) {
 	w := newRotatingWorld(t)
 	w.Replace("clusters/a/web.yaml", "upgradeType: Replace", "upgradeType: InPlace")
-	w.bringUpHosted(standin.Options{})
+	guest := w.bringUpHosted(standin.Options{})
 	w.Write("clusters/a/pull-secret.yaml", w.pullSecret("a-pull-secret", "second"))
 	w.commitAndSync(0, "--wait")
 	w.expectStages(status.Done, status.Done, status.Done, status.NotReachable)
 
 	w.Replace("clusters/a/kubelet.yaml", "250", "300")
 	w.commitAndSync(0, "--wait")
+	// HyperShift finishes an update without the machines that have yet to join.
+	w.expectVerdict("Secret", "a-pull-secret", false, "running nodes")
+
+	machines := w.admin.Resource(standin.Machines).Namespace(w.name + "-a")
+	list, err := machines.List(t.Context(), metav1.ListOptions{})
+	w.must(err)
+	updatedTo := w.field(pools, "a-web", "metadata.annotations[hypershift.openshift.io/nodePoolCurrentConfigVersion]")
+	for _, machine := range list.Items {
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{
+			Name: machine.GetName(), Annotations: map[string]string{"machineconfiguration.openshift.io/currentConfig": updatedTo},
+		}}
+		_, err = guest.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{})
+		w.must(err)
+		machine.Object["status"] = map[string]any{"nodeRef": map[string]any{"name": node.Name}}
+		_, err = machines.Update(t.Context(), &machine, metav1.UpdateOptions{})
+		w.must(err)
+	}
+	w.sync(0)
 	w.expectStages(status.Done, status.Done, status.Done, status.Done)
 	w.expectVerdict("Secret", "a-pull-secret", true)
 }

@@ -158,6 +158,7 @@ func (w *world) deliver(cluster string, thorough bool) {
 			continue
 		}
 		w.counts["deliveries"]++
+		w.oracle.sawDeliveryBegin(w.model.cluster(id.Name))
 		outcome := w.propagator.Reconcile(context.Background(), id, w.git.Profile, thorough)
 		for _, problem := range outcome.Problems {
 			w.tell("    problem: %v", problem)

@@ -131,6 +131,7 @@ func (g guestNodes) List(_ context.Context, options metav1.ListOptions) (*corev1
 		for _, m := range p.machines {
 			if m.hasJoined() && selector.Matches(labelled) {
 				metadata := metav1.ObjectMeta{Name: m.name(), Labels: labelled, CreationTimestamp: apiTime(m.joinedAt)}
+				metadata.Annotations = map[string]string{"machineconfiguration.openshift.io/currentConfig": m.updatedTo}
 				list.Items = append(list.Items, corev1.Node{ObjectMeta: metadata})
 			}
 		}

@@ -17,6 +17,8 @@ type machine struct {
 	holds contents
 	// updatedTo is the hash that the upgrader last gave it, or found it at.
 	updatedTo string
+	// madeFrom is the hash of its user data, which no update changes.
+	madeFrom string
 
 	createdAt, bootedAt, joinedAt, deletedAt time.Time
 }
@@ -65,7 +67,8 @@ func (h *hyperShift) makeMachines(c *cluster) (acted bool) {
 			leaver.deletedAt, acted = h.now, true
 		} else if counts.existing < p.replicas+surge && counts.updated < p.replicas {
 			p.machines = append(p.machines, machine{
-				serial: h.nextSerial(), target: p.target, createdAt: h.now, isReplacement: counts.existing == p.replicas,
+				serial: h.nextSerial(), target: p.target, madeFrom: p.hash, createdAt: h.now,
+				isReplacement: counts.existing == p.replicas,
 			})
 			acted = true
 		}

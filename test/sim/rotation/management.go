@@ -210,7 +210,7 @@ func (m management) Machines(_ context.Context, namespace string) (machines []tr
 			if made.isLeaving() {
 				metadata["deletionTimestamp"] = timestamp(made.deletedAt)
 			}
-			bootstrap := tree.Map{"dataSecretName": userDataName(p.name, made.hash)}
+			bootstrap := tree.Map{"dataSecretName": userDataName(p.name, made.madeFrom)}
 			shown := tree.Map{"metadata": metadata, "spec": tree.Map{"bootstrap": bootstrap}}
 			if made.hasJoined() {
 				shown["status"] = tree.Map{"nodeRef": tree.Map{"name": made.name()}}

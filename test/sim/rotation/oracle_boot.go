@@ -15,6 +15,10 @@ type bootWatch struct {
 	excused contents
 	// warm holds, by cluster, how the pods were when gitsync last restarted one.
 	warm map[string]lastRestart
+	// stepBegan and configuration are the serial and the server's configuration when the present delivery began.
+	// What happens during it is a race that gitsync cannot see.
+	stepBegan     int
+	configuration string
 }
 
 type lastRestart struct {
@@ -50,6 +54,9 @@ func (o *oracle) noteRolloutsExcusing(c *cluster, excused contents) {
 			if tree.String(o.server.Content(nodePool, name), "spec", "pausedUntil") == "true" {
 				last.pausedOver = o.sourcesByName(c)
 			}
+		case c.pool(name) == nil || c.pool(name).counted.ready == 0:
+			// A pool with no nodes yet is written at once, and its machines are like those of scaling.
+			*last = watchedRollout{target: asked.target, fresh: everything}
 		default:
 			o.counts["rollouts"]++
 			fresh := live | excused | o.renamedWhileUnpausing(c, last)
@@ -101,6 +108,12 @@ func (o *oracle) sawBoot(p *pool, m *machine) {
 	}
 }
 
+func (o *oracle) sawDeliveryBegin(c *cluster) {
+	if c != nil {
+		o.stepBegan, o.configuration = o.model.serial, c.serverConfiguration
+	}
+}
+
 func (o *oracle) sawCrash(c *cluster) { delete(o.warm, c.name) }
 
 // sawRestart is told of a pod that gitsync is about to delete.
@@ -119,15 +132,18 @@ func (o *oracle) sawRestart(c *cluster, going *pod) {
 		}
 		// A token does not say which pod has built its payload, so one that is still at it can pass for the new one.
 		isCold := func(other pod) bool { return other.name == ignitionServer && other.cached(t) == 0 }
-		if !slices.ContainsFunc(c.pods, isCold) {
+		hasJustBeenBuilt := t.reason == built && t.version > o.stepBegan
+		if !slices.ContainsFunc(c.pods, isCold) && !hasJustBeenBuilt {
 			warm = append(warm, t.serial)
-		}
-		if c.build(t) == 0 && !o.healsByItself(c, p) {
-			o.fail(3, "a restart leaves a payload that cannot be built", "%s goes, and had that of %s", going, t.name)
 		}
 		isServedByAnother := slices.ContainsFunc(c.pods, func(other pod) bool {
 			return other.serial != going.serial && other.isReady() && other.cached(t) != 0
 		})
+		// The next delivery repairs such a token, and until then the other pod has to do.
+		hasJustBroken := c.serverConfiguration != o.configuration && isServedByAnother
+		if c.build(t) == 0 && !hasJustBroken && !o.healsByItself(c, p) {
+			o.fail(3, "a restart leaves a payload that cannot be built", "%s goes, and had that of %s", going, t.name)
+		}
 		if !isServedByAnother && slices.Contains(wereWarm, t.serial) {
 			o.fail(3, "a restart takes the last pod with a payload", "%s goes, and alone had that of %s", going, t.name)
 		}
