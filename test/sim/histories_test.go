@@ -248,6 +248,15 @@ var histories = map[string]History{
 		{Do: "pass"},
 		{Do: "restore-records"},
 	},
+	"a pause is lifted by hand and put back before the operator has seen that": {
+		{Do: "ssh-key", On: "c", N: 2},
+		{Do: "pause", On: "c-web", N: 2},
+		{Do: "pass-with-drift"},
+		{Do: "hand-pause", On: "c-web"},
+		{Do: "pass-with-drift"},
+		{Do: "unpause"},
+		{Do: "pass-with-drift"},
+	},
 	"a pool has a bad clusterName": {
 		{Do: "bad-cluster-name"},
 		{Do: "scale", On: "b-web", N: 2},

@@ -36,7 +36,7 @@ type occasion struct {
 	commit *repository
 	// inMotion holds the pools that gitsync could know to be rolling, and repairable those that need no window.
 	inMotion, repairable map[ref]bool
-	// saidToRoll holds the pools whose status said that they were rolling, which may have been old news.
+	// saidToRoll holds the pools that had finished, but whose status did not say so yet.
 	saidToRoll map[ref]bool
 	// configs holds the node configuration that each pool had.
 	configs map[ref]string
@@ -73,7 +73,7 @@ func (o *oracle) beginOccasion() {
 		p := o.operator.pools[name]
 		o.current.inMotion[name] = p.showsMotion() || !l.startedAt.IsZero() && o.wouldMove(name, l.demand)
 		o.current.wasStalled[name], o.current.configs[name] = l.demand.stalled, l.demand.inputs[nodeConfigInput]
-		o.current.saidToRoll[name] = p.reported.inMotion && !p.lacks(p.target)
+		o.current.saidToRoll[name] = (p.reported.inMotion || !l.startedAt.IsZero()) && !p.lacks(p.target)
 		if !p.reported.inMotion {
 			l.seenMovingAt = time.Time{}
 		} else if l.seenMovingAt.IsZero() {

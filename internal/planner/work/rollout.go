@@ -145,7 +145,8 @@ func poolRecord(decision *planner.Decision, pool *draft.Pool, written draft.Pool
 		record.Built, record.Pending = pool.Current.Digest, slices.Clone(pool.Record.Pending)
 		if built, known := pool.Record.BuiltFrom(pool.Current.NodePool, pool.Current.Digest); pool.Lagging && known {
 			record.Built = built
-		} else if pool.Lagging || pool.Record.MayRollUnseen(pool.Current.NodePool, pool.Current.Digest) {
+		} else if pool.Lagging || wasBehind(pool) ||
+			pool.Record.MayRollUnseen(pool.Current.NodePool, pool.Current.Digest) {
 			record.Built = state.BuiltUnknown
 		}
 		for _, difference := range pool.Differences(written) {
@@ -167,10 +168,16 @@ func poolRecord(decision *planner.Decision, pool *draft.Pool, written draft.Pool
 	return record
 }
 
+// wasBehind reports whether the pool's nodes were older than its present inputs, and no rollout has finished since.
+func wasBehind(pool *draft.Pool) bool {
+	built, known := pool.Record.BuiltFrom(pool.Current.NodePool, pool.Current.Digest)
+	return known && built != pool.Current.Digest
+}
+
 // awaitsOperator reports whether someone else has moved the pool's inputs, and the operator has yet to see that.
 func awaitsOperator(pool *draft.Pool) bool {
 	movedByOthers := pool.Record.Applied != "" && pool.Record.Applied != pool.Current.Digest
-	isInDoubt := movedByOthers || pool.Record.Built == state.BuiltUnknown
+	isInDoubt := movedByOthers || wasBehind(pool) || pool.Record.Built == state.BuiltUnknown
 	return pool.HasNodes && isInDoubt && hypershift.StatusLags(pool.Current.NodePool)
 }
 
