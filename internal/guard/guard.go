@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/rollout"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -101,7 +102,10 @@ func (g Guard) CheckWrite(write Write) error {
 // leavesNodesAlone reports whether the pool's nodes stay as they are in the given state, until someone acts again.
 func (g Guard) leavesNodesAlone(id fleet.ID, end hypershift.Pool) bool {
 	_, wanted := hypershift.Size(end.NodePool)
-	losesAllNodes := wanted == 0 && !end.IsPaused(g.Now)
+	// gitsync's own pause only puts that off for a moment.
+	afterOwnPause := end
+	afterOwnPause.NodePool = rollout.WithoutOwnPause(end.NodePool)
+	losesAllNodes := wanted == 0 && !afterOwnPause.IsPaused(g.Now)
 	if losesAllNodes || end.RestsUntil(g.Now).Equal(hypershift.Forever) {
 		return true
 	}

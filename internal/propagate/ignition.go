@@ -57,6 +57,9 @@ func (s *step) restartIgnitionServer(ctx context.Context, tokens []hypershift.To
 		if areBeingReplaced(pods) && s.now.Sub(flush.StartedAt) < flushTimeout {
 			return r.waiting("waits for a restart of ignition-server that is under way"), nil
 		}
+		if len(pods) < flush.Fewest {
+			return r.waiting("waits for the ignition-server pod that replaces the last one"), nil
+		}
 		flush.Listed, flush.Pods = true, nil
 		for _, pod := range pods {
 			flush.Pods = append(flush.Pods, string(pod.UID))
@@ -102,6 +105,9 @@ func (r *restart) begin(ctx context.Context) error {
 		return nil
 	}
 	flush := &state.Flush{Content: r.bootDigest(), Targets: r.targets, StartedAt: r.now}
+	if earlier != nil {
+		flush.Fewest = max(earlier.Fewest, min(len(earlier.Pods), 2))
+	}
 	for _, token := range r.tokens {
 		// What an unfinished flush has made of a verdict says nothing about the token.
 		wasBroken := earlier == nil || slices.Contains(earlier.Broken, token.Name)

@@ -51,6 +51,8 @@ type Flush struct {
 	// Pods holds the UIDs of the pods from before the tokens were patched. Listed tells none from not yet known.
 	Pods   []string `json:"pods,omitempty"`
 	Listed bool     `json:"listed,omitempty"`
+	// Fewest is how many pods there have to be first, since a restart for earlier content may have taken one away.
+	Fewest int `json:"fewest,omitempty"`
 	// Next is the one of them that has been chosen to go.
 	Next string `json:"next,omitempty"`
 	// Broken names the tokens that had no payload before either. The restart does not wait for theirs.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/event"
 	"github.com/gitsync-hcp/gitsync/internal/pass"
 	"github.com/gitsync-hcp/gitsync/internal/planner"
@@ -130,6 +131,9 @@ func (w *world) makePass(scope observed.Scope) {
 	}
 	for _, problem := range p.Result().Problems {
 		w.tell("    problem: %v", problem)
+		if problem.Code == code.GuardRefused {
+			w.oracle.fail(0, "the guard refused a write", "%v", problem)
+		}
 	}
 	w.oracle.sawPass(w.head(), err == nil && !w.interruption.failed)
 	w.afterWork()

@@ -54,8 +54,8 @@ func (o *oracle) noteRolloutsExcusing(c *cluster, excused contents) {
 			if tree.String(o.server.Content(nodePool, name), "spec", "pausedUntil") == "true" {
 				last.pausedOver = o.sourcesByName(c)
 			}
-		case c.pool(name) == nil || c.pool(name).counted.ready == 0:
-			// A pool with no nodes yet is written at once, and its machines are like those of scaling.
+		case c.pool(name) == nil || c.pool(name).counted.ready == 0 || asked.replicas == 0:
+			// A pool that has no nodes yet, or is losing them all, is written at once. That is like scaling.
 			*last = watchedRollout{target: asked.target, fresh: everything}
 		default:
 			o.counts["rollouts"]++

@@ -1,0 +1,72 @@
+package rotation
+
+import (
+	"testing"
+
+	"github.com/gitsync-hcp/gitsync/test/sim"
+)
+
+// histories holds those that once broke a promise, as the simulation shrank them.
+var histories = map[string]sim.History{
+	"a machine joins after the update in place has finished": {
+		{Do: "traits", N: 2},
+		{Do: "scale", On: "b-db", N: 3},
+		{Do: "stall", On: "join"},
+		{Do: "rename", On: "proxy", N: 23},
+		{Do: "run", With: "busy", At: 1, N: 40},
+		{Do: "run", N: 283},
+	},
+	"a token has failed for its stale hash, while a pod still serves it": {
+		{Do: "traits", N: 2},
+		{Do: "rotate", On: "bundle", N: 4},
+		{Do: "run", With: "busy", At: 4, N: 857},
+		{Do: "run"},
+	},
+	"the configuration changes in mid-restart, beside a paused pool": {
+		{Do: "traits", N: 7},
+		{Do: "pause", On: "a-web"},
+		{Do: "rename", On: "bundle", N: 19},
+		{Do: "run", N: 178},
+		{Do: "configuration", On: "a"},
+	},
+	"a second restart begins while the first has a pod missing": {
+		{Do: "stall", On: "deployments"},
+		{Do: "rotate", On: "proxy", N: 3},
+		{Do: "run", With: "answer-lost", At: 7, N: 921},
+		{Do: "edit-source", On: "proxy"},
+	},
+	"ignition-server has a surge pod when its restart begins": {
+		{Do: "rename", On: "proxy", N: 26},
+		{Do: "restart-control-planes"},
+		{Do: "run", N: 590},
+		{Do: "revert"},
+	},
+	"every token expires while gitsync is away": {
+		{Do: "rename", On: "proxy", N: 22},
+		{Do: "run", With: "busy", At: 13, N: 597},
+		{Do: "wait", N: 6},
+	},
+	"a pool that gitsync has paused is scaled to zero": {
+		{Do: "rename", On: "bundle", N: 14},
+		{Do: "rotate", On: "bundle", N: 3},
+		{Do: "scale", On: "a-web"},
+		{Do: "edit-source", On: "pull"},
+		{Do: "run", N: 25},
+		{Do: "scale", On: "a-web", N: 1},
+		{Do: "run"},
+	},
+}
+
+func TestHistoriesThatOnceBrokeAPromise(t *testing.T) {
+	for name, history := range histories {
+		t.Run(name, func(t *testing.T) {
+			outcome := Player{}.Play(history, nil)
+			if outcome.Failure != nil {
+				t.Errorf("%v\n%s", outcome.Failure, explanation(history))
+			}
+			if outcome.Counts["histories with: a second round of remedies"] > 0 {
+				t.Errorf("one round of remedies was not enough\n%s", explanation(history))
+			}
+		})
+	}
+}
