@@ -183,7 +183,7 @@ func repairsAndStartsNothing(candidate Candidate, all Fleet) bool {
 
 // isUnderWay reports whether the pool has a rollout of which something has been written.
 func (p Pool) isUnderWay() bool {
-	if !holdsSlot(p.Running) {
+	if !holdsSlot(p.Running) || p.Running.MayBeUnwritten && !p.Running.SeenReplacing {
 		return false
 	}
 	followsAnother := p.Running.Before != "" && p.Running.Before != p.Running.From

@@ -97,6 +97,7 @@ func whileWriting(record state.Rollout, seen Observation, now time.Time) (*state
 		if wroteNothing := seen.Inputs == record.From && record.Target != record.From; wroteNothing {
 			return nil, Unpause
 		}
+		record.MayBeUnwritten = seen.Inputs != record.Target
 	}
 	record.Phase, record.ProgressedAt = state.Settling, now
 	return &record, ComeBack

@@ -260,6 +260,9 @@ type Rollout struct {
 	Gated bool `json:"gated,omitempty"`
 	// SlotInherited is set if it has its slot only from the rollout before it, and passed no gate itself.
 	SlotInherited bool `json:"slotInherited,omitempty"`
+	// MayBeUnwritten is set if it was given up, and its digests cannot tell that anything was written, as after the
+	// loss of their key.
+	MayBeUnwritten bool `json:"mayBeUnwritten,omitempty"`
 	// LooksOver is set while the pool is at rest, and only the operator's word on that is awaited.
 	LooksOver bool `json:"looksOver,omitempty"`
 	// Unplanned is set for a rollout that gitsync found under way, and has no record of starting.

@@ -257,6 +257,18 @@ var histories = map[string]History{
 		{Do: "unpause"},
 		{Do: "pass-with-drift"},
 	},
+	"the key is lost under a rollout that has written nothing, which then passes for stuck": {
+		{Do: "gates", N: 10},
+		{Do: "pause", On: "a", N: 4},
+		{Do: "pull-rename", On: "c", N: 4},
+		{Do: "pass", With: "answer-lost", At: 7},
+		{Do: "lose-record", On: "digest-key"},
+		{Do: "new-leader"},
+		{Do: "pass-with-drift"},
+		{Do: "wait", N: 4},
+		{Do: "fix-drift"},
+		{Do: "pass-with-drift"},
+	},
 	"a pool has a bad clusterName": {
 		{Do: "bad-cluster-name"},
 		{Do: "scale", On: "b-web", N: 2},

@@ -107,6 +107,8 @@ func (o *oracle) checkAtRest(cluster ref) {
 		case name.cluster() != cluster.name || isExcused || !o.wouldMove(name, l.demand):
 		case o.recordWasLost && o.operator.pools[name].reported.inMotion && !o.operator.pools[name].showsMotion():
 			// Between two machines, only a record could tell of a change of zone or a revert.
+		case o.recordWasLost && o.operator.pools[name].reported.paused:
+			// The same goes for a pause of gitsync's that has run out, until the operator has seen that.
 		case !l.startedAt.IsZero():
 			o.fail(4, "in sync while a pool rolls", "%s", name)
 		case o.current.inMotion[name]:
