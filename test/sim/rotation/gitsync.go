@@ -132,7 +132,7 @@ func (w *world) makePass(scope observed.Scope) {
 	for _, problem := range p.Result().Problems {
 		w.tell("    problem: %v", problem)
 		if problem.Code == code.GuardRefused {
-			w.oracle.fail(0, "the guard refused a write", "%v", problem)
+			w.reached["a refusal by the guard"] = true
 		}
 	}
 	w.oracle.sawPass(w.head(), err == nil && !w.interruption.failed)

@@ -64,8 +64,10 @@ func TestHistoriesThatOnceBrokeAPromise(t *testing.T) {
 			if outcome.Failure != nil {
 				t.Errorf("%v\n%s", outcome.Failure, explanation(history))
 			}
-			if outcome.Counts["histories with: a second round of remedies"] > 0 {
-				t.Errorf("one round of remedies was not enough\n%s", explanation(history))
+			for _, detour := range []string{"a second round of remedies", "a refusal by the guard"} {
+				if outcome.Counts["histories with: "+detour] > 0 {
+					t.Errorf("it came to %s\n%s", detour, explanation(history))
+				}
 			}
 		})
 	}
