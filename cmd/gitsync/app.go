@@ -119,7 +119,7 @@ func (a *app) setUp(command *cobra.Command) error {
 	switch {
 	case os.Getenv("GOGC") != "":
 	case command.Name() == "run":
-		debug.SetGCPercent(60)
+		debug.SetGCPercent(50)
 	default:
 		debug.SetGCPercent(200)
 	}

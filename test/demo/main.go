@@ -35,7 +35,10 @@ func main() {
 		"No HyperShift operator and no nodes run here: "+
 			"a small stand-in writes the copies and the status that the operator would.")
 	server, kubeconfig, _ := d.StartManagementCluster(standin.CRDs()...)
-	options := standin.Options{Namespace: "clusters", NodeTime: 2 * time.Second, Machines: true}
+	// The same server stands in for the hosted clusters, in which gitsync looks for copies and for Nodes of no pool.
+	options := standin.Options{
+		Namespace: "clusters", NodeTime: 2 * time.Second, Machines: true, Kubeconfig: server.Kubeconfig,
+	}
 	operator, stop := standin.Start(server.Config, options)
 	d.Cleanup(stop)
 	servers, err := testenv.ServerBinaries()
@@ -56,6 +59,9 @@ func main() {
 	d.repo = testenv.NewRepo(d)
 	d.repo.Copy(filepath.Join(testenv.Top(), "examples", "repo-layout"), ".")
 	d.repo.Replace("gitsync.yaml", "preflight: true", "preflight: false # The demo calls no registry.")
+	auth := func(password string) string { return base64.StdEncoding.EncodeToString([]byte("example:" + password)) }
+	// While lab had the same credential, prod's old one could not be revoked.
+	d.repo.Replace("clusters/lab/pull-secret.yaml", auth("not-a-real-password"), auth("lab"))
 	const secretFile = "clusters/prod/pull-secret.yaml"
 	plain := d.repo.Read(secretFile)
 	for _, file := range []string{secretFile, "clusters/lab/pull-secret.yaml"} {
@@ -75,7 +81,6 @@ func main() {
 	showPools()
 
 	say("1. Rotating the pull secret of prod.")
-	auth := func(password string) string { return base64.StdEncoding.EncodeToString([]byte("example:" + password)) }
 	rotated := strings.Replace(plain, auth("not-a-real-password"), auth("rotated"), 1)
 	d.repo.Write(secretFile, testenv.EncryptYAML(d, recipient, rotated))
 	d.show("gitsync", "plan")
@@ -106,7 +111,7 @@ func main() {
 	d.Await("the rotation to end", func() bool {
 		return strings.Contains(d.service.Get("/status.json"), `"revocable":true`)
 	})
-	d.show("gitsync", "status", "prod")
+	d.show("gitsync", "status", "Secret/clusters/prod-pull-secret")
 	d.show("kubectl", "get", "events", "-n", "clusters", "--sort-by", ".lastTimestamp",
 		"-o", "custom-columns=OBJECT:.involvedObject.name,REASON:.reason,MESSAGE:.message")
 
