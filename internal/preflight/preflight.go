@@ -133,14 +133,14 @@ func (c *Checker) ask(ctx context.Context, node access, image name.Reference) re
 			}
 		}
 		given := node.ask(ctx, image, c.limits)
-		switch ranOutOfTime := ctx.Err() != nil; {
-		case ranOutOfTime: // That is not this registry's fault.
+		switch {
+		case ctx.Err() != nil: // The check has run out of time, which is not this registry's fault.
 		case given.kind == unreachable:
 			c.answers.Add(registryKey, given, remembered)
 		default:
 			c.answers.Add(key, given, remembered)
 		}
-		return given, nil
+		return given, nil //nolint:nilerr // The reply itself says that time ran out.
 	})
 	return result.(reply)
 }
