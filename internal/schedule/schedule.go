@@ -1,4 +1,4 @@
-// Package schedule evaluates cron expressions in a time zone.
+// Package schedule evaluates cron expressions and periods in a time zone.
 //
 // Expressions match the wall clock. A time that a clock change skips fires when the gap ends,
 // and one that it repeats fires once, so a nightly job runs exactly once every night.
@@ -25,9 +25,9 @@ type Schedule struct {
 
 // Parse reads a five-field expression or a descriptor such as @daily. An empty zone means UTC.
 func Parse(expression, zone string) (*Schedule, error) {
-	location, err := time.LoadLocation(zone)
-	if err != nil || zone == "Local" {
-		return nil, fmt.Errorf("%w %q; use an IANA name such as Europe/Berlin", ErrTimeZone, zone)
+	location, err := loadZone(zone)
+	if err != nil {
+		return nil, err
 	}
 	if strings.Contains(expression, "TZ=") {
 		return nil, errors.New("a schedule cannot carry a time zone; move it to timeZone")
@@ -41,6 +41,14 @@ func Parse(expression, zone string) (*Schedule, error) {
 		return nil, fmt.Errorf("%q names a day that never comes; correct the day or the month", expression)
 	}
 	return &Schedule{cron: parsed, zone: location}, nil
+}
+
+func loadZone(zone string) (*time.Location, error) {
+	location, err := time.LoadLocation(zone)
+	if err != nil || zone == "Local" {
+		return nil, fmt.Errorf("%w %q; use an IANA name such as Europe/Berlin", ErrTimeZone, zone)
+	}
+	return location, nil
 }
 
 // Next returns the first firing after the given time.

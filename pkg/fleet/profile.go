@@ -22,6 +22,14 @@ type Profile struct {
 	Drift      DriftPolicy    `json:"drift"`
 	Waivers    []Waiver       `json:"waivers"`
 	Operator   OperatorPolicy `json:"operator"`
+
+	ManagementCluster ManagementCluster `json:"managementCluster"`
+}
+
+// ManagementCluster ties a profile to the cluster that it is written for.
+type ManagementCluster struct {
+	// ID is the UID of the cluster's kube-system namespace. If it is empty, any cluster will do.
+	ID string `json:"id"`
 }
 
 // OperatorPolicy describes the HyperShift operator, for plans that cannot ask it.
@@ -49,23 +57,6 @@ type GitSource struct {
 	URL  string `json:"url"`
 	Ref  string `json:"ref"`
 	Path string `json:"path"`
-}
-
-// RolloutPolicy says when nodes may be replaced or rebooted.
-type RolloutPolicy struct {
-	// Approval is "automatic" or "required".
-	Approval           string   `json:"approval"`
-	Windows            []Window `json:"windows"`
-	MaxConcurrentPools int      `json:"maxConcurrentPools"`
-	// ProgressTimeout is how long a rollout may go without progress before it counts as stuck.
-	ProgressTimeout metav1.Duration `json:"progressTimeout"`
-}
-
-// Window is a recurring period in which rollouts may start.
-type Window struct {
-	Schedule string          `json:"schedule"`
-	Duration metav1.Duration `json:"duration"`
-	TimeZone string          `json:"timeZone"`
 }
 
 // InPlacePolicy governs delivery without a rollout.
@@ -136,9 +127,10 @@ func DefaultProfile() Profile {
 		Kind:       "Profile",
 		CRDs:       CRDPolicy{FeatureSet: "Default"},
 		Rollouts: RolloutPolicy{
-			Approval:           "automatic",
-			MaxConcurrentPools: 5,
-			ProgressTimeout:    metav1.Duration{Duration: time.Hour},
+			Approval:                   "automatic",
+			MaxConcurrentPools:         5,
+			MaxConcurrentControlPlanes: defaultControlPlanes,
+			ProgressTimeout:            metav1.Duration{Duration: time.Hour},
 		},
 		InPlace: InPlacePolicy{
 			Preflight:          true,

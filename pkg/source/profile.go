@@ -97,7 +97,7 @@ func (p *profileReader) checkShape(at tree.Path, value any, want reflect.Type) {
 		fields := map[string]reflect.Type{}
 		var names []string
 		for field := range want.Fields() {
-			name := field.Tag.Get("json")
+			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 			fields[name] = field.Type
 			names = append(names, name)
 		}
@@ -108,17 +108,23 @@ func (p *profileReader) checkShape(at tree.Path, value any, want reflect.Type) {
 				p.checkShape(at.Child(key), object[key], fields[key])
 			}
 		}
+	case want.Kind() == reflect.Map && isMap:
+		for _, key := range tree.Keys(object) {
+			p.checkShape(at.Child(key), object[key], want.Elem())
+		}
 	case want.Kind() == reflect.Slice && isList:
 		for i, item := range list {
 			p.checkShape(at.Item(i), item, want.Elem())
 		}
 	case want.Kind() == reflect.Int && reflect.ValueOf(value).Kind() == reflect.Int64:
+		// Every number in a profile is a limit, and once decoded, a zero cannot be told from a missing key.
+		p.positive(at.String(), reflect.ValueOf(value).Int())
 	case want.Kind() == reflect.String && reflect.ValueOf(value).Kind() == reflect.Float64:
 		p.fault(at.String(), "YAML reads this as a number, in which 4.20 is 4.2; put it in quotes")
 	case want.Kind() != reflect.ValueOf(value).Kind():
 		p.fault(at.String(), "the value has the wrong type; write %s", map[reflect.Kind]string{
 			reflect.Struct: "keys and values", reflect.Slice: "a list, such as [a, b]", reflect.String: "a string",
-			reflect.Int: "a whole number", reflect.Bool: "true or false",
+			reflect.Map: "keys and values", reflect.Int: "a whole number", reflect.Bool: "true or false",
 		}[want.Kind()])
 	}
 }
@@ -148,6 +154,7 @@ func (p *profileReader) schedule(at, expression, zone string) {
 var (
 	objectName  = regexp.MustCompile(`^[A-Z*][A-Za-z0-9*]*(/[^/ ]+){1,2}$`)
 	kindName    = regexp.MustCompile(`^([a-z0-9.-]+/)*[A-Z][A-Za-z0-9]*(\.[a-z0-9.-]+)?$`)
+	uid         = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 	pinnedImage = regexp.MustCompile(`^\S+@sha256:[0-9a-f]{64}$`)
 )
 
@@ -199,16 +206,10 @@ func (p *profileReader) checkValues(profile *fleet.Profile) {
 		p.fault("operator.version", "%v", err)
 	}
 
-	p.oneOf("rollouts.approval", profile.Rollouts.Approval, "automatic", "required")
-	p.positive("rollouts.maxConcurrentPools", int64(profile.Rollouts.MaxConcurrentPools))
-	p.positive("rollouts.progressTimeout", int64(profile.Rollouts.ProgressTimeout.Duration))
-	for i, window := range profile.Rollouts.Windows {
-		at := fmt.Sprintf("rollouts.windows[%d]", i)
-		p.schedule(at, window.Schedule, window.TimeZone)
-		p.positive(at+".duration", int64(window.Duration.Duration))
-		if strings.HasPrefix(window.Schedule, "@every") {
-			p.fault(at+".schedule", "an interval has no fixed start; write five cron fields")
-		}
+	p.checkRollouts(profile.Rollouts)
+	if id := profile.ManagementCluster.ID; id != "" && !uid.MatchString(id) {
+		p.fault("managementCluster.id", "%q is no UID; "+
+			"kubectl get namespace kube-system -o jsonpath={.metadata.uid} prints the right one", id)
 	}
 
 	agent := profile.InPlace.Agent
@@ -216,10 +217,8 @@ func (p *profileReader) checkValues(profile *fleet.Profile) {
 		p.fault("inPlace.agent.image",
 			"the agent runs as root on every node, so its image must be pinned; write image@sha256:<digest>")
 	}
-	p.positive("inPlace.agent.batchSize", int64(agent.BatchSize))
 	p.positive("inPlace.agent.timeout", int64(agent.Timeout.Duration))
 
-	p.positive("prune.limit", int64(profile.Prune.Limit))
 	for i, name := range profile.Prune.Allow {
 		at := fmt.Sprintf("prune.allow[%d]", i)
 		if strings.ContainsAny(name, "*?[") {
