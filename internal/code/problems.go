@@ -75,6 +75,7 @@ const (
 	ApplyFailed          = "ApplyFailed"
 	GuardRefused         = "GuardRefused"
 	RecordUnusable       = "RecordUnusable"
+	EmptyStage           = "EmptyStage"
 	NotYetApplied        = "NotYetApplied"
 	SourceHeld           = "SourceHeld"
 	OwnedByOtherInstance = "OwnedByOtherInstance"

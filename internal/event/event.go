@@ -1,4 +1,5 @@
-// Package event names the outcomes of gitsync's work. Logs and Kubernetes Events subscribe to them.
+// Package event names the outcomes of gitsync's work. Logs, Kubernetes Events, the history and notifications
+// subscribe to them.
 //
 // An event is a report of something that has happened: nothing that gitsync does depends on one.
 // It never holds a secret value.
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
@@ -72,12 +74,55 @@ type RolloutWaiting struct {
 	About
 	Rollout string
 	Pools   []string
-	Why     string
+	// Upgrade is set if it upgrades the control plane.
+	Upgrade *state.Step
+	Commit  string
+	// For is what it waits for, and Why says so in a sentence.
+	For, Why string
 }
 
 func (RolloutWaiting) Reason() string { return "RolloutWaiting" }
 func (e RolloutWaiting) String() string {
+	if e.Upgrade != nil {
+		return fmt.Sprintf("Upgrade %s from %s: %s", e.Rollout, e.Upgrade, e.Why)
+	}
 	return fmt.Sprintf("Rollout %s of %v: %s", e.Rollout, e.Pools, e.Why)
+}
+
+// UpgradeStarted says that a control plane's new release has been written.
+type UpgradeStarted struct {
+	About
+	Step   state.Step
+	Commit string
+}
+
+func (UpgradeStarted) Reason() string { return "UpgradeStarted" }
+func (e UpgradeStarted) String() string {
+	return fmt.Sprintf("Upgrade from %s, for commit %.12s", e.Step, e.Commit)
+}
+
+// UpgradeFinished says that a control plane has installed its new release, and is well.
+type UpgradeFinished struct {
+	About
+	Step   state.Step
+	Commit string
+}
+
+func (UpgradeFinished) Reason() string { return "UpgradeFinished" }
+func (e UpgradeFinished) String() string {
+	return fmt.Sprintf("The upgrade from %s has finished", e.Step)
+}
+
+// StageFinished says that a stage has finished its rollouts and upgrades, and its soak. It is about no object.
+type StageFinished struct {
+	About
+	Stage, Commit string
+	Clusters      int
+}
+
+func (StageFinished) Reason() string { return "StageFinished" }
+func (e StageFinished) String() string {
+	return fmt.Sprintf("Stage %s has finished commit %.12s", e.Stage, e.Commit)
 }
 
 // RolloutStarted says that all of a pool's rollout has been written.
@@ -95,7 +140,7 @@ func (e RolloutStarted) String() string {
 // RolloutFinished says that a pool's nodes are those of its new spec.
 type RolloutFinished struct {
 	About
-	Rollout string
+	Rollout, Commit string
 }
 
 func (RolloutFinished) Reason() string   { return "RolloutFinished" }
@@ -123,7 +168,7 @@ func (e RolloutUnplanned) String() string {
 	return fmt.Sprintf("%d nodes are rolling, which gitsync has no record of starting; the pool takes a slot", e.Nodes)
 }
 
-// RolloutStuck says that a pool's rollout has failed or stopped making progress.
+// RolloutStuck says that a pool's rollout, or a cluster's upgrade, has failed or stopped making progress.
 type RolloutStuck struct {
 	About
 	Why string

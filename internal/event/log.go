@@ -19,6 +19,12 @@ func Log(logger *slog.Logger) Sink {
 				"cluster", subject, "rollout", event.Rollout, "pools", event.Pools, "why", event.Why)
 		case RolloutStarted:
 			logger.InfoContext(ctx, "rollout started", "pool", subject, "rollout", event.Rollout, "nodes", event.Nodes)
+		case UpgradeStarted:
+			logger.InfoContext(ctx, "upgrade started", "cluster", subject, "upgrade", event.Step.String())
+		case UpgradeFinished:
+			logger.InfoContext(ctx, "upgrade finished", "cluster", subject, "upgrade", event.Step.String())
+		case StageFinished:
+			logger.InfoContext(ctx, "stage finished", "stage", event.Stage, "commit", event.Commit)
 		case RolloutNotStarted:
 			logger.InfoContext(ctx, "rollout not started", "pool", subject, "rollout", event.Rollout)
 		case RolloutUnplanned:

@@ -1,4 +1,5 @@
-// Package guard is the last check before a write: it refuses whatever would disrupt nodes without the gates' consent.
+// Package guard is the last check before a write: it refuses whatever would disrupt nodes or upgrade a control plane
+// without the gates' consent.
 //
 // It does not trust the planner, and imports none of it. It works from the live objects and the server's own dry run,
 // so it also catches what no plan could foresee, such as a webhook that edits the object. In a correct gitsync it
@@ -38,6 +39,8 @@ func (w World) with(id fleet.ID, content tree.Map) World {
 type Permit struct {
 	// Targets holds, by pool, the digest of the rollout inputs that it may roll to.
 	Targets map[fleet.ID]string
+	// Upgrades holds, by cluster, what its control plane may be upgraded to.
+	Upgrades map[fleet.ID]hypershift.ControlPlane
 	// Outstanding holds the expected results of the writes that follow as a part of the same rollout.
 	// The last write has none, so it is held to the exact target.
 	Outstanding map[fleet.ID]tree.Map
@@ -64,8 +67,12 @@ type Write struct {
 	Permit Permit
 }
 
-// CheckWrite returns a Refusal if the write would set a pool in motion that the gates did not admit to exactly that.
+// CheckWrite returns a Refusal if the write would set a pool or a control plane in motion
+// that the gates did not admit to exactly that.
 func (g Guard) CheckWrite(write Write) error {
+	if err := checkUpgrade(write); err != nil {
+		return err
+	}
 	before, after := write.Others.with(write.ID, write.Live), write.Others.with(write.ID, write.Result)
 	inTheEnd := World(func(id fleet.ID) tree.Map {
 		if expected, follows := write.Permit.Outstanding[id]; follows && id != write.ID {
@@ -97,6 +104,21 @@ func (g Guard) CheckWrite(write Write) error {
 		}
 	}
 	return nil
+}
+
+func checkUpgrade(write Write) error {
+	if !write.ID.IsCluster() || write.Live == nil {
+		return nil
+	}
+	result := hypershift.ControlPlaneOf(write.Result)
+	target, admitted := write.Permit.Upgrades[write.ID]
+	switch {
+	case result == hypershift.ControlPlaneOf(write.Live), admitted && result == target:
+		return nil
+	case admitted:
+		return &Refusal{"it would upgrade the control plane to something other than what was admitted"}
+	}
+	return &Refusal{"it would upgrade the control plane, which no gate has admitted"}
 }
 
 // leavesNodesAlone reports whether the pool's nodes stay as they are in the given state, until someone acts again.

@@ -147,10 +147,16 @@ func CompletedVersion(cluster tree.Map) (version *semver.Version, known bool) {
 
 // IsUpgrading reports whether the control plane has yet to finish installing the release in its spec.
 func IsUpgrading(cluster tree.Map) bool {
-	latest := tree.Object(cluster, "status", "version", "history", "[0]")
-	if latest == nil {
+	if _, hasHistory := CompletedVersion(cluster); !hasHistory {
 		return false
 	}
+	return !hasInstalled(cluster) ||
+		ConditionOf(cluster, "Available").Status == "False" || ConditionOf(cluster, "Degraded").Status == "True"
+}
+
+// hasInstalled reports whether the newest entry of the version history is complete, and is the release in the spec.
+func hasInstalled(cluster tree.Map) bool {
+	latest := tree.Object(cluster, "status", "version", "history", "[0]")
 	release := ReleaseOf(cluster)
 	reached := latest["image"] == release.Image
 	if release.IsOfficial() {
@@ -161,8 +167,7 @@ func IsUpgrading(cluster tree.Map) bool {
 		reached = tree.String(cluster, "status", "version", "desired", "image") == release.Image ||
 			progressing.Current && progressing.Status == "False" && progressing.Reason != "Blocked"
 	}
-	return !reached || latest["state"] != "Completed" ||
-		ConditionOf(cluster, "Available").Status == "False" || ConditionOf(cluster, "Degraded").Status == "True"
+	return reached && latest["state"] == "Completed"
 }
 
 // CopyObstacle says why the operator is not copying the cluster's sources, or returns "".

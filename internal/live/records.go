@@ -113,7 +113,11 @@ func (b recordBackend) Update(ctx context.Context, record store.Record) (store.R
 
 // Annotate implements store.Backend.
 func (b recordBackend) Annotate(ctx context.Context, name, key, value string) (store.Record, error) {
-	patch := tree.JSON(tree.Map{"metadata": tree.Map{"annotations": tree.Map{key: value}}})
+	annotations := tree.Map{key: nil}
+	if value != "" {
+		annotations[key] = value
+	}
+	patch := tree.JSON(tree.Map{"metadata": tree.Map{"annotations": annotations}})
 	return recordOrError(b.client().Patch(ctx, name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}))
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/guard"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/kube"
 	"github.com/gitsync-hcp/gitsync/internal/planner/work"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
@@ -48,7 +49,12 @@ func (p *Pass) checkDelete(id fleet.ID, current *guard.Index) error {
 
 // permitFor returns what the gates have admitted for a rollout, while the given writes are still to be made.
 func permitFor(admitted work.Rollout, outstanding []work.Write) guard.Permit {
-	permit := guard.Permit{Targets: admitted.Targets, Outstanding: map[fleet.ID]tree.Map{}}
+	permit := guard.Permit{
+		Targets: admitted.Targets, Upgrades: map[fleet.ID]hypershift.ControlPlane{}, Outstanding: map[fleet.ID]tree.Map{},
+	}
+	for cluster, upgrade := range admitted.Upgrades {
+		permit.Upgrades[cluster] = upgrade.Step.To
+	}
 	for _, write := range outstanding {
 		permit.Outstanding[write.ID] = write.Result
 	}
@@ -60,8 +66,8 @@ func permitFor(admitted work.Rollout, outstanding []work.Write) guard.Permit {
 func (p *Pass) Trials(planned *work.Work) []Trial {
 	starting := map[fleet.ID]bool{}
 	for _, next := range planned.Rollouts {
-		for _, pool := range next.Pools {
-			starting[pool.Cluster] = true
+		for _, cluster := range next.Clusters() {
+			starting[cluster] = true
 		}
 	}
 	immediate := slices.DeleteFunc(slices.Clone(planned.Writes), func(write work.Write) bool {

@@ -139,7 +139,8 @@ func (p *Pass) Observe(ctx context.Context, key state.Key) *observed.Observed {
 	p.seen = &observed.Observed{
 		Now: p.Now, Rules: p.Rules, Scope: p.Scope, Instance: p.Instance, Key: key,
 		Objects: p.Server.All(), Inventory: p.Records.Inventory(), Settled: p.Settled(),
-		Records: p.Records.Clusters(), Approvals: p.Records.Approvals(),
+		Records: p.Records.Clusters(), Approvals: p.Records.Approvals(), Overrides: p.Records.Overrides(),
+		Brakes: p.Records.Brakes(), Stages: p.Records.Instance().Stages,
 	}
 	p.seen.Calm = p.findCalm(p.seen)
 	restless := restlessPools(p.seen)
@@ -182,6 +183,8 @@ func (p *Pass) Execute(ctx context.Context, planned *work.Work) error {
 	Each(p.Workers, starting, func(next work.Rollout) { p.startRollout(ctx, next) })
 	p.applyLateWrites(ctx)
 	p.settleRollouts(ctx, starting)
+	p.settleUpgrades(ctx, starting)
+	p.releaseBrakes(ctx)
 	p.deleteAll(ctx)
 	p.unpauseDeleted(ctx)
 
@@ -199,7 +202,7 @@ func (p *Pass) Execute(ctx context.Context, planned *work.Work) error {
 // startable returns the admitted rollouts, less those with a cluster for which something has failed.
 func (p *Pass) startable() []work.Rollout {
 	return slices.DeleteFunc(slices.Clone(p.work.Rollouts), func(next work.Rollout) bool {
-		return slices.ContainsFunc(next.Pools, func(pool work.RollingPool) bool { return p.hasFailed(pool.Cluster) })
+		return slices.ContainsFunc(next.Clusters(), p.hasFailed)
 	})
 }
 

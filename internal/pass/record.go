@@ -19,17 +19,17 @@ import (
 
 // recordClusters writes each touched cluster's outcome, and takes the slots of the rollouts that are about to start.
 func (p *Pass) recordClusters(ctx context.Context, starting []work.Rollout) {
-	poolsOf := map[fleet.ID][]work.RollingPool{}
+	startsIn := map[fleet.ID]starts{}
 	for _, next := range starting {
-		for _, pool := range next.Pools {
-			poolsOf[pool.Cluster] = append(poolsOf[pool.Cluster], pool)
+		for _, cluster := range next.Clusters() {
+			startsIn[cluster] = startsIn[cluster].with(next, cluster)
 		}
 	}
 	Each(p.Workers, slices.SortedFunc(maps.Keys(p.work.Clusters), fleet.ID.Compare), func(id fleet.ID) {
 		if !p.Records.CanRecord(id) {
 			return
 		}
-		if err := p.recordCluster(ctx, id, poolsOf[id]); err != nil {
+		if err := p.recordCluster(ctx, id, startsIn[id]); err != nil {
 			p.failToRecord(id, err)
 		}
 	})
@@ -48,19 +48,19 @@ func (p *Pass) failToRecord(cluster fleet.ID, err error) {
 	p.failures[cluster] = append(p.failures[cluster], failure{object: cluster, problem: &problem})
 }
 
-func (p *Pass) recordCluster(ctx context.Context, id fleet.ID, starting []work.RollingPool) error {
+func (p *Pass) recordCluster(ctx context.Context, id fleet.ID, starting starts) error {
 	outcome, object := p.work.Clusters[id], p.Server.Get(id)
 	if outcome.Retired && object == nil {
 		return p.Records.DeleteCluster(ctx, id)
 	}
-	for i, pool := range starting {
+	for i, pool := range starting.pools {
 		// The pause has to last until these ConfigMaps have changed.
 		if pool.NeedsPause && pool.Follow.CoreChanges > 0 && pool.Follow.CoreConfigs == nil {
 			versions, err := p.Server.CoreConfigs(ctx, id)
 			if err != nil {
 				return err
 			}
-			starting[i].Follow.CoreConfigs = versions
+			starting.pools[i].Follow.CoreConfigs = versions
 		}
 	}
 
@@ -82,9 +82,7 @@ func (p *Pass) recordCluster(ctx context.Context, id fleet.ID, starting []work.R
 		}
 		record.KeyID = p.seen.Key.ID()
 		takeOutcome(record, outcome)
-		for _, pool := range starting {
-			record.Pool(pool.ID.Name).Rollout = &pool.Follow
-		}
+		starting.takeSlots(record, p.Now)
 	})
 	if err == nil {
 		p.announceNews(ctx, id, old, outcome.Waiting, problems)
@@ -146,8 +144,10 @@ func (p *Pass) announceNews(
 			return known.ID == waiting.ID && known.For == waiting.For
 		})
 		if !isKnown {
-			p.Events(ctx,
-				event.RolloutWaiting{About: about, Rollout: waiting.ID, Pools: waiting.Pools, Why: waiting.Message})
+			p.Events(ctx, event.RolloutWaiting{
+				About: about, Rollout: waiting.ID, Pools: waiting.Pools, Upgrade: waiting.Upgrade, Commit: p.Git.Revision,
+				For: waiting.For, Why: waiting.Message,
+			})
 		}
 	}
 	for _, problem := range problems {
@@ -168,8 +168,8 @@ func (p *Pass) recordFailures(ctx context.Context) {
 		if p.progress[next.ID] != cutShort {
 			continue
 		}
-		for _, pool := range next.Pools {
-			fellShort[pool.Cluster] = true
+		for _, cluster := range next.Clusters() {
+			fellShort[cluster] = true
 		}
 		for _, write := range next.Writes {
 			for _, cluster := range write.Clusters {
@@ -220,15 +220,18 @@ func (p *Pass) recordInstance(ctx context.Context) error {
 		return problem.Severity != fleet.Error || ofClusters[problem] || problem.Code == code.RolloutStuck
 	})
 	operator := state.Operator{Rules: p.Rules.Name(), Basis: string(p.Rules.Basis), Warning: p.Rules.Warning}
-	was := p.Records.Instance().Operator
+	was, stages := p.Records.Instance().Operator, p.judgeStages(problems)
 	err := p.Records.UpdateInstance(ctx, func(record *state.Instance) {
-		record.Operator, record.Begun = operator, ""
+		record.Operator, record.Begun, record.Stages = operator, "", stages
 		record.NoteReadable(len(p.Git.Unreadable) == 0)
 		if record.Commit != p.Git.Revision || record.SyncedAt.IsZero() || p.result.Writes > 0 {
 			record.Commit, record.SyncedAt = p.Git.Revision, p.Now
 		}
 		record.Problems = state.Bounded(problems)
 	})
+	if err == nil {
+		p.announceStages(ctx, stages)
+	}
 	if err == nil && was.Rules != "" && was.Rules != operator.Rules {
 		p.Events(ctx, event.OperatorChanged{From: was.Rules, To: operator.Rules})
 	}

@@ -45,8 +45,15 @@ func runningIn(records map[fleet.ID]*state.Cluster) []running {
 	return all
 }
 
-// Follow notes the progress of the rolling pools, and frees the slots of those that have finished.
+// Follow stops the rollouts of paused clusters, notes the progress of the other pools and of the control planes,
+// and frees the slots of those that have finished.
 func (p *Pass) Follow(ctx context.Context) {
+	for _, stop := range ApplyBrakes(ctx, p.Server, p.Records) {
+		if stop.Err != nil {
+			p.fail(stop.Pool, nil, stop.Err)
+		}
+	}
+	Each(p.Workers, upgradingIn(p.Records.Clusters()), func(cluster fleet.ID) { p.advanceUpgrade(ctx, cluster, false) })
 	Each(p.Workers, runningIn(p.Records.Clusters()), func(r running) {
 		if r.Phase == state.Rolling {
 			p.advance(ctx, r, rollout.NotJudged)
@@ -77,6 +84,11 @@ func (p *Pass) startRollout(ctx context.Context, next work.Rollout) {
 		}
 	}
 	p.locked(func() { p.progress[next.ID] = written })
+	for _, cluster := range next.Clusters() {
+		if _, upgrades := next.Upgrades[cluster]; upgrades {
+			p.advanceUpgrade(ctx, cluster, false)
+		}
+	}
 	for _, pool := range next.Pools {
 		p.editRollout(ctx, pool.Cluster, pool.ID, func(record *state.Pool) {
 			written, _ := rollout.Next(*record.Rollout, rollout.Observation{Standing: rollout.Written}, p.Clock().UTC())
@@ -136,6 +148,13 @@ func (p *Pass) settleRollouts(ctx context.Context, starting []work.Rollout) {
 // advance takes a rollout one step: it looks at the pool, does what package rollout says, and stores the next record.
 func (p *Pass) advance(ctx context.Context, r running, standing rollout.Standing) {
 	next, action := rollout.Next(r.Rollout, p.observeRollout(ctx, r, standing), p.Clock().UTC())
+	if next == nil && rollout.IsBraked(p.content(r.pool)) {
+		// Without the record, nothing would ever release it.
+		if err := p.unpause(ctx, r.pool, rollout.ReleasePatch); err != nil {
+			p.fail(r.pool, nil, err)
+			return
+		}
+	}
 	switch action {
 	case rollout.ComeBack:
 		p.locked(func() { p.result.Unfinished = true })
@@ -148,7 +167,7 @@ func (p *Pass) advance(ctx context.Context, r running, standing rollout.Standing
 		}
 		return
 	case rollout.Unpause:
-		if err := p.unpause(ctx, r.pool); err != nil {
+		if err := p.unpause(ctx, r.pool, rollout.UnpausePatch); err != nil {
 			p.fail(r.pool, nil, err)
 			return
 		}
@@ -166,7 +185,7 @@ func (p *Pass) advance(ctx context.Context, r running, standing rollout.Standing
 	about := event.About{Object: r.pool}
 	switch {
 	case action == rollout.Finish:
-		p.Events(ctx, event.RolloutFinished{About: about, Rollout: r.ID})
+		p.Events(ctx, event.RolloutFinished{About: about, Rollout: r.ID, Commit: r.Commit})
 	case action == rollout.GiveUp:
 		p.Events(ctx, event.RolloutNotStarted{About: about, Rollout: r.ID})
 	case next != nil && next.Stuck && !r.Stuck:
@@ -197,12 +216,12 @@ func (p *Pass) observeRollout(ctx context.Context, r running, standing rollout.S
 }
 
 // unpause ends gitsync's pause of a pool, whatever else has happened to the pool since it was judged.
-func (p *Pass) unpause(ctx context.Context, id fleet.ID) error {
+func (p *Pass) unpause(ctx context.Context, id fleet.ID, patchFor func(pool tree.Map) tree.Map) error {
 	pool := p.Server.Get(id)
 	if pool == nil {
 		return nil
 	}
-	patch := rollout.UnpausePatch(pool.Content)
+	patch := patchFor(pool.Content)
 	if patch == nil {
 		return nil
 	}
@@ -215,7 +234,11 @@ func (p *Pass) unpause(ctx context.Context, id fleet.ID) error {
 func (p *Pass) editRollout(ctx context.Context, cluster, pool fleet.ID, edit func(*state.Pool)) {
 	err := p.Records.UpdateCluster(ctx, cluster, func(record *state.Cluster) {
 		if entry := record.Pools[pool.Name]; entry != nil && entry.Rollout != nil {
+			wasRolling := entry.HoldsSlot() && !entry.IsBeingWritten()
 			edit(entry)
+			if wasRolling && entry.Rollout == nil {
+				record.DisruptedAt = p.Now
+			}
 		}
 	})
 	if err != nil {

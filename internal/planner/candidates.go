@@ -8,6 +8,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/planner/split"
 	"github.com/gitsync-hcp/gitsync/internal/rollout"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
@@ -24,47 +25,54 @@ type Rollout struct {
 
 // Disrupts reports whether anyone would notice the rollout.
 // One that does not is only a way to write several edits at once.
-func (r *Rollout) Disrupts() bool { return r.Kind == rollout.Recreation || len(r.Pools) > 0 }
+func (r *Rollout) Disrupts() bool {
+	return r.Kind == rollout.Recreation || len(r.Pools)+len(r.Upgrades) > 0
+}
 
 // Starts reports whether the gates have admitted it.
 func (r *Rollout) Starts() bool { return r.When == rollout.Now }
 
+// Stage returns the last of its stages, or "" if it has none.
+func (r *Rollout) Stage() string {
+	if len(r.Stages) == 0 {
+		return ""
+	}
+	return r.Stages[len(r.Stages)-1]
+}
+
 // admit puts every recreation and unit before the gates.
-func admit(d *draft.Draft, checks check.Result, halves split.Result) (rollouts []Rollout, byPool map[fleet.ID]int) {
+func admit(decision *Decision) []Rollout {
+	d, checks := decision.Draft, decision.Checks
+	var rollouts []Rollout
 	for _, recreation := range checks.Recreations {
 		rollouts = append(rollouts, Rollout{Clusters: []fleet.ID{recreation.Cluster}, Candidate: rollout.Candidate{
 			ID: recreation.ID, Kind: rollout.Recreation, Cause: rollout.Drift, Approved: recreation.Approved,
 			Policy: d.Git.Profile.Rollouts,
 		}})
 	}
-	byPool = map[fleet.ID]int{}
-	for _, unit := range halves.Units {
-		for _, pool := range unit.Pools {
-			byPool[pool.ID] = len(rollouts)
-		}
-		next := Rollout{Clusters: unit.Clusters(), Unit: unit, Candidate: candidateFor(d, checks, unit, halves)}
+	for _, unit := range decision.Split.Units {
+		next := Rollout{Clusters: unit.Clusters(), Unit: unit, Candidate: candidateFor(d, checks, unit, decision.Split)}
 		for _, pool := range unit.Gated {
 			next.Nodes += d.NodesAtStake(pool).Most
 		}
 		rollouts = append(rollouts, next)
 	}
-	if len(rollouts) == 0 {
-		return nil, nil
-	}
-
 	candidates := make([]rollout.Candidate, len(rollouts))
 	for i := range rollouts {
 		candidates[i] = rollouts[i].Candidate
 	}
-	all := rollout.Fleet{StartUnknown: true}
-	if !d.Observed.Unknown.StartTime {
+	all := rollout.Fleet{Now: d.Observed.Now, StartUnknown: true}
+	if !d.Observed.Unknown.StartTime && len(rollouts) > 0 {
 		all = rollout.Survey(d.Observed.Records, d.Observed.Now)
 		all.SlotsTaken += countUnplanned(d)
+		all.Upgrading += countUnrecordedUpgrades(d)
+		all.Brakes = d.Observed.Brakes
 	}
+	decision.Stages, all.Turns = surveyStages(d, checks, candidates)
 	for i, verdict := range rollout.Admit(candidates, all) {
 		rollouts[i].Verdict = verdict
 	}
-	return rollouts, byPool
+	return rollouts
 }
 
 // countUnplanned counts the pools that are rolling though no record says so.
@@ -83,7 +91,7 @@ func countUnplanned(d *draft.Draft) int {
 func candidateFor(d *draft.Draft, checks check.Result, unit split.Unit, halves split.Result) rollout.Candidate {
 	hasHistory, targets := !d.Observed.Unknown.History, halves.Targets
 	candidate := rollout.Candidate{
-		Kind: rollout.Pools, Policy: d.Git.Profile.Rollouts, Obstacle: obstacleTo(d, checks, unit, targets),
+		Kind: rollout.Change, Upgrades: upgradesOf(d, unit, halves), Obstacle: obstacleTo(d, checks, unit, targets),
 	}
 	for _, pool := range unit.Gated {
 		target := targets[pool.ID]
@@ -103,7 +111,12 @@ func candidateFor(d *draft.Draft, checks check.Result, unit split.Unit, halves s
 		candidate.Approved = !slices.ContainsFunc(unit.Clusters(), func(cluster fleet.ID) bool {
 			return !d.Observed.Approved(cluster, candidate.ID)
 		})
+		candidate.Overridden = !slices.ContainsFunc(unit.Clusters(), func(cluster fleet.ID) bool {
+			return !slices.Contains(d.Observed.Overrides[cluster], candidate.ID)
+		})
+		candidate.WaitingSince = waitingSince(d.ClusterOf(unit.Clusters()[0]).Record, candidate.ID)
 	}
+	candidate.Stages, candidate.Policy = stagesOf(d, candidate.Disrupted())
 	return candidate
 }
 
@@ -117,7 +130,7 @@ func awaitsPayload(d *draft.Draft, unit split.Unit, cluster fleet.ID, immediate 
 	return d.MayBootStale(cluster, immediate) && !unblocksIt
 }
 
-// identify returns an ID that changes with anything that the unit would do to a node. Stored approvals name it.
+// identify returns an ID that changes with anything that the unit would disrupt. Stored approvals name it.
 func identify(d *draft.Draft, unit split.Unit, targets map[fleet.ID]draft.PoolState) string {
 	parts := []string{"rollout"}
 	for _, pool := range unit.Pools {
@@ -125,6 +138,12 @@ func identify(d *draft.Draft, unit split.Unit, targets map[fleet.ID]draft.PoolSt
 		if !slices.Contains(unit.Gated, pool) {
 			// An approval given while this pool was not to roll must not cover it later.
 			parts = append(parts, "does not roll")
+		}
+	}
+	for _, edit := range unit.Edits {
+		// An upgrade that bears on a pool is in that pool's digests.
+		if edit.Upgrades && len(edit.Pools) == 0 {
+			parts = append(parts, edit.Object.String(), tree.JSON(stepOf(d.Object(edit.Object))))
 		}
 	}
 	return d.Observed.Key.Digest(parts...)[:12]
@@ -149,7 +168,7 @@ func digestsOfStep(d *draft.Draft, pool *draft.Pool, target draft.PoolState) []s
 }
 
 func causeOf(d *draft.Draft, unit split.Unit, targets map[fleet.ID]draft.PoolState) rollout.Cause {
-	if len(unit.Gated) == 0 {
+	if len(unit.Gated)+len(unit.Upgrades) == 0 {
 		return rollout.Commit
 	}
 	anyObject := func(is func(*draft.Object) bool) bool {
@@ -171,7 +190,7 @@ func causeOf(d *draft.Draft, unit split.Unit, targets map[fleet.ID]draft.PoolSta
 		return target.Digest == pool.Record.Applied && pool.Moves(target) && !pool.Record.IsBeingWritten()
 	})
 	committed := anyObject((*draft.Object).Committed)
-	requested := anyObject(func(object *draft.Object) bool { return !object.Drifted }) &&
+	requested := len(unit.Gated) > 0 && anyObject(func(object *draft.Object) bool { return !object.Drifted }) &&
 		slices.ContainsFunc(unit.Clusters(), func(cluster fleet.ID) bool { return asksForWhatWasKept(d, cluster) })
 	if restores || !committed && !requested {
 		return rollout.Drift

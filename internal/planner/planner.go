@@ -44,7 +44,10 @@ type Decision struct {
 	// LeftOver says what else keeps a cluster from being in sync.
 	LeftOver draft.Findings
 
-	// rolloutOf gives the index in Rollouts for each pool of a unit.
+	// Stages says how far each stage has come. It is nil if the profile lists none.
+	Stages []state.FleetStage
+
+	// rolloutOf gives the index in Rollouts for each pool of a unit, and for each cluster that one upgrades.
 	rolloutOf map[fleet.ID]int
 }
 
@@ -69,7 +72,8 @@ func Decide(git *fleet.Snapshot, seen *observed.Observed) *Decision {
 	decision := &Decision{Draft: d, Checks: check.Run(d)}
 	decision.Prune = prune.Find(d, decision.Checks.HeldClusters, decision.Checks.HeldObjects)
 	decision.Split = split.Halves(d, decision.Checks.HeldObjects)
-	decision.Rollouts, decision.rolloutOf = admit(d, decision.Checks, decision.Split)
+	decision.Rollouts = admit(decision)
+	decision.rolloutOf = indexOf(decision.Rollouts)
 	decision.Forecast = reach.ForPools(d, survivingPools(d, decision.Prune), decision.Split.Targets)
 	decision.LeftOver = append(heldSources(decision), unappliedMembers(decision)...)
 	decision.Upgrade = upgrade.Find(git, seen)
@@ -79,21 +83,49 @@ func Decide(git *fleet.Snapshot, seen *observed.Observed) *Decision {
 
 // Findings returns what all the stages found.
 func (d *Decision) Findings() draft.Findings {
-	return slices.Concat(d.Checks.Findings, d.Prune.Findings, d.Forecast.Findings, d.LeftOver)
+	return slices.Concat(d.Checks.Findings, d.Prune.Findings, d.Forecast.Findings, d.LeftOver, emptyStages(d))
+}
+
+func indexOf(rollouts []Rollout) map[fleet.ID]int {
+	index := map[fleet.ID]int{}
+	for i, next := range rollouts {
+		for _, pool := range next.Unit.Pools {
+			index[pool.ID] = i
+		}
+		for _, cluster := range next.Unit.Upgrades {
+			index[cluster] = i
+		}
+	}
+	return index
 }
 
 // RolloutOfPool returns the rollout that a pool is part of, or nil.
-func (d *Decision) RolloutOfPool(pool fleet.ID) *Rollout {
-	if i, found := d.rolloutOf[pool]; found {
+func (d *Decision) RolloutOfPool(pool fleet.ID) *Rollout { return d.indexed(pool) }
+
+// UpgradeOf returns the rollout that upgrades a cluster's control plane, or nil.
+func (d *Decision) UpgradeOf(cluster fleet.ID) *Rollout { return d.indexed(cluster) }
+
+func (d *Decision) indexed(member fleet.ID) *Rollout {
+	if i, found := d.rolloutOf[member]; found {
 		return &d.Rollouts[i]
 	}
 	return nil
 }
 
-// RolloutOfObject returns the rollout that some of an object's edits wait for, or nil.
+// RolloutOfEdit returns the rollout that one of Split.Rolling waits for.
+func (d *Decision) RolloutOfEdit(edit split.Edit) *Rollout {
+	if edit.Upgrades {
+		return d.UpgradeOf(edit.Object)
+	}
+	return d.RolloutOfPool(edit.Pools[0].ID)
+}
+
+// RolloutOfObject returns the rollout for which those of an object's edits wait that bear on pools, or nil.
 func (d *Decision) RolloutOfObject(object fleet.ID) *Rollout {
-	if edits := d.Split.Rolling[object]; len(edits) > 0 {
-		return d.RolloutOfPool(edits[0].Pools[0].ID)
+	for _, edit := range d.Split.Rolling[object] {
+		if len(edit.Pools) > 0 {
+			return d.RolloutOfEdit(edit)
+		}
 	}
 	return nil
 }

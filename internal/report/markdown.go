@@ -3,7 +3,6 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"math"
 	"regexp"
 	"slices"
@@ -25,6 +24,7 @@ const (
 // sensitiveProfileKeys widen what gitsync may do, and so are shown first and in bold.
 var sensitiveProfileKeys = []string{
 	"prune", "waivers", "inPlace.agent.image", "rollouts.approval", "extraKinds", "crds.source", "operator",
+	"rollouts.stages", "rollouts.freezes", "managementCluster",
 }
 
 // Markdown draws a plan in at most limit bytes; zero means no limit. It cuts between objects, and from the end,
@@ -35,14 +35,15 @@ func Markdown(p *plan.Plan, heading string, limit int) string {
 		footer += " · by the " + Escape(rules)
 	}
 	footer += "</sub>\n"
-	m := &markdown{room: cmp.Or(limit, math.MaxInt) - len(footer) - 6*reserve}
+	m := &markdown{room: cmp.Or(limit, math.MaxInt) - len(footer) - 7*reserve}
 	total := p.Summary
 	m.write(fmt.Sprintf("### gitsync: %s\n\n"+
-		"| Nodes replaced | Nodes rebooted | Changes in place | Deletions | Errors |\n"+
-		"|--:|--:|--:|--:|--:|\n"+
-		"| %s | %s | %d | %s | %s |\n",
-		Verdict(p), boldUnlessZero(total.NodesReplaced), boldUnlessZero(total.NodesRebooted),
-		total.InPlace, boldUnlessZero(total.Deletions), boldUnlessZero(total.Errors)))
+		"| Upgrades | Nodes replaced | Rebooted | Removed | Changes in place | Deletions | Errors |\n"+
+		"|--:|--:|--:|--:|--:|--:|--:|\n"+
+		"| %s | %s | %s | %s | %s | %s | %s |\n",
+		Verdict(p), boldUnlessZero(total.ControlPlanesUpgraded), boldUnlessZero(total.NodesReplaced),
+		boldUnlessZero(total.NodesRebooted), boldUnlessZero(total.NodesRemoved),
+		number(total.InPlace), boldUnlessZero(total.Deletions), boldUnlessZero(total.Errors)))
 
 	isWarning := func(problem fleet.Problem) bool { return problem.Severity != fleet.Error }
 	errors := slices.DeleteFunc(slices.Clone(p.Problems), isWarning)
@@ -51,6 +52,8 @@ func Markdown(p *plan.Plan, heading string, limit int) string {
 		"profile change", profileItems(p.ProfileChanges))
 	m.section("\n#### Errors\n\n", "", "error", problemItems(errors))
 	m.section("", "", "row", clusterItems(p))
+	m.section("\n| Stage | Clusters | Upgrades | Pools | Nodes | |\n|---|--:|--:|--:|--:|---|\n", "",
+		"stage", stageItems(p.Stages))
 	m.section(fold(Count(len(warnings), "warning")), "\n</details>\n", "warning", problemItems(warnings))
 	m.section(fold("Field diffs of "+Count(len(p.Changes), "object")), "\n</details>\n",
 		"object", changeItems(p.Changes))
@@ -81,7 +84,7 @@ func (m *markdown) section(opening, closing, noun string, items []string) {
 		m.text.WriteString(closing)
 	}
 	if left := len(items) - written; left > 0 {
-		fmt.Fprintf(&m.text, "\n_%s left out for length; `gitsync plan` shows all._\n", Count(left, noun))
+		fmt.Fprintf(&m.text, "\n_%s left out for length; `gitsync plan --full` shows all._\n", Count(left, noun))
 	}
 }
 
@@ -94,7 +97,7 @@ func boldUnlessZero(n int) string {
 	if n == 0 {
 		return "0"
 	}
-	return fmt.Sprintf("**%d**", n)
+	return "**" + number(n) + "**"
 }
 
 var (
@@ -193,46 +196,49 @@ func problemItems(problems fleet.Problems) []string {
 	return items
 }
 
-// clusterItems returns one item per pool, the first of each cluster with the head of its table.
-// Clusters that lose the most nodes come first.
+// clusterItems returns the odd clusters out, one item per pool, and then one item for each group of the others.
 func clusterItems(p *plan.Plan) []string {
-	pools, notes, drained := map[string][]plan.Pool{}, map[string][]string{}, map[string]int{}
-	for _, pool := range p.Pools {
-		name := pool.Namespace + "/" + pool.Cluster
-		pools[name] = append(pools[name], pool)
-		if pool.Action.Rolls() || pool.Action == plan.Delete {
-			drained[name] += pool.Nodes
-		}
-	}
-	for _, cluster := range p.Clusters {
-		name := cluster.Namespace + "/" + cluster.Name
-		notes[name] = clusterNotes(cluster)
-		if _, listed := pools[name]; !listed {
-			pools[name] = nil
-		}
-	}
 	var items []string
-	mostDrainedFirst := func(a, b string) int { return cmp.Or(drained[b]-drained[a], strings.Compare(a, b)) }
-	for _, name := range slices.SortedFunc(maps.Keys(pools), mostDrainedFirst) {
-		head := "\n#### " + span(name) + "\n\n"
-		for _, note := range notes[name] {
-			head += "- " + Escape(note) + "\n"
-		}
-		if len(pools[name]) == 0 {
+	odd, groups := groupAlike(byCluster(p), clusterPlan.likeness)
+	for _, cluster := range odd {
+		head := "\n#### " + span(cluster.name()) + "\n\n" + bullets(clusterNotes(cluster.Cluster))
+		if len(cluster.pools) == 0 {
 			items = append(items, head)
 		}
 		head = strings.TrimRight(head, "\n") + "\n\n| Pool | Nodes | Action | Why | When |\n|---|--:|---|---|---|\n"
-		for _, pool := range pools[name] {
+		for _, pool := range cluster.pools {
 			items = append(items, head+poolRow(pool))
 			head = ""
 		}
+	}
+	for _, group := range groups {
+		headline, details := summarize(group)
+		names := firstNames(group, func(cluster clusterPlan) string { return span(cluster.name()) })
+		items = append(items, "\n#### "+Escape(headline)+"\n\n"+bullets(details)+"- "+names+"\n")
+	}
+	return items
+}
+
+func bullets(texts []string) string {
+	var list strings.Builder
+	for _, text := range texts {
+		list.WriteString("- " + Escape(text) + "\n")
+	}
+	return list.String()
+}
+
+func stageItems(stages []plan.Stage) (items []string) {
+	for i, stage := range stages {
+		items = append(items, fmt.Sprintf("| %d. %s | %s | %s | %s | %s | %s |\n",
+			i+1, span(stage.Name), number(stage.Clusters), number(stage.ControlPlanes), number(stage.Pools),
+			number(stage.Nodes), Escape(strings.Join(stageTerms(stage), "; "))))
 	}
 	return items
 }
 
 func poolRow(pool plan.Pool) string {
 	action, when := string(pool.Action), whenTexts[cmp.Or(pool.When, plan.Now)]
-	if pool.Action.Rolls() || pool.Action == plan.Delete {
+	if losesNodes(pool) {
 		action = "**" + action + "**"
 	} else if pool.Action == plan.None {
 		when = ""
@@ -260,32 +266,41 @@ func poolRow(pool plan.Pool) string {
 
 var backticks = regexp.MustCompile("`{3,}")
 
+// changeItems returns the changes that are one of a kind, and then one item for each group of equal ones.
 func changeItems(changes []plan.Change) []string {
 	var items []string
-	for _, change := range changes {
-		item := fmt.Sprintf("\n**%s** %s%s%s\n",
-			change.Action, span(change.Object), optionalSpan(change.File), parenthesis(changeNotes(change)))
-		// Every line gets a prefix, so none can be a GitLab quick action.
-		var diff strings.Builder
-	fields:
-		for _, field := range change.Fields {
-			header := fmt.Sprintf("@@ %s (%s) @@", field.Path, effectTexts[field.Effect])
-			for _, line := range append([]string{header}, diffLines(field)...) {
-				if diff.Len() > maxDiff {
-					diff.WriteString("  ... the rest of this object is left out for length\n")
-					break fields
-				}
-				diff.WriteString(clip(line) + "\n")
-			}
-		}
-		if diff.Len() > 0 {
-			fence := "```"
-			for _, run := range backticks.FindAllString(diff.String(), -1) {
-				fence = max(fence, run+"`")
-			}
-			item += "\n" + fence + "diff\n" + diff.String() + fence + "\n"
-		}
-		items = append(items, item)
+	odd, groups := groupAlike(changes, likenessOfChange)
+	for _, change := range odd {
+		items = append(items, changeItem(change, span(change.Object)+optionalSpan(change.File)))
+	}
+	for _, group := range groups {
+		names := firstNames(group, func(change plan.Change) string { return span(change.Object) })
+		items = append(items, changeItem(group[0], names))
 	}
 	return items
+}
+
+func changeItem(change plan.Change, subject string) string {
+	item := fmt.Sprintf("\n**%s** %s%s\n", change.Action, subject, parenthesis(changeNotes(change)))
+	// Every line gets a prefix, so none can be a GitLab quick action.
+	var diff strings.Builder
+fields:
+	for _, field := range change.Fields {
+		header := fmt.Sprintf("@@ %s (%s) @@", field.Path, effectTexts[field.Effect])
+		for _, line := range append([]string{header}, diffLines(field)...) {
+			if diff.Len() > maxDiff {
+				diff.WriteString("  ... the rest of this object is left out for length\n")
+				break fields
+			}
+			diff.WriteString(clip(line) + "\n")
+		}
+	}
+	if diff.Len() == 0 {
+		return item
+	}
+	fence := "```"
+	for _, run := range backticks.FindAllString(diff.String(), -1) {
+		fence = max(fence, run+"`")
+	}
+	return item + "\n" + fence + "diff\n" + diff.String() + fence + "\n"
 }

@@ -2,6 +2,8 @@ package report
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,7 +13,7 @@ import (
 // holdersInOverview is how many holders of a credential the status of a whole fleet lists.
 const holdersInOverview = 3
 
-// Status writes what is applied, and each cluster that is not simply in sync.
+// Status writes what is applied, how far the stages are, and then the clusters: the odd ones out first.
 func (t Terminal) Status(s *status.Status) {
 	revision, at := cmp.Or(s.Commit, "a directory"), s.SyncedAt.Format(time.RFC3339)
 	switch {
@@ -31,16 +33,49 @@ func (t Terminal) Status(s *status.Status) {
 	for _, credential := range s.Credentials {
 		t.credential(credential, holdersInOverview)
 	}
-	for _, cluster := range s.Clusters {
-		style := yellow
-		switch cluster.State {
-		case status.Failed:
-			style = red
-		case status.InSync:
-			style = green
+	if s.Paused != nil {
+		t.line(yellow, "the whole fleet is %s", pauseText(s.Paused))
+	}
+	t.stages(s.Stages)
+	odd, groups := groupUnlessFull(t, s.Clusters, likenessOfState)
+	for _, cluster := range odd {
+		t.line(styleOf(cluster.State), "%s: %s", clusterName(cluster), cluster.State)
+		if cluster.Paused != nil && (s.Paused == nil || *cluster.Paused != *s.Paused) {
+			t.line(yellow, "  %s", pauseText(cluster.Paused))
 		}
-		t.line(style, "%s/%s: %s", cluster.Namespace, cluster.Name, cluster.State)
 		t.cluster(cluster)
+	}
+	for _, group := range groups {
+		t.clusterGroup(group)
+	}
+}
+
+func styleOf(state status.State) string {
+	return cmp.Or(map[status.State]string{status.Failed: red, status.InSync: green}[state], yellow)
+}
+
+func clusterName(cluster status.Cluster) string { return cluster.Namespace + "/" + cluster.Name }
+
+func pauseText(pause *status.Pause) string {
+	return fmt.Sprintf("paused by %s since %s: %s", pause.By, pause.Since.Format(time.RFC3339), pause.Reason)
+}
+
+// stages writes the stages in order. Without any in the profile, it writes only when the next rollout could start.
+func (t Terminal) stages(stages []status.FleetStage) {
+	for i, stage := range stages {
+		notes := calendarNotes(stage.Freeze, stage.NextWindow)
+		if len(stages) == 1 && stage.State != "waiting" {
+			for _, note := range notes {
+				t.line(plain, "%s", note)
+			}
+			return
+		}
+		if stage.Message != "" && stage.State != "rolling" {
+			notes = slices.Insert(notes, 0, stage.Message)
+		}
+		style := map[string]string{"finished": green, "unhealthy": red}[stage.State]
+		t.line(style, "stage %d %s: %s, %s of %s to go%s", i+1, stage.Name, stage.State,
+			number(stage.Remaining), Count(stage.Clusters, "cluster"), parenthesis(notes))
 	}
 }
 
@@ -77,17 +112,38 @@ func (t Terminal) Drift(s *status.Status) {
 	}
 }
 
+// Subject says what it is that waits.
+func Subject(waiting status.WaitingRollout) string {
+	var parts []string
+	if waiting.Upgrade != nil {
+		parts = append(parts, "the upgrade from "+waiting.Upgrade.String())
+	}
+	if len(waiting.Pools) > 0 || waiting.Upgrade == nil {
+		parts = append(parts, cmp.Or(strings.Join(waiting.Pools, ", "), "the cluster"), Count(waiting.Nodes, "node"))
+	}
+	return strings.Join(parts, ", ")
+}
+
 func (t Terminal) cluster(cluster status.Cluster) {
 	t.problems("  ", cluster.Problems)
+	if upgrade := cluster.Upgrade; upgrade != nil {
+		verb := "upgrade"
+		if upgrade.Stuck {
+			verb = "stuck  "
+		}
+		t.line(plain, "  %s %s since %s; %s",
+			verb, upgrade.Step, upgrade.StartedAt.Format(time.RFC3339), cmp.Or(upgrade.Message, "started"))
+	}
 	for _, waiting := range cluster.Waiting {
-		t.line(plain, "  waiting %s: %s, %s%s", waiting.ID, cmp.Or(strings.Join(waiting.Pools, ", "), "the cluster"),
-			Count(waiting.Nodes, "node"), parenthesis(waiting.Reasons))
+		t.line(plain, "  waiting %s: %s%s", waiting.ID, Subject(waiting), parenthesis(waiting.Reasons))
 		t.line(plain, "          %s", waiting.Message)
 	}
 	for _, rollout := range cluster.Rollouts {
 		verb := "rolling"
 		if rollout.Stuck {
 			verb = "stuck  "
+		} else if rollout.Paused {
+			verb = "paused "
 		}
 		t.line(plain, "  %s %s: %d of %s since %s; %s", verb, rollout.Pool, rollout.Updated,
 			Count(rollout.Nodes, "node"), rollout.StartedAt.Format(time.RFC3339), cmp.Or(rollout.Message, "started"))
@@ -109,11 +165,8 @@ func (t Terminal) cluster(cluster status.Cluster) {
 		t.line(plain, "  partly delivered: %s %s does not reach %s", partial.Object, partial.Path, partial.Lacking)
 	}
 	for _, rotation := range cluster.Rotations {
-		answer := "keep the old content for now"
-		if rotation.Revocable {
-			answer = "the old content may be revoked"
-		}
-		t.line(plain, "  rotation of %s since %s: %s", rotation.Object, rotation.StartedAt.Format(time.RFC3339), answer)
+		t.line(plain, "  rotation of %s since %s: %s",
+			rotation.Object, rotation.StartedAt.Format(time.RFC3339), answerOn(rotation))
 		for _, stage := range rotation.Stages() {
 			t.line(plain, "          %-21s %-14s %s", stage.Name, stage.State, stage.Message)
 		}

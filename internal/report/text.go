@@ -3,7 +3,6 @@ package report
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -31,6 +30,8 @@ var actionStyles = map[plan.Action]string{
 type Terminal struct {
 	Out    io.Writer
 	Colour bool
+	// Full lists every cluster and object, where those that are alike would be grouped.
+	Full bool
 }
 
 func (t Terminal) line(style, format string, arguments ...any) {
@@ -48,46 +49,18 @@ func parenthesis(notes []string) string {
 	return " (" + strings.Join(notes, "; ") + ")"
 }
 
-// Plan writes the verdict, then the reasons per pool, then the field diff, then the problems.
+// Plan writes the verdict, then what happens to each cluster and in which order, then the field diff and the problems.
 func (t Terminal) Plan(p *plan.Plan) {
 	t.line(bold, "%s", Verdict(p))
-	// A new pool has no reasons, and is among the changes below.
-	pools := slices.DeleteFunc(slices.Clone(p.Pools), func(pool plan.Pool) bool { return pool.Action == plan.Create })
-	if len(pools)+len(p.Clusters) > 0 {
+	t.clusterPlans(p)
+	if len(p.Stages) > 0 {
 		t.line(plain, "")
 	}
-	for _, pool := range pools {
-		notes := remarks(pool)
-		if pool.When != "" && pool.When != plan.Now {
-			notes = append(notes, whenTexts[pool.When])
-		}
-		nodes := nodesOf(pool) + " nodes"
-		if nodes == "1 nodes" {
-			nodes = "1 node"
-		}
-		t.line(actionStyles[pool.Action], "%-7s %s/%s, %s%s",
-			pool.Action, pool.Namespace, pool.Name, nodes, parenthesis(notes))
-		for _, reason := range pool.Reasons {
-			t.line(plain, "        %s: %s", reason.Code, reason.Message)
-			t.line(faint, "          at %s %s", reason.Object, reason.Path)
-			if reason.Hint != "" {
-				t.line(faint, "          to avoid it: %s", reason.Hint)
-			}
-		}
+	for i, stage := range p.Stages {
+		t.line(plain, "stage %d %s, of %s: %s, %s, %s%s", i+1, stage.Name, Count(stage.Clusters, "cluster"),
+			Count(stage.ControlPlanes, "upgrade"), Count(stage.Pools, "pool"), Count(stage.Nodes, "node"),
+			parenthesis(stageTerms(stage)))
 	}
-	for _, cluster := range p.Clusters {
-		for _, note := range clusterNotes(cluster) {
-			t.line(plain, "cluster %s/%s: %s", cluster.Namespace, cluster.Name, note)
-		}
-	}
-	for _, rollout := range p.Rollouts {
-		if rollout.ID != "" && rollout.When != plan.Now {
-			// Show the pools, or the first cluster if the rollout has no pools.
-			subjects := slices.Concat(rollout.Pools, rollout.Clusters)[:max(len(rollout.Pools), 1)]
-			t.line(yellow, "waiting %s (%s): %s", rollout.ID, strings.Join(subjects, ", "), rollout.Message)
-		}
-	}
-
 	if len(p.Changes)+len(p.ProfileChanges) > 0 {
 		t.line(plain, "")
 	}
@@ -95,11 +68,7 @@ func (t Terminal) Plan(p *plan.Plan) {
 		t.line(yellow, "update  the profile")
 		t.fields(p.ProfileChanges)
 	}
-	for _, change := range p.Changes {
-		t.line(actionStyles[change.Action], "%-7s %s  %s%s",
-			change.Action, change.Object, change.File, parenthesis(changeNotes(change)))
-		t.fields(change.Fields)
-	}
+	t.changes(p.Changes)
 	if len(p.Problems) > 0 {
 		t.line(plain, "")
 		t.problems("", p.Problems)
@@ -107,6 +76,28 @@ func (t Terminal) Plan(p *plan.Plan) {
 	if hasVerdict := len(p.Changes)+len(p.Pools) > 0 || p.Operator.UpgradeTo != ""; hasVerdict && p.Operator.Rules != "" {
 		t.line(plain, "")
 		t.rules(p.Operator)
+	}
+}
+
+// groupUnlessFull is groupAlike for a terminal that may have been asked for everything.
+func groupUnlessFull[T any](t Terminal, items []T, likeness func(T) string) (odd []T, groups [][]T) {
+	if t.Full {
+		return items, nil
+	}
+	return groupAlike(items, likeness)
+}
+
+func (t Terminal) changes(changes []plan.Change) {
+	odd, groups := groupUnlessFull(t, changes, likenessOfChange)
+	write := func(change plan.Change, subject string) {
+		t.line(actionStyles[change.Action], "%-7s %s%s", change.Action, subject, parenthesis(changeNotes(change)))
+		t.fields(change.Fields)
+	}
+	for _, change := range odd {
+		write(change, change.Object+"  "+change.File)
+	}
+	for _, group := range groups {
+		write(group[0], firstNames(group, func(change plan.Change) string { return change.Object }))
 	}
 }
 

@@ -10,6 +10,9 @@ import (
 	"strings"
 	"unicode"
 
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+
 	"github.com/aymanbagabas/go-udiff"
 	"sigs.k8s.io/yaml"
 
@@ -21,10 +24,13 @@ func Count(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return number(n) + " " + noun + "s"
 }
 
-// Verdict sums a plan up in one line, the nodes first.
+// number writes 1620 as 1,620.
+func number(n int) string { return message.NewPrinter(language.English).Sprint(n) }
+
+// Verdict sums a plan up in one line, the disruptions first.
 func Verdict(p *plan.Plan) string {
 	total := p.Summary
 	var parts []string
@@ -45,11 +51,16 @@ func Verdict(p *plan.Plan) string {
 	default:
 		parts = []string{"replaces no nodes"}
 	}
+	if total.ControlPlanesUpgraded > 0 {
+		parts = slices.Insert(parts, 0, "upgrades "+Count(total.ControlPlanesUpgraded, "control plane"))
+	}
 	add := func(n int, text string) {
 		if n > 0 {
 			parts = append(parts, text)
 		}
 	}
+	add(nodesScaledAway(p), "removes "+Count(nodesScaledAway(p), "node")+" by scaling down")
+	add(total.ControlPlanesRestarted, "restarts components of "+Count(total.ControlPlanesRestarted, "control plane"))
 	add(total.InPlace, Count(total.InPlace, "change")+" in place")
 	add(total.Creations, "creates "+Count(total.Creations, "object"))
 	add(total.Deletions, "deletes "+Count(total.Deletions, "object")+lostNodes(p))
@@ -81,6 +92,20 @@ func lostNodes(p *plan.Plan) string {
 	return ", which removes " + nodeCount(p, plan.Delete, nodes)
 }
 
+func nodesScaledAway(p *plan.Plan) (nodes int) {
+	for _, pool := range p.Pools {
+		if pool.Action != plan.Delete {
+			nodes += pool.NodesRemoved
+		}
+	}
+	return nodes
+}
+
+// losesNodes reports whether some of the pool's nodes are drained, for whatever reason.
+func losesNodes(pool plan.Pool) bool {
+	return pool.Action.Rolls() || pool.Action == plan.Delete || pool.NodesRemoved > 0
+}
+
 func nodesOf(pool plan.Pool) string {
 	if pool.MinNodes != nil {
 		return fmt.Sprintf("%d-%d", *pool.MinNodes, pool.Nodes)
@@ -96,6 +121,9 @@ func remarks(pool plan.Pool) []string {
 	} else if pool.StockRollout {
 		notes = append(notes, "a plain apply would roll this pool")
 	}
+	if pool.NodesRemoved > 0 && pool.Action != plan.Delete {
+		notes = append(notes, "removes "+Count(pool.NodesRemoved, "node"))
+	}
 	if pool.Held != "" {
 		notes = append(notes, "held: "+pool.Held)
 	}
@@ -109,7 +137,7 @@ var whenTexts = map[plan.When]string{
 	plan.Now: "now", plan.Approval: "after approval", plan.Window: "next window", plan.Slot: "when a slot is free",
 	plan.Paused: "after its pause", plan.OperatorUpgrade: "with the operator's upgrade",
 	plan.ControlPlane: "after the control plane", plan.Halted: "after the stuck rollout", plan.Blocked: "held back",
-	plan.BootPayload: "after the boot payload",
+	plan.BootPayload: "after the boot payload", plan.EarlierStage: "after an earlier stage", plan.Freeze: "after the freeze",
 }
 
 var basisTexts = map[string]string{
@@ -140,7 +168,9 @@ var effectTexts = map[plan.Effect]string{
 // clusterNotes lists what happens to a cluster beyond its pools.
 func clusterNotes(cluster plan.Cluster) []string {
 	var notes []string
-	if slices.Equal(cluster.Restarts, []string{"all"}) {
+	if upgrade := cluster.Upgrade; upgrade != nil {
+		notes = append(notes, fmt.Sprintf("upgrades from %s to %s, %s", upgrade.From, upgrade.To, whenTexts[upgrade.When]))
+	} else if slices.Equal(cluster.Restarts, []string{"all"}) {
 		notes = append(notes, "the whole control plane restarts")
 	} else if len(cluster.Restarts) > 0 {
 		notes = append(notes, "control plane restarts "+strings.Join(cluster.Restarts, ", "))

@@ -1,11 +1,13 @@
 // Package rollout decides when a rollout may start, and what comes next for one that has.
 //
-// Admit tries an ordered list of gates on each candidate, and then hands out the slots. Next takes the record of a
-// started rollout through its phases. Both are pure: they do no I/O, and the caller supplies the time.
+// Admit tries an ordered list of gates on each candidate, and then hands out the slots. Next and NextUpgrade take
+// the record of what has started through its phases, and Stages says how far each stage of the fleet has come.
+// All are pure: they do no I/O, and the caller supplies the time.
 package rollout
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/state"
@@ -17,8 +19,8 @@ type Kind int
 
 // The kinds.
 const (
-	// Pools replaces or reboots the nodes of some pools.
-	Pools Kind = iota
+	// Change upgrades control planes, or replaces or reboots the nodes of some pools, or both.
+	Change Kind = iota
 	// Recreation makes a deleted cluster again.
 	Recreation
 )
@@ -44,6 +46,8 @@ const (
 	Paused       When = "paused"
 	ControlPlane When = "control-plane"
 	Halted       When = "halted"
+	Stage        When = "stage"
+	Freeze       When = "freeze"
 	Window       When = "window"
 	BootPayload  When = "boot-payload"
 	Slot         When = "slot"
@@ -51,19 +55,50 @@ const (
 
 // Candidate is a disruption that wants to start.
 type Candidate struct {
-	// ID changes with anything that the candidate would do to a node. It is empty where no approval could name it.
-	ID     string
-	Kind   Kind
-	Cause  Cause
+	// ID changes with anything that the candidate would disrupt. It is empty where no approval could name it.
+	ID    string
+	Kind  Kind
+	Cause Cause
+	// Stages are those of its clusters, in order. Policy is that of the last.
+	Stages []string
 	Policy fleet.RolloutPolicy
-	// Pools are those whose nodes are at stake.
-	Pools []Pool
+	// Pools are those whose nodes are at stake, and Upgrades the control planes that it moves to another release.
+	Pools    []Pool
+	Upgrades []Upgrade
+	// WaitingSince is when it was first kept waiting, if that is known.
+	WaitingSince time.Time
 
 	// Obstacle, if set, says what keeps its writes from being made at all.
 	Obstacle string
 	// OverwritesHandEdit is set if it would undo a value that someone set outside Git, whatever its cause.
 	OverwritesHandEdit bool
 	Approved           bool
+	// Overridden is set if someone has approved it to go now.
+	Overridden bool
+}
+
+// Upgrade is one control plane of a candidate.
+type Upgrade struct {
+	Cluster fleet.ID
+	state.Step
+	// Paused is set if the HostedCluster would still be paused once the release is written.
+	Paused bool
+	// Running is the upgrade that it is in already, or nil. Unrecorded is set if it is in one that has no record.
+	Running    *state.Upgrade
+	Unrecorded bool
+}
+
+// Disrupted returns the clusters in which the candidate replaces nodes or upgrades the control plane.
+func (c Candidate) Disrupted() []fleet.ID {
+	var clusters []fleet.ID
+	for _, pool := range c.Pools {
+		clusters = append(clusters, pool.Cluster)
+	}
+	for _, upgrade := range c.Upgrades {
+		clusters = append(clusters, upgrade.Cluster)
+	}
+	slices.SortFunc(clusters, fleet.ID.Compare)
+	return slices.Compact(clusters)
 }
 
 // Pool is one pool of a candidate.
@@ -86,27 +121,46 @@ type Fleet struct {
 	Now time.Time
 	// StartUnknown is set if the change is applied at some later time, so that no window or slot can be promised.
 	StartUnknown bool
-	// SlotsTaken counts the pools that are rolling.
-	SlotsTaken int
-	// Stuck names a pool whose rollout is stuck, or is empty.
-	Stuck string
+	// SlotsTaken counts the pools that are rolling, and Upgrading the control planes.
+	SlotsTaken, Upgrading int
+	// Halt says which rollout or upgrade keeps all others from starting, or is empty.
+	Halt string
+	// Troubled holds the clusters whose upgrade is in trouble.
+	Troubled map[fleet.ID]bool
+	Brakes   state.Brakes
+	// Turns says, by name, whether each stage may start. One that is not listed may.
+	Turns map[string]Turn
 }
 
 // Survey returns the state of the fleet's rollouts, from its records.
 func Survey(records map[fleet.ID]*state.Cluster, now time.Time) Fleet {
-	survey := Fleet{Now: now}
+	survey := Fleet{Now: now, Troubled: map[fleet.ID]bool{}}
 	for id, record := range records {
-		for name, pool := range record.Pools {
-			if !holdsSlot(pool.Rollout) {
-				continue
-			}
-			survey.SlotsTaken++
-			if pool.Rollout.Stuck {
-				survey.Stuck = max(survey.Stuck, id.Namespace+"/"+name)
+		survey.Halt = max(survey.Halt, haltBy(id, record))
+		if record.Upgrade != nil {
+			survey.Upgrading++
+			survey.Troubled[id] = record.Upgrade.Trouble != ""
+		}
+		for _, pool := range record.Pools {
+			if holdsSlot(pool.Rollout) {
+				survey.SlotsTaken++
 			}
 		}
 	}
 	return survey
+}
+
+// haltBy says what in a cluster's record halts the fleet, or returns "".
+func haltBy(id fleet.ID, record *state.Cluster) (why string) {
+	if upgrade := record.Upgrade; upgrade != nil && upgrade.Trouble != "" {
+		return fmt.Sprintf("the upgrade of %s/%s is in trouble: %s", id.Namespace, id.Name, upgrade.Trouble)
+	}
+	for name, pool := range record.Pools {
+		if holdsSlot(pool.Rollout) && pool.Rollout.Stuck {
+			why = max(why, "the rollout of "+id.Namespace+"/"+name+" is stuck; fix or revert it")
+		}
+	}
+	return why
 }
 
 func holdsSlot(running *state.Rollout) bool { return running != nil && running.Gated }
@@ -124,40 +178,7 @@ func Admit(candidates []Candidate, all Fleet) []Verdict {
 		verdicts[i] = passGates(candidate, all)
 	}
 	if !all.StartUnknown {
-		handOutSlots(candidates, verdicts, all.SlotsTaken)
+		handOutSlots(candidates, verdicts, all)
 	}
 	return verdicts
-}
-
-// handOutSlots serves the admitted candidates in order, and turns the verdict of those that get no slot.
-// One that does not fit keeps those behind it waiting, or it might never run.
-func handOutSlots(candidates []Candidate, verdicts []Verdict, taken int) {
-	someoneWaits := false
-	for i, candidate := range candidates {
-		needed, own := slotsOf(candidate)
-		if verdicts[i].When != Now || needed == 0 {
-			continue
-		}
-		limit := candidate.Policy.MaxConcurrentPools
-		fits, runsAlone := taken+needed <= limit, taken == own
-		if !someoneWaits && (fits || runsAlone) {
-			taken += needed
-			continue
-		}
-		someoneWaits = true
-		verdicts[i] = Verdict{Slot, fmt.Sprintf("waits for a free slot under rollouts.maxConcurrentPools (%d)", limit)}
-	}
-}
-
-// slotsOf counts the slots that a candidate needs, and those that its pools have already.
-func slotsOf(candidate Candidate) (needed, own int) {
-	for _, pool := range candidate.Pools {
-		// A pool that may have come to rest must not carry its slot over: it may have had it beyond the limit.
-		if holdsSlot(pool.Running) && !pool.Running.LooksOver {
-			own++
-		} else {
-			needed++
-		}
-	}
-	return needed, own
 }

@@ -1,14 +1,12 @@
 package rollout
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/schedule"
-	"github.com/gitsync-hcp/gitsync/internal/state"
 )
 
 // gate is one thing that a candidate can have to wait for.
@@ -25,15 +23,21 @@ type waiver func(Candidate, Fleet) bool
 
 // gates is in the order in which they are tried. A candidate waits at the first that is closed to it.
 var gates = []gate{
-	{Blocked, []Kind{Pools}, obstacle, nil},
+	{Blocked, []Kind{Change}, obstacle, nil},
 	{Approval, []Kind{Recreation}, recreationUnapproved, nil},
-	{Approval, []Kind{Pools}, unapproved, []waiver{touchesNoNode, resumesAndUndoesNothing}},
-	{Paused, []Kind{Pools}, pauseMayLapse, nil},
-	{ControlPlane, []Kind{Pools}, controlPlaneUpgrading, []waiver{resumes}},
-	{Halted, []Kind{Pools}, anotherIsStuck, []waiver{touchesNoNode, resumes, repairs}},
-	{Window, []Kind{Pools}, outsideWindows, []waiver{touchesNoNode, resumes, repairsAndStartsNothing}},
-	{BootPayload, []Kind{Pools}, payloadIsStale, []waiver{resumes}},
+	{Approval, []Kind{Change}, unapproved, []waiver{disruptsNothing, resumesAndUndoesNothing, revertsByCommit}},
+	{Paused, []Kind{Change}, brakeIsOn, nil},
+	{Paused, []Kind{Change}, pauseMayLapse, nil},
+	{Stage, []Kind{Change}, notItsTurn, untimed},
+	{ControlPlane, []Kind{Change}, controlPlaneUpgrading, []waiver{resumes, reverts}},
+	{Halted, []Kind{Change}, anotherIsStuck, []waiver{disruptsNothing, resumes, reverts, repairs, mayMendUpgrade}},
+	{Freeze, []Kind{Change}, frozen, untimed},
+	{Window, []Kind{Change}, outsideWindows, untimed},
+	{BootPayload, []Kind{Change}, payloadIsStale, []waiver{resumes}},
 }
+
+// untimed are the candidates that wait for no stage, freeze or window.
+var untimed = []waiver{disruptsNothing, resumes, reverts, repairsAndStartsNothing, overridden}
 
 func passGates(candidate Candidate, all Fleet) Verdict {
 	for _, gate := range gates {
@@ -80,6 +84,11 @@ func unapproved(candidate Candidate, _ Fleet) string {
 // pauseMayLapse keeps changes out of a pool until its pause is over. Written earlier, they would roll when it ends,
 // whatever the window and the slots are then.
 func pauseMayLapse(candidate Candidate, _ Fleet) string {
+	for _, upgrade := range candidate.Upgrades {
+		if upgrade.Paused {
+			return fmt.Sprintf("waits for spec.pausedUntil of %s to end or be removed", upgrade.Cluster)
+		}
+	}
 	for _, pool := range candidate.Pools {
 		switch {
 		case pool.PausedUntil.Equal(hypershift.Forever):
@@ -110,82 +119,47 @@ func payloadIsStale(candidate Candidate, _ Fleet) string {
 	return ""
 }
 
-func anotherIsStuck(_ Candidate, all Fleet) string {
-	if all.Stuck == "" {
+func brakeIsOn(candidate Candidate, all Fleet) string {
+	for _, cluster := range candidate.Disrupted() {
+		if brake := all.Brakes.On(cluster); brake != nil {
+			return fmt.Sprintf("paused by %s (%s); run gitsync resume", brake.By, brake.Reason)
+		}
+	}
+	return ""
+}
+
+func notItsTurn(candidate Candidate, all Fleet) string {
+	if len(candidate.Stages) == 0 {
 		return ""
 	}
-	return "the rollout of " + all.Stuck + " is stuck; fix or revert it"
+	if len(candidate.Stages) > 1 {
+		return fmt.Sprintf("one write would roll the stages %s together; give each stage its own copy of what they share, "+
+			"or run gitsync approve --now", strings.Join(candidate.Stages, " and "))
+	}
+	turn := all.Turns[candidate.Stages[0]]
+	if turn.Awaited != "" {
+		return turn.Awaited
+	}
+	if !candidate.WaitingSince.IsZero() && candidate.WaitingSince.Before(turn.RevertedAt) {
+		return fmt.Sprintf("%s, in an earlier stage, took a change back while this one waited; "+
+			"revert this one too, or run gitsync approve --now", turn.RevertedIn)
+	}
+	return ""
 }
+
+func anotherIsStuck(_ Candidate, all Fleet) string { return all.Halt }
+
+func frozen(candidate Candidate, all Fleet) string { return FreezeAt(candidate.Policy, all.Now) }
 
 func outsideWindows(candidate Candidate, all Fleet) string {
-	if len(candidate.Policy.Windows) == 0 {
-		return ""
-	}
-	if all.StartUnknown {
+	if all.StartUnknown && len(candidate.Policy.Windows) > 0 {
 		return "waits for one of rollouts.windows"
 	}
-	var soonest time.Time
-	for _, window := range candidate.Policy.Windows {
-		times, err := schedule.Parse(window.Schedule, window.TimeZone)
-		if err != nil {
-			return err.Error()
-		}
-		open, next := times.Open(all.Now, window.Duration.Duration)
-		if open {
-			return ""
-		}
-		if soonest.IsZero() || next.Before(soonest) {
-			soonest = next
-		}
+	switch next, err := NextWindow(candidate.Policy, all.Now); {
+	case err != nil:
+		return err.Error()
+	case !next.IsZero():
+		return "waits for the window at " + next.Format(time.RFC3339)
 	}
-	return "waits for the window at " + soonest.UTC().Format(time.RFC3339)
-}
-
-// touchesNoNode: its writes move rollout inputs, but they end where the nodes are already.
-func touchesNoNode(candidate Candidate, _ Fleet) bool { return len(candidate.Pools) == 0 }
-
-// admissionLasts is how long a rollout that has written nothing yet may go ahead without passing the gates again.
-const admissionLasts = 10 * time.Minute
-
-// resumes: an earlier pass admitted exactly this and was stopped.
-// Half-written changes must be finished, or the pause runs out and the pools roll twice.
-func resumes(candidate Candidate, all Fleet) bool {
-	stillValid := false
-	for _, pool := range candidate.Pools {
-		running := pool.Running
-		if !holdsSlot(running) || running.SlotInherited || running.Phase != state.Writing ||
-			running.Target != pool.Target {
-			return false
-		}
-		isHalfWritten := cmp.Or(running.Before, running.From) != pool.From
-		stillValid = stillValid || isHalfWritten || all.Now.Sub(running.StartedAt) < admissionLasts
-	}
-	return stillValid
-}
-
-// resumesAndUndoesNothing: it resumes, and nobody has edited its objects by hand meanwhile.
-func resumesAndUndoesNothing(candidate Candidate, all Fleet) bool {
-	return resumes(candidate, all) && !candidate.OverwritesHandEdit
-}
-
-// repairs: it changes a pool whose rollout is stuck, which is the way out of a halt.
-func repairs(candidate Candidate, _ Fleet) bool {
-	return slices.ContainsFunc(
-		candidate.Pools, func(pool Pool) bool { return pool.Running != nil && pool.Running.Stuck },
-	)
-}
-
-// repairsAndStartsNothing: it repairs, and every one of its pools is rolling already.
-func repairsAndStartsNothing(candidate Candidate, all Fleet) bool {
-	startsAnother := slices.ContainsFunc(candidate.Pools, func(pool Pool) bool { return !pool.isUnderWay() })
-	return repairs(candidate, all) && !startsAnother
-}
-
-// isUnderWay reports whether the pool has a rollout of which something has been written.
-func (p Pool) isUnderWay() bool {
-	if !holdsSlot(p.Running) || p.Running.MayBeUnwritten && !p.Running.SeenReplacing {
-		return false
-	}
-	followsAnother := p.Running.Before != "" && p.Running.Before != p.Running.From
-	return p.Running.Phase != state.Writing || followsAnother || p.Running.From != p.From
+	return ""
 }

@@ -114,7 +114,7 @@ func prepareForWrites(seen Observation, now time.Time) Action {
 	if !ours || pause.age(now) >= pauseFor/2 {
 		return Pause
 	}
-	isInEffect := !hypershift.HasOperator(seen.Pool) || hypershift.PauseSeen(seen.Pool)
+	isInEffect := !hypershift.HasOperator(seen.Pool) || hypershift.PauseSeen(seen.Pool) || IsBraked(seen.Pool)
 	if isInEffect || pause.age(now) >= pauseAcknowledgement {
 		return Write
 	}

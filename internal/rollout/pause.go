@@ -51,18 +51,44 @@ func WithoutOwnPause(pool tree.Map) tree.Map {
 
 // PausePatch returns the merge patch that pauses a pool, or renews gitsync's pause of it.
 func PausePatch(pool tree.Map, now time.Time) tree.Map {
-	pause := ownPause{
-		Until: now.Add(pauseFor).Truncate(time.Second), Previous: tree.Get(WithoutOwnPause(pool), pausedUntil...),
+	if IsBraked(pool) {
+		return BrakePatch(pool)
 	}
+	return patchToPause(pool, now.Add(pauseFor).Truncate(time.Second))
+}
+
+// brakeEnd is the end of the pause that gitsync pause sets. A brake must hold even if gitsync never comes back,
+// and unlike "true", this date cannot be taken for someone else's pause.
+var brakeEnd = time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// BrakePatch returns the merge patch that keeps a pool still until ReleasePatch is sent.
+func BrakePatch(pool tree.Map) tree.Map { return patchToPause(pool, brakeEnd) }
+
+// IsBraked reports whether a BrakePatch keeps the pool still.
+func IsBraked(pool tree.Map) bool {
+	pause, ours := ownPauseOf(pool)
+	return ours && pause.Until.Equal(brakeEnd)
+}
+
+func patchToPause(pool tree.Map, until time.Time) tree.Map {
+	pause := ownPause{Until: until, Previous: tree.Get(WithoutOwnPause(pool), pausedUntil...)}
 	return tree.With(
 		tree.With(nil, tree.JSON(pause), pauseAnnotation...),
 		pause.Until.Format(time.RFC3339),
 		pausedUntil...)
 }
 
-// UnpausePatch returns the merge patch that ends gitsync's pause and leaves anyone else's alone,
-// or nil if there is none.
+// UnpausePatch is ReleasePatch, except that it leaves a brake on.
 func UnpausePatch(pool tree.Map) tree.Map {
+	if IsBraked(pool) {
+		return nil
+	}
+	return ReleasePatch(pool)
+}
+
+// ReleasePatch returns the merge patch that ends gitsync's pause and leaves anyone else's alone,
+// or nil if there is none.
+func ReleasePatch(pool tree.Map) tree.Map {
 	if tree.Get(pool, pauseAnnotation...) == nil {
 		return nil
 	}

@@ -23,6 +23,10 @@ func whileRolling(record state.Rollout, seen Observation, now time.Time) (*state
 	if hypershift.WaitsForDeletion(seen.Pool) {
 		return nil, Abandon
 	}
+	record.Braked = IsBraked(seen.Pool)
+	if record.Braked && record.Stuck {
+		return &record, Nothing // To pause a failing rollout must not set the rest of the fleet going again.
+	}
 	record.Stuck = false
 	if (hypershift.Pool{NodePool: seen.Pool, Cluster: seen.Cluster}).IsPaused(now) {
 		// Time in a pause is not time without progress.

@@ -58,8 +58,25 @@ func (c *Cluster) HasOpenWork() bool {
 			return true
 		}
 	}
-	return len(c.Waiting)+len(c.Problems)+len(c.Uncorrected) > 0 || c.Suspended || c.Drifted
+	return len(c.Waiting)+len(c.Problems)+len(c.Uncorrected) > 0 || c.Suspended || c.Drifted ||
+		c.Upgrade.IsBeingWritten()
 }
+
+// IsDisrupted reports whether the cluster, whose record may be nil, has a rollout or an upgrade running.
+func (c *Cluster) IsDisrupted() bool {
+	if c == nil {
+		return false
+	}
+	for _, pool := range c.Pools {
+		if pool.HoldsSlot() {
+			return true
+		}
+	}
+	return c.Upgrade != nil
+}
+
+// Recreates reports whether what waits is the making again of a deleted cluster.
+func (w Waiting) Recreates() bool { return len(w.Pools) == 0 && w.Upgrade == nil }
 
 // BuiltUnknown stands in Pool.Built while nobody knows what the nodes were built from.
 const BuiltUnknown = "unknown"

@@ -61,6 +61,8 @@ type Instance struct {
 	LastReadable string         `json:"lastReadable,omitempty"`
 	CRDs         map[string]CRD `json:"crds,omitempty"`
 	Operator     Operator       `json:"operator,omitzero"`
+	// Stages is in the profile's order.
+	Stages []FleetStage `json:"stages,omitempty"`
 }
 
 // Operator says by the rules of which HyperShift operator the last pass planned.
@@ -132,6 +134,11 @@ type Cluster struct {
 	// Uncorrected names the drifted objects that a pass set out to correct and could not. Later passes go on trying.
 	Uncorrected []string         `json:"uncorrected,omitempty"`
 	Pools       map[string]*Pool `json:"pools,omitempty"`
+	Upgrade     *Upgrade         `json:"upgrade,omitempty"`
+	// DisruptedAt is when its last rollout or upgrade ended, which is where a soak starts.
+	DisruptedAt time.Time `json:"disruptedAt,omitzero"`
+	// RevertedAt is when its last rollout or upgrade was admitted, if that took back one which was running.
+	RevertedAt time.Time `json:"revertedAt,omitzero"`
 	// Wanted has an entry for each reference, by its path. It is nil in the record of an earlier release.
 	Wanted   map[string]Wanted `json:"wanted,omitzero"`
 	Delivery Delivery          `json:"delivery,omitzero"`
@@ -158,6 +165,9 @@ func (c *Cluster) Pool(name string) *Pool {
 
 // Awaits reports whether the rollout with this ID has yet to be written in full.
 func (c *Cluster) Awaits(rollout string) bool {
+	if c.Upgrade.IsBeingWritten() && c.Upgrade.ID == rollout {
+		return true
+	}
 	for _, pool := range c.Pools {
 		if pool.Rollout != nil && pool.Rollout.ID == rollout && pool.Rollout.Phase == Writing {
 			return true
@@ -189,7 +199,7 @@ type Withheld struct {
 	Lacking string `json:"lacking"`
 }
 
-// Waiting is a rollout, or the recreation of a cluster, that may not start yet.
+// Waiting is a rollout, an upgrade, or the recreation of a cluster, that may not start yet.
 type Waiting struct {
 	// ID is bound to the exact change, and is what an approval names.
 	ID      string   `json:"id"`
@@ -203,6 +213,11 @@ type Waiting struct {
 	Drift bool `json:"drift,omitempty"`
 	// Drifted names the objects that it would restore.
 	Drifted []string `json:"drifted,omitempty"`
+	// Upgrade is set if it upgrades this cluster's control plane.
+	Upgrade *Step  `json:"upgrade,omitempty"`
+	Stage   string `json:"stage,omitempty"`
+	// Since is when it began to wait. It is kept only where there are stages.
+	Since time.Time `json:"since,omitzero"`
 }
 
 // Pool is the record of one NodePool.
@@ -291,4 +306,6 @@ type Rollout struct {
 	// Message says what the rollout is waiting on, or why it is stuck.
 	Message string `json:"message,omitempty"`
 	Stuck   bool   `json:"stuck,omitempty"`
+	// Braked is set while gitsync pause keeps the pool still.
+	Braked bool `json:"braked,omitempty"`
 }

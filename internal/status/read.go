@@ -14,7 +14,10 @@ import (
 )
 
 // Records is where the status comes from.
-type Records = revoke.Records
+type Records interface {
+	revoke.Records
+	Brakes() state.Brakes
+}
 
 // Observations is what the reader knows beyond the records. The zero value adds nothing.
 type Observations struct {
@@ -50,6 +53,8 @@ func Read(instance string, records Records, seen Observations) *Status {
 			Severity: fleet.Warning, Code: code.OperatorVersion, Path: "operator.version", Message: own.Operator.Warning,
 		})
 	}
+	brakes := records.Brakes()
+	s.Paused, s.Stages = describePause(brakes.Fleet), describeFleetStages(own.Stages)
 	drift := driftByCluster(own)
 	verdicts := revoke.Changed(records, seen.forVerdicts())
 	s.Credentials = describeCredentials(verdicts)
@@ -57,6 +62,7 @@ func Read(instance string, records Records, seen Observations) *Status {
 
 	for id, record := range clusters {
 		cluster := describe(id, record)
+		cluster.Paused = describePause(brakes.On(id))
 		for i, rotation := range cluster.Rotations {
 			cluster.Rotations[i].Revocable = revocable[revoke.Use{Cluster: id, Path: rotation.Path}]
 		}
@@ -126,6 +132,7 @@ func describe(id fleet.ID, record *state.Cluster) Cluster {
 		Name:           id.Name,
 		Problems:       record.Problems,
 		Rollouts:       describeRollouts(record.Pools),
+		Upgrade:        describeUpgrade(record.Upgrade),
 		BootPayload:    describeStage(delivery.Payload),
 		NodeLabels:     describeStage(delivery.Nodes),
 		AgentError:     delivery.AgentError,
@@ -146,6 +153,7 @@ func describe(id fleet.ID, record *state.Cluster) Cluster {
 		cluster.Waiting = append(cluster.Waiting, WaitingRollout{
 			ID: waiting.ID, Pools: waiting.Pools, Nodes: waiting.Nodes, Reasons: waiting.Reasons,
 			For: waiting.For, Message: waiting.Message, Drift: waiting.Drift, Drifted: waiting.Drifted,
+			Upgrade: describeStep(waiting.Upgrade), Stage: waiting.Stage,
 		})
 	}
 	for _, alias := range record.Aliases {
@@ -179,7 +187,7 @@ func describeRollouts(pools map[string]*state.Pool) []Rollout {
 		rollouts = append(rollouts, Rollout{
 			ID: rollout.ID, Pool: name, Commit: rollout.Commit, StartedAt: rollout.StartedAt, Nodes: rollout.Nodes,
 			Updated: min(rollout.Updated, rollout.Nodes), Stuck: rollout.Stuck, Message: rollout.Message,
-			Unplanned: rollout.Unplanned,
+			Unplanned: rollout.Unplanned, Paused: rollout.Braked,
 		})
 	}
 	return rollouts
@@ -207,16 +215,18 @@ func describeStage(stage state.Stage) Stage {
 
 func stateOf(cluster Cluster, record *state.Cluster, drifted bool) State {
 	agentFailed := slices.ContainsFunc(cluster.Agent, func(pool AgentPool) bool { return pool.Failed > 0 || pool.Halted })
-	stuck := slices.ContainsFunc(cluster.Rollouts, func(rollout Rollout) bool { return rollout.Stuck })
+	stuck := slices.ContainsFunc(cluster.Rollouts, func(rollout Rollout) bool { return rollout.Stuck }) ||
+		cluster.Upgrade != nil && cluster.Upgrade.Stuck
+	isPaused := slices.ContainsFunc(cluster.Rollouts, func(rollout Rollout) bool { return rollout.Paused })
 	fallsShort := slices.ContainsFunc(cluster.Rotations, func(r Rotation) bool { return r.Count(NotReachable) > 0 })
 	switch {
 	case cluster.Problems.Errors() > 0 || agentFailed || stuck:
 		return Failed
 	case record.Suspended:
 		return Suspended
-	case len(cluster.Waiting) > 0 || len(cluster.Problems) > 0:
+	case len(cluster.Waiting) > 0 || len(cluster.Problems) > 0 || isPaused:
 		return Waiting
-	case len(cluster.Rollouts) > 0:
+	case len(cluster.Rollouts) > 0 || cluster.Upgrade != nil:
 		return Rolling
 	case drifted || record.Drifted:
 		return Drifted

@@ -60,6 +60,10 @@ type Status struct {
 	Totals       map[State]int `json:"totals"`
 	// Credentials has a verdict for each source that has been rotated, or that Git wants to rotate.
 	Credentials []Credential `json:"credentials,omitempty"`
+	// Paused is set while gitsync pause --all holds.
+	Paused *Pause `json:"paused,omitempty"`
+	// Stages is in order, and ends with "rest". Other instances go by it.
+	Stages []FleetStage `json:"stages,omitempty"`
 	// Clusters has those that need attention first.
 	Clusters []Cluster `json:"clusters"`
 }
@@ -72,6 +76,8 @@ type Cluster struct {
 	Problems  fleet.Problems   `json:"problems,omitempty"`
 	Waiting   []WaitingRollout `json:"waiting,omitempty"`
 	Rollouts  []Rollout        `json:"rollouts,omitempty"`
+	Upgrade   *Upgrade         `json:"upgrade,omitempty"`
+	Paused    *Pause           `json:"paused,omitempty"`
 	// NotStarted lists the pools whose last rollout was predicted, and never started by the operator.
 	NotStarted []NotStarted `json:"notStarted,omitempty"`
 	// Drift names its objects that differ from Git.
@@ -114,6 +120,8 @@ type Rollout struct {
 	Message   string    `json:"message,omitempty"`
 	// Unplanned is set if gitsync found it under way, and neither predicted nor started it.
 	Unplanned bool `json:"unplanned,omitempty"`
+	// Paused is set from gitsync pause until the pool has its turn again after gitsync resume.
+	Paused bool `json:"paused,omitempty"`
 }
 
 // NotStarted is a rollout for which the operator replaced no node.
@@ -123,7 +131,7 @@ type NotStarted struct {
 	Commit string `json:"commit,omitempty"`
 }
 
-// WaitingRollout is a rollout, or the recreation of a cluster, that may not start yet.
+// WaitingRollout is a rollout, an upgrade, or the recreation of a cluster, that may not start yet.
 type WaitingRollout struct {
 	// ID is bound to the exact change, and is what an approval names.
 	ID      string   `json:"id"`
@@ -137,6 +145,9 @@ type WaitingRollout struct {
 	Drift bool `json:"drift,omitempty"`
 	// Drifted names the objects that it would restore.
 	Drifted []string `json:"drifted,omitempty"`
+	// Upgrade is set if it upgrades the cluster's control plane.
+	Upgrade *Step  `json:"upgrade,omitempty"`
+	Stage   string `json:"stage,omitempty"`
 }
 
 // Alias says that a reference keeps its live name while Git uses another.

@@ -40,6 +40,17 @@ func carryOver(first, later *plan.Plan) {
 		}
 	}
 
+	for i, cluster := range first.Clusters {
+		if cluster.Upgrade == nil {
+			continue
+		}
+		cluster.Upgrade.When, cluster.Upgrade.Message = plan.Now, ""
+		for _, other := range later.Clusters {
+			if other.Namespace == cluster.Namespace && other.Name == cluster.Name && other.Upgrade != nil {
+				first.Clusters[i].Upgrade = other.Upgrade
+			}
+		}
+	}
 	// Only the newest word on a stuck rollout counts: it may have moved on.
 	first.Problems = slices.DeleteFunc(
 		first.Problems, func(p fleet.Problem) bool { return p.Code == code.RolloutStuck },

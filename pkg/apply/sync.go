@@ -26,7 +26,7 @@ const (
 type SyncOptions struct {
 	Scope Scope
 	// Wait has Sync stay until rollouts, deletions and deliveries have ended, or the context has.
-	// It does not wait for an approval or a window, nor beyond a stuck rollout.
+	// It does not wait for an approval, a window, a freeze or a resume, nor beyond a stuck rollout.
 	Wait bool
 }
 
@@ -81,16 +81,23 @@ func (c *Cluster) Sync(ctx context.Context, snapshot *fleet.Snapshot, options Sy
 
 // awaitsCluster reports whether something is outstanding that needs only time, and shows how far it is.
 func (c *Cluster) awaitsCluster(planned *work.Work) bool {
-	running, stuck := false, false
+	running, stuck, brakes := false, false, c.live.Records.Brakes()
+	holdsSlotsForGood := false
 	for _, record := range c.live.Records.Clusters() {
+		if upgrade := record.Upgrade; upgrade != nil {
+			running, stuck = true, stuck || upgrade.Stuck
+			c.options.Progress("upgrading "+record.Namespace+"/"+record.Name, 0, 1)
+		}
 		for name, pool := range record.Pools {
 			if progress := pool.Rollout; progress != nil {
-				running, stuck = true, stuck || progress.Stuck
+				isPaused := brakes.On(record.ID()) != nil
+				holdsSlotsForGood = holdsSlotsForGood || isPaused
+				running, stuck = running || !isPaused, stuck || progress.Stuck
 				c.options.Progress("rolling "+record.Namespace+"/"+name, progress.Updated, progress.Nodes)
 			}
 		}
 	}
-	return !stuck && (running || planned.NeedsOnlyTime())
+	return !stuck && (running || planned.NeedsOnlyTime() && !holdsSlotsForGood)
 }
 
 // isSettling reports whether a pool is paused with all its writes made, which may be for want of a boot payload.

@@ -4,8 +4,11 @@ import (
 	"encoding/json"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/duration"
+
 	"github.com/gitsync-hcp/gitsync/internal/planner"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/rollout"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -31,12 +34,13 @@ func describe(decision *planner.Decision) *Plan {
 		}
 	}
 	plan.Operator, plan.Pools = describeOperator(d.Observed), withUpgrade(plan.Pools, decision.Upgrade)
-	for _, rollout := range decision.Rollouts {
-		if rollout.Disrupts() {
-			plan.Rollouts = append(plan.Rollouts, describeRollout(rollout))
+	for _, next := range decision.Rollouts {
+		// An upgrade is listed with its cluster.
+		if next.Kind == rollout.Recreation || len(next.Pools) > 0 {
+			plan.Rollouts = append(plan.Rollouts, describeRollout(next))
 		}
 	}
-	plan.Clusters = describeClusters(decision)
+	plan.Clusters, plan.Stages = describeClusters(decision), describeStages(decision)
 	plan.Add(nil, slices.Concat(decision.Findings(), partialDeliveries(decision)).Problems()...)
 	return plan
 }
@@ -44,6 +48,7 @@ func describe(decision *planner.Decision) *Plan {
 func describeRollout(rollout planner.Rollout) Rollout {
 	described := Rollout{
 		ID: rollout.ID, Pools: []string{}, Nodes: rollout.Nodes, When: When(rollout.When), Message: rollout.Message,
+		Stage: rollout.Stage(),
 	}
 	for _, cluster := range rollout.Clusters {
 		described.Clusters = append(described.Clusters, cluster.Namespace+"/"+cluster.Name)
@@ -52,6 +57,34 @@ func describeRollout(rollout planner.Rollout) Rollout {
 		described.Pools = append(described.Pools, pool.ID.Namespace+"/"+pool.ID.Name)
 	}
 	return described
+}
+
+func describeStages(decision *planner.Decision) (stages []Stage) {
+	policy := decision.Draft.Git.Profile.Rollouts
+	disrupts := slices.ContainsFunc(decision.Rollouts, func(next planner.Rollout) bool { return next.Stage() != "" })
+	if !disrupts {
+		return nil
+	}
+	for i, declared := range policy.Sequence() {
+		found := decision.Stages[i]
+		stage := Stage{
+			Name: found.Name, Clusters: found.Clusters, After: declared.After, Approval: policy.In(found.Name).Approval,
+			NextWindow: found.NextWindow, Freeze: found.Freeze,
+		}
+		if declared.Soak.Duration > 0 {
+			stage.Soak = duration.HumanDuration(declared.Soak.Duration)
+		}
+		for _, next := range decision.Rollouts {
+			if next.Stage() == stage.Name {
+				stage.ControlPlanes += len(next.Upgrades)
+				stage.Pools, stage.Nodes = stage.Pools+len(next.Pools), stage.Nodes+next.Nodes
+			}
+		}
+		if isImplied := i == len(policy.Stages); !isImplied || stage.Clusters+stage.Pools > 0 {
+			stages = append(stages, stage)
+		}
+	}
+	return stages
 }
 
 func profileChanges(d *draft.Draft) []Field {

@@ -42,8 +42,10 @@ func holdOf(decision *planner.Decision, object *draft.Object) draft.Hold {
 	if hold := decision.Checks.HeldObjects[object.ID]; hold != "" {
 		return hold
 	}
-	rollout := decision.RolloutOfObject(object.ID)
-	if rollout != nil && !rollout.Starts() && !decision.Draft.Observed.Unknown.StartTime {
+	waits := slices.ContainsFunc(decision.Split.Rolling[object.ID], func(edit split.Edit) bool {
+		return !decision.RolloutOfEdit(edit).Starts()
+	})
+	if waits && !decision.Draft.Observed.Unknown.StartTime {
 		return draft.HeldByRollout
 	}
 	return ""
@@ -84,9 +86,9 @@ func describeFields(decision *planner.Decision, object *draft.Object) []Field {
 
 func effectOfWriting(decision *planner.Decision, object *draft.Object, path tree.Path) Effect {
 	waitsForRollout := slices.ContainsFunc(decision.Split.Rolling[object.ID], func(edit split.Edit) bool {
-		return path.Within(edit.Path)
+		return path.Within(edit.Path) && decision.RolloutOfEdit(edit).Disrupts()
 	})
-	if waitsForRollout && decision.RolloutOfObject(object.ID).Disrupts() {
+	if waitsForRollout {
 		return Rolling
 	}
 	return InPlace

@@ -13,16 +13,16 @@ import (
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
-// describeClusters lists the clusters with restarts, aliases or withheld fields.
+// describeClusters lists the clusters with an upgrade, restarts, aliases or withheld fields.
 // Against a live cluster, the last two are listed whether or not they are new.
 func describeClusters(decision *planner.Decision) []Cluster {
 	d := decision.Draft
 	var described []Cluster
 	add := func(id fleet.ID, restarts []string, aliases []state.Alias, withheld []state.Withheld) {
-		if len(restarts)+len(aliases)+len(withheld) == 0 {
+		entry := Cluster{Namespace: id.Namespace, Name: id.Name, Restarts: restarts, Upgrade: describeUpgrade(decision, id)}
+		if len(restarts)+len(aliases)+len(withheld) == 0 && entry.Upgrade == nil {
 			return
 		}
-		entry := Cluster{Namespace: id.Namespace, Name: id.Name, Restarts: restarts}
 		for _, alias := range aliases {
 			entry.Aliases = append(entry.Aliases, Alias(alias))
 		}
@@ -47,6 +47,20 @@ func describeClusters(decision *planner.Decision) []Cluster {
 	slices.SortFunc(
 		described, func(a, b Cluster) int { return strings.Compare(a.Namespace+"/"+a.Name, b.Namespace+"/"+b.Name) },
 	)
+	return described
+}
+
+func describeUpgrade(decision *planner.Decision, cluster fleet.ID) *Upgrade {
+	next := decision.UpgradeOf(cluster)
+	if next == nil {
+		return nil
+	}
+	described := &Upgrade{ID: next.ID, When: When(next.When), Message: next.Message, Stage: next.Stage()}
+	for _, upgrade := range next.Upgrades {
+		if upgrade.Cluster == cluster {
+			described.From, described.To = upgrade.Names()
+		}
+	}
 	return described
 }
 

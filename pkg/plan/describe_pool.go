@@ -41,18 +41,31 @@ func describePool(decision *planner.Decision, pool *draft.Pool) Pool {
 		}
 	case removed:
 		described.Action = Delete
-		if !decision.Prune.Goes(pool.ID) {
+		if decision.Prune.Goes(pool.ID) {
+			described.NodesRemoved = pool.Size.Most
+		} else {
 			described.When = Blocked
 		}
 	default:
 		plain, target := d.PoolOn(pool, d.Plain), decision.Split.Targets[pool.ID]
 		described.addInputChanges(d, pool, plain, target)
 		described.addPatches(decision, pool, target)
+		described.NodesRemoved = nodesScaledAway(pool, target)
 		described.addUnseenRelease(d, pool, plain)
 		described.addDissent(d, pool, target, plain)
 		described.addRollout(decision.RolloutOfPool(pool.ID), pool, target)
 	}
 	return described
+}
+
+// nodesScaledAway counts the nodes that the pool has beyond a size which the change lowers.
+func nodesScaledAway(pool *draft.Pool, target draft.PoolState) int {
+	_, was := hypershift.Size(pool.Current.NodePool)
+	_, is := hypershift.Size(target.NodePool)
+	if is >= was {
+		return 0
+	}
+	return max(0, min(was, pool.Size.Most)-is)
 }
 
 // addInputChanges says what a plain apply would roll the pool for, and how gitsync avoids any of that.

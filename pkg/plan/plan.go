@@ -7,6 +7,7 @@ package plan
 
 import (
 	"slices"
+	"time"
 
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -18,13 +19,15 @@ const FormatVersion = 1
 type Plan struct {
 	FormatVersion int `json:"formatVersion"`
 	// From and To are commits. They are empty for a working tree, a live cluster and nothing at all.
-	From     string         `json:"from"`
-	To       string         `json:"to"`
-	Summary  Summary        `json:"summary"`
-	Changes  []Change       `json:"changes"`
-	Pools    []Pool         `json:"pools"`
-	Clusters []Cluster      `json:"clusters,omitempty"`
-	Rollouts []Rollout      `json:"rollouts,omitempty"`
+	From     string    `json:"from"`
+	To       string    `json:"to"`
+	Summary  Summary   `json:"summary"`
+	Changes  []Change  `json:"changes"`
+	Pools    []Pool    `json:"pools"`
+	Clusters []Cluster `json:"clusters,omitempty"`
+	Rollouts []Rollout `json:"rollouts,omitempty"`
+	// Stages is in order. It is empty if the profile lists none, or nothing is disrupted.
+	Stages   []Stage        `json:"stages,omitempty"`
 	Problems fleet.Problems `json:"problems"`
 	// ProfileChanges lists the keys of the profile that differ between two revisions.
 	ProfileChanges []Field `json:"profileChanges,omitempty"`
@@ -48,6 +51,11 @@ type Summary struct {
 	PoolsReplaced int `json:"poolsReplaced"`
 	NodesRebooted int `json:"nodesRebooted"`
 	PoolsRebooted int `json:"poolsRebooted"`
+	// NodesRemoved counts those that go with a deleted pool, or because one is scaled down.
+	NodesRemoved int `json:"nodesRemoved"`
+	// ControlPlanesRestarted counts those that have a component restarted, and are not upgraded.
+	ControlPlanesUpgraded  int `json:"controlPlanesUpgraded"`
+	ControlPlanesRestarted int `json:"controlPlanesRestarted"`
 	// UpTo is set if the node counts are upper bounds.
 	UpTo      bool `json:"upTo,omitempty"`
 	InPlace   int  `json:"inPlace"`
@@ -95,7 +103,7 @@ type Effect string
 // The effects of a field.
 const (
 	InPlace Effect = "in-place"
-	// Rolling fields are written when their rollout may start.
+	// Rolling fields are written when their rollout or upgrade may start.
 	Rolling Effect = "rollout"
 	// Aliased fields keep their live name, and the content behind it is swapped.
 	Aliased Effect = "alias"
@@ -139,6 +147,8 @@ type Pool struct {
 	Waves   int    `json:"waves,omitempty"`
 	Rollout string `json:"rollout,omitempty"`
 	When    When   `json:"when,omitempty"`
+	// NodesRemoved is how many nodes it loses, by its deletion or by being scaled down.
+	NodesRemoved int `json:"nodesRemoved,omitempty"`
 }
 
 // Reason is one cause of a pool's action.
@@ -163,9 +173,12 @@ const (
 	ControlPlane When = "control-plane"
 	// BootPayload: new nodes would not get the present pull secret and CAs yet.
 	BootPayload When = "boot-payload"
-	// Paused: one of its pools has a pause that has an end time, or that was set outside Git.
+	// EarlierStage: a stage that goes before its own has not finished.
+	EarlierStage When = "stage"
+	Freeze       When = "freeze"
+	// Paused: gitsync pause holds its cluster, or a pool or HostedCluster has a pause that could end past the gates.
 	Paused When = "paused"
-	// Halted: another rollout is stuck.
+	// Halted: another rollout is stuck, or an upgrade is in trouble.
 	Halted When = "halted"
 	// Blocked: its cluster has an error or is suspended, or something that it needs is missing.
 	Blocked When = "blocked"
@@ -182,6 +195,37 @@ type Rollout struct {
 	Nodes    int      `json:"nodes"`
 	When     When     `json:"when"`
 	Message  string   `json:"message,omitempty"`
+	// Stage is empty if the profile lists no stages.
+	Stage string `json:"stage,omitempty"`
+}
+
+// Upgrade is a control plane's move to another release.
+type Upgrade struct {
+	// From and To are versions, or images where the versions are unknown or equal.
+	From string `json:"from"`
+	To   string `json:"to"`
+	When When   `json:"when"`
+	// ID, Message and Stage are as in a Rollout.
+	ID      string `json:"id,omitempty"`
+	Message string `json:"message,omitempty"`
+	Stage   string `json:"stage,omitempty"`
+}
+
+// Stage is a group of clusters that takes a change before the next, and what the plan disrupts in it.
+type Stage struct {
+	Name string `json:"name"`
+	// Clusters counts all its clusters, whether or not the plan touches them.
+	Clusters      int `json:"clusters"`
+	ControlPlanes int `json:"controlPlanes"`
+	Pools         int `json:"pools"`
+	Nodes         int `json:"nodes"`
+	// After, Approval and Soak are the profile's.
+	After    []string `json:"after,omitempty"`
+	Approval string   `json:"approval"`
+	Soak     string   `json:"soak,omitempty"`
+	// NextWindow is zero while a window is open, or if the stage has none. Freeze describes the one that it is in.
+	NextWindow time.Time `json:"nextWindow,omitzero"`
+	Freeze     string    `json:"freeze,omitempty"`
 }
 
 // Cluster is what a change does to one HostedCluster beyond its pools.
@@ -192,6 +236,7 @@ type Cluster struct {
 	Restarts []string  `json:"restarts,omitempty"`
 	Aliases  []Alias   `json:"aliases,omitempty"`
 	Partial  []Partial `json:"partlyDelivered,omitempty"`
+	Upgrade  *Upgrade  `json:"upgrade,omitempty"`
 }
 
 // Alias is a reference that keeps its live name while Git uses another.
@@ -242,6 +287,14 @@ func (p *Plan) Add(changes []Change, problems ...fleet.Problem) {
 			total.NodesRebooted, total.PoolsRebooted = total.NodesRebooted+pool.Nodes, total.PoolsRebooted+1
 		}
 		total.UpTo = total.UpTo || pool.Action.Rolls() && pool.MinNodes != nil
+		total.NodesRemoved += pool.NodesRemoved
+	}
+	for _, cluster := range p.Clusters {
+		if cluster.Upgrade != nil {
+			total.ControlPlanesUpgraded++
+		} else if len(cluster.Restarts) > 0 {
+			total.ControlPlanesRestarted++
+		}
 	}
 	p.Summary = total
 }

@@ -104,7 +104,10 @@ func postponePoolUpgrades(d *draft.Draft, cluster *draft.Cluster) {
 	path, object := tree.Path{"spec", "release", "image"}, d.Object(cluster.ID)
 	_, reportsVersion := hypershift.CompletedVersion(object.Before)
 	upgrades := tree.Get(object.Before, path...) != tree.Get(object.Target, path...)
-	if !reportsVersion || !upgrades || !d.Observed.Rules.MayUseProxyMode(object.Target) {
+	rules, now := d.Observed.Rules, d.Observed.Now
+	unpauses := hypershift.IsPaused(object.Before, now) && !hypershift.IsPaused(object.Target, now)
+	mayShareAUnit := rules.MayUseProxyMode(object.Before) || rules.MayUseProxyMode(object.Target) || unpauses
+	if !reportsVersion || !upgrades || !mayShareAUnit {
 		return
 	}
 	for _, pool := range cluster.Pools {

@@ -264,3 +264,9 @@ func (d *Draft) KindsUsingSchemas() []string {
 	slices.Sort(kinds)
 	return kinds
 }
+
+// Upgrades reports whether the object is a HostedCluster whose control plane the change moves to another release.
+func (o *Object) Upgrades() bool {
+	return o.ID.IsCluster() && o.Before != nil && o.Target != nil &&
+		hypershift.ControlPlaneOf(o.Before) != hypershift.ControlPlaneOf(o.Target)
+}

@@ -42,7 +42,13 @@ type Observed struct {
 	Key      state.Key
 	Records  map[fleet.ID]*state.Cluster
 	// Approvals lists, by cluster, the IDs of the rollouts that someone has approved.
-	Approvals map[fleet.ID][]string
+	// Overrides lists those that are approved to go now.
+	Approvals, Overrides map[fleet.ID][]string
+	Brakes               state.Brakes
+	// Stages holds the stages' records from the last pass.
+	Stages []state.FleetStage
+	// Peers says, for each INSTANCE/STAGE that was asked, why it has not finished the revision, or "" if it has.
+	Peers map[string]string
 
 	// Replacing says whether a pool is rolling, where Cluster API was asked. That overrules the pool's conditions.
 	Replacing map[fleet.ID]bool

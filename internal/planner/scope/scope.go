@@ -67,12 +67,12 @@ func awaitsCorrection(cluster *draft.Cluster, object fleet.ID) bool {
 		return true
 	}
 	for _, waiting := range cluster.Record.Waiting {
-		recreatesCluster := len(waiting.Pools) == 0
-		if recreatesCluster || slices.Contains(waiting.Drifted, object.String()) {
+		if waiting.Recreates() || slices.Contains(waiting.Drifted, object.String()) {
 			return true
 		}
 	}
-	return slices.ContainsFunc(cluster.Pools, func(pool *draft.Pool) bool { return pool.Record.IsBeingWritten() })
+	return cluster.Record.Upgrade.IsBeingWritten() ||
+		slices.ContainsFunc(cluster.Pools, func(pool *draft.Pool) bool { return pool.Record.IsBeingWritten() })
 }
 
 func isIdle(d *draft.Draft, cluster *draft.Cluster) bool {

@@ -18,6 +18,8 @@ type Edit struct {
 	Deltas []tree.Delta
 	// Pools are those whose rollout inputs it bears on.
 	Pools []*draft.Pool
+	// Upgrades is set if it moves a control plane to another release.
+	Upgrades bool
 }
 
 // editsOf cuts an object's change into its edits.
@@ -37,6 +39,7 @@ func editsOf(object *draft.Object) []Edit {
 		i := slices.IndexFunc(edits, func(edit Edit) bool { return slices.Equal(edit.Path, group) })
 		if i < 0 {
 			i, edits = len(edits), append(edits, Edit{Object: object.ID, Path: group})
+			edits[i].Upgrades = object.Upgrades() && hypershift.IsUpgradePath(group)
 		}
 		edits[i].Deltas = append(edits[i].Deltas, delta)
 	}

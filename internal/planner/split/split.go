@@ -1,7 +1,7 @@
-// Package split is the planner's stage that separates what may be written at once from what rolls nodes.
+// Package split is the planner's stage that separates what may be written at once from what disrupts.
 //
-// It tries each edit in writing order. One that moves no pool's rollout inputs is immediate. The others form units
-// with the pools that they move, and are written only when their unit has passed the gates.
+// It tries each edit in writing order. One that moves no pool's rollout inputs and upgrades no control plane is
+// immediate. The others form units with what they move, and are written only when their unit has passed the gates.
 package split
 
 import (
@@ -19,7 +19,7 @@ type Result struct {
 	Targets map[fleet.ID]draft.PoolState
 	// Rolling holds, by object, the edits that wait for a unit.
 	Rolling map[fleet.ID][]Edit
-	// Units is in the order of their first pools.
+	// Units has those that only upgrade a control plane first, and then the others in the order of their first pools.
 	Units []Unit
 
 	// immediate holds the changed objects with only their immediate edits made.
@@ -70,14 +70,15 @@ func Halves(d *draft.Draft, heldObjects map[fleet.ID]draft.Hold) Result {
 func (r Result) halve(d *draft.Draft, object *draft.Object) (immediate tree.Map, rolling []Edit) {
 	atStake := slices.DeleteFunc(d.PoolsUsing(object.ID), func(pool *draft.Pool) bool { return !pool.HasNodes })
 	isNewMember := object.Before == nil && !object.ID.IsSource()
-	if len(atStake) == 0 || isNewMember {
+	if len(atStake) == 0 && !object.Upgrades() || isNewMember {
 		return object.Target, nil
 	}
 	immediate = object.Before
 	for _, edit := range editsOf(object) {
 		tried := edit.made(immediate, object)
 		edit.Pools = r.movedOn(d, r.Immediate(d).With(object.ID, tried), atStake)
-		if len(edit.Pools) == 0 {
+		movesPools := len(edit.Pools) > 0
+		if !movesPools && !edit.Upgrades {
 			immediate = tried
 			continue
 		}
@@ -88,7 +89,7 @@ func (r Result) halve(d *draft.Draft, object *draft.Object) (immediate tree.Map,
 				continue
 			}
 			without, target := d.PoolOn(pool, allButThis), r.Targets[pool.ID]
-			if without.Digest != target.Digest || pool.Rolls(target) && !pool.Rolls(without) {
+			if without.Digest != target.Digest || movesPools && pool.Rolls(target) && !pool.Rolls(without) {
 				edit.Pools = append(edit.Pools, pool)
 			}
 		}

@@ -1,6 +1,7 @@
 package work
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
@@ -56,7 +57,7 @@ func outcomeFor(
 		outcome.Declared = hypershift.DeclaredIn(object.Git.Content)
 	}
 	for _, used := range d.ObjectsOf(cluster) {
-		awaited := decision.RolloutOfObject(used.ID)
+		awaited := cmp.Or(decision.RolloutOfObject(used.ID), decision.UpgradeOf(used.ID))
 		if used.Drifted && used.Changes() && (awaited == nil || !awaited.Starts()) {
 			outcome.ToCorrect = append(outcome.ToCorrect, used.ID)
 		}
@@ -128,6 +129,9 @@ func waitingByCluster(decision *planner.Decision) map[fleet.ID][]state.Waiting {
 			ID: next.ID, Nodes: next.Nodes, For: string(next.When), Message: next.Message,
 			Drift: next.Cause != rollout.Commit,
 		}
+		if next.Stage() != "" {
+			shared.Stage, shared.Since = next.Stage(), cmp.Or(next.WaitingSince, decision.Draft.Observed.Now)
+		}
 		entries := map[fleet.ID]*state.Waiting{}
 		for _, cluster := range next.Clusters {
 			entries[cluster] = new(shared)
@@ -136,9 +140,15 @@ func waitingByCluster(decision *planner.Decision) map[fleet.ID][]state.Waiting {
 			if !decision.Draft.Object(edit.Object).Drifted {
 				continue
 			}
+			if edit.Upgrades {
+				entries[edit.Object].Drifted = appendNew(entries[edit.Object].Drifted, edit.Object.String())
+			}
 			for _, pool := range edit.Pools {
 				entries[pool.Cluster].Drifted = appendNew(entries[pool.Cluster].Drifted, edit.Object.String())
 			}
+		}
+		for _, upgrade := range next.Upgrades {
+			entries[upgrade.Cluster].Upgrade = &upgrade.Step
 		}
 		for _, pool := range next.Unit.Gated {
 			entry := entries[pool.Cluster]
@@ -182,10 +192,9 @@ func staysUnwritten(decision *planner.Decision, cluster *draft.Cluster, field st
 		if object.ID.String() != field.Object {
 			continue
 		}
-		rolls := slices.ContainsFunc(decision.Split.Rolling[object.ID], func(edit split.Edit) bool {
-			return tree.ParsePath(field.Path).Within(edit.Path)
+		waits := slices.ContainsFunc(decision.Split.Rolling[object.ID], func(edit split.Edit) bool {
+			return tree.ParsePath(field.Path).Within(edit.Path) && !decision.RolloutOfEdit(edit).Starts()
 		})
-		waits := rolls && !decision.RolloutOfObject(object.ID).Starts()
 		return waits || object.Git == nil || decision.Checks.HeldObjects[object.ID] != ""
 	}
 	return false

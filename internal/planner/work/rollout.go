@@ -2,6 +2,7 @@ package work
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
@@ -21,6 +22,61 @@ type Rollout struct {
 	Pools  []RollingPool
 	// Targets holds the digest of the rollout inputs that the gates have admitted each pool to. The guard allows no more.
 	Targets map[fleet.ID]string
+	// Upgrades holds, by cluster, the first record by which the upgrade of its control plane is followed.
+	Upgrades map[fleet.ID]state.Upgrade
+	// Reverts is set if it takes back what is running.
+	Reverts bool
+}
+
+// Clusters returns, in order, the clusters of its pools and upgrades.
+func (r Rollout) Clusters() []fleet.ID {
+	clusters := slices.Collect(maps.Keys(r.Upgrades))
+	for _, pool := range r.Pools {
+		clusters = append(clusters, pool.Cluster)
+	}
+	slices.SortFunc(clusters, fleet.ID.Compare)
+	return slices.Compact(clusters)
+}
+
+// startingRollouts returns the rollouts that start, as yet without their writes: in order, and by what was admitted.
+// An upgrade and a rollout that edit the same HostedCluster and start together become one, since one write makes both.
+func startingRollouts(decision *planner.Decision) (inOrder []*Rollout, byAdmitted map[*planner.Rollout]*Rollout) {
+	byAdmitted = map[*planner.Rollout]*Rollout{}
+	for i := range slices.Backward(decision.Rollouts) { // The units with pools come last.
+		admitted := &decision.Rollouts[i]
+		if !admitted.Starts() || admitted.Kind != rollout.Change {
+			continue
+		}
+		var started *Rollout
+		if len(admitted.Unit.Pools) == 0 {
+			started = byAdmitted[decision.RolloutOfObject(admitted.Clusters[0])]
+		}
+		if started == nil {
+			started = rolloutFor(decision, admitted)
+			inOrder = append(inOrder, started)
+		}
+		byAdmitted[admitted] = started
+		for _, upgrade := range admitted.Upgrades {
+			started.Upgrades[upgrade.Cluster] = upgradeRecord(decision.Draft, admitted.ID, upgrade)
+		}
+	}
+	slices.Reverse(inOrder)
+	return inOrder, byAdmitted
+}
+
+func upgradeRecord(d *draft.Draft, id string, upgrade rollout.Upgrade) state.Upgrade {
+	earlier, now := upgrade.Running, d.Observed.Now
+	if earlier.IsBeingWritten() && earlier.ID == id {
+		return *earlier
+	}
+	record := state.Upgrade{
+		ID: id, Commit: d.Git.Revision, Phase: state.Writing, Step: upgrade.Step, StartedAt: now, ProgressedAt: now,
+	}
+	if earlier.IsUnderWay() {
+		// The fleet stays halted until the operator's word on the new release is in.
+		record.TakesOver, record.Step.From, record.Trouble = true, earlier.Step.From, earlier.Trouble
+	}
+	return record
 }
 
 // RollingPool is one pool of a Rollout.
@@ -35,7 +91,9 @@ type RollingPool struct {
 }
 
 func rolloutFor(decision *planner.Decision, admitted *planner.Rollout) *Rollout {
-	d, started := decision.Draft, &Rollout{ID: admitted.ID, Targets: map[fleet.ID]string{}}
+	d, started := decision.Draft, &Rollout{
+		ID: admitted.ID, Targets: map[fleet.ID]string{}, Upgrades: map[fleet.ID]state.Upgrade{}, Reverts: admitted.Reverts(),
+	}
 	for _, pool := range admitted.Pools {
 		started.Targets[pool.ID] = pool.Target
 	}

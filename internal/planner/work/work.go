@@ -4,12 +4,12 @@
 package work
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
-	"github.com/gitsync-hcp/gitsync/internal/planner/split"
 	"github.com/gitsync-hcp/gitsync/internal/rollout"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
@@ -39,6 +39,8 @@ type Work struct {
 	Unsettled []fleet.ID
 	// DeletionWaits is set if a deletion has to wait for something else to happen first.
 	DeletionWaits bool
+	// AwaitsCluster is set if a rollout waits for a soak, or for an upgrade that has begun.
+	AwaitsCluster bool
 	// Verdicts has an entry for each thing that a rollout waits for, and for Now if one starts.
 	Verdicts map[rollout.When]bool
 }
@@ -51,7 +53,7 @@ func (w *Work) RolloutWaits() bool {
 // NeedsOnlyTime reports whether something waits that will get its turn without anyone's help.
 func (w *Work) NeedsOnlyTime() bool {
 	deletionIsNext := w.DeletionWaits && len(w.Verdicts) == 0
-	return deletionIsNext || w.Verdicts[rollout.Slot] || w.Verdicts[rollout.ControlPlane] || w.Verdicts[rollout.BootPayload]
+	return deletionIsNext || w.AwaitsCluster || w.Verdicts[rollout.Slot] || w.Verdicts[rollout.BootPayload]
 }
 
 // Write is one server-side apply.
@@ -97,25 +99,21 @@ func For(decision *planner.Decision) *Work {
 		Clusters: map[fleet.ID]*Outcome{}, Entries: map[fleet.ID]state.Entry{}, Verdicts: map[rollout.When]bool{},
 		Forget: decision.Prune.Forget, Problems: findings.Problems(),
 	}
-	starting := map[*planner.Rollout]*Rollout{}
-	for i := range decision.Rollouts {
-		admitted := &decision.Rollouts[i]
-		if admitted.Disrupts() {
-			w.Verdicts[admitted.When] = true
+	for _, next := range decision.Rollouts {
+		if next.Disrupts() {
+			w.Verdicts[next.When] = true
 		}
-		if admitted.Starts() && admitted.Kind == rollout.Pools {
-			starting[admitted] = rolloutFor(decision, admitted)
-		}
+		w.AwaitsCluster = w.AwaitsCluster || awaitsCluster(decision, next)
 	}
+	inOrder, starting := startingRollouts(decision)
 	for _, object := range d.InWritingOrder() {
 		if object.Declared != nil && !object.OutOfScope {
-			w.addObject(decision, object, starting[decision.RolloutOfObject(object.ID)])
+			started := cmp.Or(starting[decision.RolloutOfObject(object.ID)], starting[decision.UpgradeOf(object.ID)])
+			w.addObject(decision, object, started)
 		}
 	}
-	for i := range decision.Rollouts {
-		if started := starting[&decision.Rollouts[i]]; started != nil {
-			w.Rollouts = append(w.Rollouts, *started)
-		}
+	for _, started := range inOrder {
+		w.Rollouts = append(w.Rollouts, *started)
 	}
 	w.addDeletions(decision)
 
@@ -129,6 +127,17 @@ func For(decision *planner.Decision) *Work {
 	return w
 }
 
+func awaitsCluster(decision *planner.Decision, next planner.Rollout) bool {
+	switch next.When {
+	case rollout.Stage:
+		return slices.ContainsFunc(decision.Stages, func(s state.FleetStage) bool { return s.Standing == state.StageSoaking })
+	case rollout.ControlPlane:
+		// An upgrade that has yet to be admitted has a verdict of its own.
+		return !slices.ContainsFunc(next.Clusters, func(cluster fleet.ID) bool { return decision.UpgradeOf(cluster) != nil })
+	}
+	return false
+}
+
 // addObject adds what is to be done for one object. started is its rollout, if it has one and that starts now.
 func (w *Work) addObject(decision *planner.Decision, object *draft.Object, started *Rollout) {
 	isHeld, rolling := decision.Checks.HeldObjects[object.ID] != "", decision.Split.Rolling[object.ID]
@@ -139,7 +148,7 @@ func (w *Work) addObject(decision *planner.Decision, object *draft.Object, start
 	switch {
 	case isHeld:
 	case len(rolling) > 0:
-		w.addHalves(d, object, rolling, started)
+		w.addHalves(decision, object, started)
 	case object.Pending() && needsWrite(object):
 		write := writeOf(d, object, object.Config, object.Target, wholeEntry(object))
 		if after := rolloutsAheadOf(decision, object); len(after) > 0 {
@@ -152,10 +161,11 @@ func (w *Work) addObject(decision *planner.Decision, object *draft.Object, start
 	}
 }
 
-// addHalves writes the half of an object that rolls nothing, and the rest too if its rollout starts.
-func (w *Work) addHalves(d *draft.Draft, object *draft.Object, rolling []split.Edit, started *Rollout) {
+// addHalves writes the half of an object that disrupts nothing, and as much of the rest as the gates have admitted.
+func (w *Work) addHalves(decision *planner.Decision, object *draft.Object, started *Rollout) {
+	d, rolling := decision.Draft, decision.Split.Rolling[object.ID]
 	if started != nil {
-		started.Writes = append(started.Writes, writeOf(d, object, object.Config, object.Target, wholeEntry(object)))
+		started.Writes = append(started.Writes, admittedWrite(decision, object))
 		// One write does for both halves, unless the rollout first has to pause pools.
 		if !slices.ContainsFunc(started.Pools, func(pool RollingPool) bool { return pool.NeedsPause }) {
 			return
@@ -173,6 +183,20 @@ func (w *Work) addHalves(d *draft.Draft, object *draft.Object, rolling []split.E
 	} else {
 		w.setEntry(object, partialEntry(object))
 	}
+}
+
+// admittedWrite leaves out the edits that still wait. A HostedCluster's upgrade and its rollout may start apart.
+func admittedWrite(decision *planner.Decision, object *draft.Object) Write {
+	d, config, isWhole := decision.Draft, object.Config, true
+	for _, edit := range decision.Split.Rolling[object.ID] {
+		if !decision.RolloutOfEdit(edit).Starts() {
+			config, isWhole = withoutEdit(object, config, edit), false
+		}
+	}
+	if isWhole {
+		return writeOf(d, object, config, object.Target, wholeEntry(object))
+	}
+	return writeOf(d, object, config, d.Applied(object, config), partialEntry(object))
 }
 
 func (w *Work) setEntry(object *draft.Object, entry state.Entry) {

@@ -13,7 +13,7 @@ type Record struct {
 	Version int64
 	// Format is the state.FormatVersion of the binary that wrote Text, which is JSON.
 	Format, Text string
-	// Annotations hold the approvals. The map is never edited once it has been handed on.
+	// Annotations hold the approvals and the brake. The map is never edited once it has been handed on.
 	Annotations map[string]string
 }
 
@@ -26,7 +26,7 @@ type Backend interface {
 	Create(ctx context.Context, record Record) (Record, error)
 	// Update replaces a record, provided that the stored one still has record.Version.
 	Update(ctx context.Context, record Record) (Record, error)
-	// Annotate sets one annotation, whatever version the record has.
+	// Annotate sets one annotation, whatever version the record has. An empty value removes it.
 	Annotate(ctx context.Context, name, key, value string) (Record, error)
 	Delete(ctx context.Context, name string) error
 

@@ -25,8 +25,7 @@ func (s *Store) Put(record Record) {
 	fresh.err = s.open(fresh, old)
 	s.stored[record.Name] = fresh
 
-	approved := old != nil && len(record.Annotations) > len(old.Annotations)
-	s.unlockAndNotify(record.Name, approved)
+	s.unlockAndNotify(record.Name, old != nil && hasNewOrder(old.Annotations, record.Annotations))
 }
 
 // Drop forgets a record that the backend did not have at the given version, unless the store has a newer one.
@@ -69,12 +68,16 @@ func (s *Store) Replace(records []Record, version int64) bool {
 	return true
 }
 
-func (s *Store) unlockAndNotify(name string, approved bool) {
+func (s *Store) unlockAndNotify(name string, ordered bool) {
 	listeners := s.listeners
 	s.mutex.Unlock()
-	if id, isCluster := s.clusterOf(name); isCluster {
+	id, isCluster := s.clusterOf(name)
+	if !isCluster {
+		id = fleet.ID{}
+	}
+	if isCluster || ordered {
 		for _, listener := range listeners {
-			listener(id, approved)
+			listener(id, ordered)
 		}
 	}
 }

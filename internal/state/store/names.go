@@ -15,6 +15,10 @@ import (
 const (
 	// An approval is an annotation, so that gitsync approve never races the service for the record itself.
 	approvalPrefix = "approval.gitsync.hcp/"
+	// An override comes with an approval, and lets that one change pass windows, freezes and stages.
+	overridePrefix = "override.gitsync.hcp/"
+	// brakeAnnotation holds a state.Brake.
+	brakeAnnotation = "gitsync.hcp/brake"
 	// inventoryShards keeps each part of the inventory small enough to rewrite on every commit.
 	inventoryShards = 32
 )

@@ -10,8 +10,6 @@ package store
 
 import (
 	"maps"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -44,7 +42,7 @@ type Store struct {
 	clusters map[fleet.ID]*state.Cluster
 	// inventory is replaced, never edited, so that a pass can keep it. It is nil when it has to be built again.
 	inventory map[fleet.ID]state.Entry
-	listeners []func(cluster fleet.ID, approved bool)
+	listeners []func(cluster fleet.ID, ordered bool)
 }
 
 // stored is a record with what came of decoding it.
@@ -83,9 +81,9 @@ func (s *Store) Err() error {
 	return nil
 }
 
-// OnChange has listener called whenever a cluster's record changes, and told if it gained an approval.
-// The listener must not block.
-func (s *Store) OnChange(listener func(cluster fleet.ID, approved bool)) {
+// OnChange has listener called whenever a cluster's record changes, and told if someone has given an order: an approval,
+// a pause or its end. For an order to the whole fleet the ID is the zero value. The listener must not block.
+func (s *Store) OnChange(listener func(cluster fleet.ID, ordered bool)) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.listeners = append(s.listeners, listener)
@@ -123,41 +121,6 @@ func (s *Store) Inventory() map[fleet.ID]state.Entry {
 		}
 	}
 	return s.inventory
-}
-
-// Approved reports whether a rollout of the cluster has been approved.
-func (s *Store) Approved(id fleet.ID, rollout string) bool {
-	record := s.lookUp(s.clusterName(id))
-	return record != nil && record.Annotations[approvalPrefix+rollout] != ""
-}
-
-// Approvals returns the sorted IDs of the approved rollouts, for each cluster that has any.
-func (s *Store) Approvals() map[fleet.ID][]string {
-	s.mutex.RLock()
-	defer s.mutex.RUnlock()
-	approvals := map[fleet.ID][]string{}
-	for name, record := range s.stored {
-		rollouts := approvalsIn(record.Annotations)
-		if len(rollouts) == 0 {
-			continue
-		}
-		if id, isCluster := s.clusterOf(name); isCluster {
-			approvals[id] = rollouts
-		}
-	}
-	return approvals
-}
-
-func approvalsIn(annotations map[string]string) []string {
-	var rollouts []string
-	for key, note := range annotations {
-		rollout, isApproval := strings.CutPrefix(key, approvalPrefix)
-		if isApproval && note != "" {
-			rollouts = append(rollouts, rollout)
-		}
-	}
-	slices.Sort(rollouts)
-	return rollouts
 }
 
 // lookUp returns the record of that name, or nil.

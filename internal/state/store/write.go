@@ -4,8 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"maps"
+	"path"
 	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -51,16 +51,6 @@ func (s *Store) Key(ctx context.Context, store bool) (state.Key, error) {
 	return key, nil
 }
 
-// Approve records an approval, which lasts as long as that very rollout waits.
-func (s *Store) Approve(ctx context.Context, id fleet.ID, rollout, note string) error {
-	approved, err := s.backend.Annotate(ctx, s.clusterName(id), approvalPrefix+rollout, note)
-	if err != nil {
-		return err
-	}
-	s.Put(approved)
-	return nil
-}
-
 // UpdateInstance edits the instance's own record. edit may run more than once.
 func (s *Store) UpdateInstance(ctx context.Context, edit func(*state.Instance)) error {
 	return update(ctx, s, s.instanceName(), func(record *state.Instance, _ map[string]string) { edit(record) })
@@ -74,8 +64,8 @@ func (s *Store) UpdateCluster(ctx context.Context, id fleet.ID, edit func(*state
 		edit(record)
 		record.Bound()
 		maps.DeleteFunc(annotations, func(key, _ string) bool {
-			rollout, isApproval := strings.CutPrefix(key, approvalPrefix)
-			return isApproval && !record.Awaits(rollout)
+			prefix, rollout := path.Split(key)
+			return (prefix == approvalPrefix || prefix == overridePrefix) && !record.Awaits(rollout)
 		})
 	})
 }

@@ -1,0 +1,35 @@
+package state
+
+import (
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Brake is what gitsync pause leaves on a cluster's record, or on the instance's for all clusters.
+type Brake struct {
+	By     string    `json:"by"`
+	Reason string    `json:"reason"`
+	At     time.Time `json:"at"`
+	// Lifted is set on a cluster that was resumed while the whole fleet is paused. At is then that of the fleet's brake.
+	Lifted bool `json:"lifted,omitempty"`
+}
+
+// Brakes are all the brakes of an instance.
+type Brakes struct {
+	Fleet    *Brake
+	Clusters map[fleet.ID]*Brake
+}
+
+// On returns the brake that holds a cluster, or nil.
+func (b Brakes) On(cluster fleet.ID) *Brake {
+	switch own := b.Clusters[cluster]; {
+	case own == nil:
+		return b.Fleet
+	case !own.Lifted:
+		return own
+	case b.Fleet != nil && b.Fleet.At.Equal(own.At):
+		return nil
+	}
+	return b.Fleet
+}
