@@ -22,6 +22,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/propagate"
 	"github.com/gitsync-hcp/gitsync/pkg/apply"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/pkg/plan"
 	"github.com/gitsync-hcp/gitsync/pkg/source"
 )
 
@@ -34,10 +35,12 @@ type app struct {
 	output                  string
 	logLevel, logFormat     string
 
-	ref, failOn, operatorUpgrade string
-	git                          gitFlags
-	forge                        forgeFlags
-	worker                       workerFlags
+	ref, operatorUpgrade string
+	failOn               []string
+	full                 bool
+	git                  gitFlags
+	forge                forgeFlags
+	worker               workerFlags
 }
 
 // choices offers the values of a flag to shell completion.
@@ -66,9 +69,23 @@ func (a *app) addCommonFlags(root *cobra.Command) {
 	choices(root, "log-format", "text", "json")
 }
 
+var costNames = []string{"rollout", "upgrade", "removal", "deletion", "disruption"}
+
 func (a *app) addFailOn(command *cobra.Command, usage string) {
-	command.Flags().StringVar(&a.failOn, "fail-on", "", usage)
-	choices(command, "fail-on", "rollout")
+	command.Flags().StringSliceVar(&a.failOn, "fail-on", nil,
+		usage+" if the plan has one of these `costs`: rollout, upgrade, removal, deletion, or disruption for all four")
+	choices(command, "fail-on", costNames...)
+}
+
+func (a *app) costsToFailOn() (costs []plan.Cost) {
+	for _, name := range a.failOn {
+		costs = append(costs, plan.Cost(strings.TrimSpace(name)))
+	}
+	return costs
+}
+
+func (a *app) addFull(command *cobra.Command) {
+	command.Flags().BoolVar(&a.full, "full", false, "list every cluster and object, without grouping those that are alike")
 }
 
 // setUp fills flags from the environment, checks the common ones, and starts logging.
@@ -87,13 +104,16 @@ func (a *app) setUp(command *cobra.Command) error {
 	if own := command.Annotations["formats"]; own != "" {
 		formats = strings.Fields(own)
 	}
+	for _, cost := range a.costsToFailOn() {
+		if !slices.Contains(costNames, string(cost)) {
+			errs = append(errs, fmt.Errorf("--fail-on %q is not known; use %s", cost, strings.Join(costNames, ", ")))
+		}
+	}
 	var level slog.Level
 	switch {
 	case !slices.Contains(formats, a.output):
 		known := strings.Join(formats, ", ")
 		errs = append(errs, fmt.Errorf("%s has no output %q; use %s", command.Name(), a.output, known))
-	case a.failOn != "" && a.failOn != "rollout":
-		errs = append(errs, fmt.Errorf("--fail-on %q is not known; use rollout", a.failOn))
 	case level.UnmarshalText([]byte(a.logLevel)) != nil:
 		errs = append(errs, fmt.Errorf("--log-level %q is not known; use debug, info, warn or error", a.logLevel))
 	case a.logFormat != "text" && a.logFormat != "json":

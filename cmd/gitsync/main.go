@@ -71,6 +71,7 @@ Exit status: 0 done, or waiting by policy; 1 could not run; 2 a problem of sever
 	root.AddCommand(
 		app.initCommand(), app.planCommand(), app.validateCommand(), app.syncCommand(),
 		app.runCommand(), app.driftCommand(), app.statusCommand(), app.approveCommand(),
+		app.pauseCommand(), app.resumeCommand(), app.historyCommand(),
 		app.crdsCommand(), app.previewCommand(), app.versionCommand(),
 	)
 	return root

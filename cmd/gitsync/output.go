@@ -24,9 +24,9 @@ func isTerminal(file *os.File) bool {
 }
 
 // printText draws a report on standard output, in colour only on a terminal.
-func printText(draw func(report.Terminal)) error {
+func (a *app) printText(draw func(report.Terminal)) error {
 	out := bufio.NewWriter(os.Stdout)
-	draw(report.Terminal{Out: out, Colour: isTerminal(os.Stdout) && os.Getenv("NO_COLOR") == ""})
+	draw(report.Terminal{Out: out, Colour: isTerminal(os.Stdout) && os.Getenv("NO_COLOR") == "", Full: a.full})
 	return out.Flush()
 }
 
@@ -47,7 +47,7 @@ func (a *app) printPlan(p *plan.Plan) error {
 	case "markdown":
 		_, err = fmt.Print(report.Markdown(p, "instance "+a.instance, 0))
 	default:
-		err = printText(func(t report.Terminal) { t.Plan(p) })
+		err = a.printText(func(t report.Terminal) { t.Plan(p) })
 	}
 	return cmp.Or(err, a.statusOf(p))
 }
@@ -56,7 +56,7 @@ func (a *app) statusOf(p *plan.Plan) error {
 	switch {
 	case p.Summary.Errors > 0:
 		return exitProblem
-	case a.failOn == "rollout" && p.Rolls():
+	case p.Has(a.costsToFailOn()...):
 		return exitMatched
 	}
 	return nil

@@ -67,7 +67,8 @@ func (a *app) planCommand() *cobra.Command {
 		"also list the pools that upgrading the HyperShift operator to this `version` would roll")
 	command.MarkFlagsMutuallyExclusive("live", "from")
 	command.MarkFlagsMutuallyExclusive("live", "each")
-	a.addFailOn(command, "exit with 3 if the plan has a `rollout`")
+	a.addFailOn(command, "exit with 3")
+	a.addFull(command)
 	a.addGitFlags(command)
 	return command
 }
@@ -197,7 +198,7 @@ func (a *app) validateCommand() *cobra.Command {
 			case a.output != "text":
 				return a.printPlan(planned)
 			}
-			return cmp.Or(printText(func(t report.Terminal) { t.Problems(planned) }), a.statusOf(planned))
+			return cmp.Or(a.printText(func(t report.Terminal) { t.Problems(planned) }), a.statusOf(planned))
 		},
 	}
 	command.Flags().StringVar(&a.ref, "ref", "", "the `revision` to check (default: the working tree)")

@@ -116,12 +116,12 @@ func (a *app) previewer(job forge.CI, repoGiven bool) (*preview.Previewer, error
 	}
 	crds, err := a.schemas()
 	return &preview.Previewer{
-		Repository:    repository,
-		Worker:        worker.New(child),
-		Forge:         client,
-		Instance:      a.instance,
-		FailOnRollout: a.failOn == "rollout",
-		CRDs:          func() []*fleet.CRD { return crds },
+		Repository: repository,
+		Worker:     worker.New(child),
+		Forge:      client,
+		Instance:   a.instance,
+		FailOn:     a.costsToFailOn(),
+		CRDs:       func() []*fleet.CRD { return crds },
 	}, err
 }
 
@@ -154,7 +154,7 @@ Without permission to comment, it prints the Markdown and writes the job summary
 	}
 	command.Flags().IntVar(&number, "pr", 0, "the pull request's `number` (default: the CI job's)")
 	a.forge.addFlags(command, "github, gitlab or gitea (default: the CI job's)")
-	a.addFailOn(command, "fail the status, and exit with 3, if the plan has a `rollout`")
+	a.addFailOn(command, "fail the status, and exit with 3,")
 	a.addGitFlags(command)
 	return command
 }

@@ -45,7 +45,7 @@ func (a *app) printVerdicts(records status.Records, seen status.Observations, ar
 	if a.output == "json" {
 		err = printJSON(answer)
 	} else {
-		err = printText(func(t report.Terminal) { t.Verdicts(answer.Instance, answer.Commit, answer.Credentials) })
+		err = a.printText(func(t report.Terminal) { t.Verdicts(answer.Instance, answer.Commit, answer.Credentials) })
 	}
 	mustKeep := slices.ContainsFunc(answer.Credentials, func(c status.Credential) bool { return !c.Revocable })
 	if err == nil && mustKeep {

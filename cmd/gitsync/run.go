@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"log/slog"
 	"os"
@@ -11,12 +12,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gitsync-hcp/gitsync/internal/forge"
+	"github.com/gitsync-hcp/gitsync/internal/notify"
+	"github.com/gitsync-hcp/gitsync/internal/peer"
 	"github.com/gitsync-hcp/gitsync/internal/service"
 )
 
 func (a *app) runCommand() *cobra.Command {
 	var options service.Options
-	var webhookSecretFile string
+	var webhookSecretFile, notifyURLFile string
+	var peers []string
 	command := &cobra.Command{
 		Use:   "run",
 		Short: "Run the service",
@@ -33,6 +37,12 @@ With --forge it also previews pull requests and posts commit statuses.`,
 				return errors.New("--interval must be above zero, and --lease zero or at least a second")
 			}
 			options.Ref, options.Version, options.Log = a.ref, buildVersion(), slog.Default()
+			if options.Peers, err = peer.Parse(peers); err != nil {
+				return err
+			}
+			if options.Notifier, err = a.notifier(command.Context(), notifyURLFile); err != nil {
+				return err
+			}
 			if a.forge.kind != "" {
 				if options.Previewer, err = a.previewer(forge.CI{}, true); err != nil {
 					return err
@@ -69,8 +79,22 @@ With --forge it also previews pull requests and posts commit statuses.`,
 		"how long a silent leader keeps the lead; 0 switches leader election off")
 	flags.StringVar(&webhookSecretFile, "webhook-secret-file", "",
 		"a `file` with the secret that turns on POST /webhook (or set GITSYNC_WEBHOOK_SECRET)")
+	flags.StringSliceVar(&peers, "peer", nil,
+		"another instance that a stage comes after, as `NAME=URL` of its status page (repeatable)")
+	flags.StringVar(&notifyURLFile, "notify-url-file", "",
+		"a `file` with the URL of a Slack or Mattermost incoming webhook (or set GITSYNC_NOTIFY_URL)")
 	a.forge.addFlags(command, "preview pull requests on github, gitlab or gitea")
-	a.addFailOn(command, "fail a pull request's status if its plan has a `rollout`")
+	a.addFailOn(command, "fail a pull request's status")
 	a.addGitFlags(command)
 	return command
+}
+
+// notifier returns nil if no webhook is configured.
+func (a *app) notifier(ctx context.Context, file string) (*notify.Notifier, error) {
+	source := token("notify-url-file", file, "GITSYNC_NOTIFY_URL")
+	if source == nil {
+		return nil, nil
+	}
+	address, err := source(ctx)
+	return notify.New(a.instance, source, slog.Default()), cmp.Or(err, notify.CheckURL(address))
 }

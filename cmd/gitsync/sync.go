@@ -63,6 +63,7 @@ func (a *app) syncCommand() *cobra.Command {
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "say what would be done, and write nothing")
 	command.Flags().BoolVar(&wait, "wait", false, "stay until rollouts, deletions and rotations have ended")
 	command.Flags().DurationVar(&timeout, "timeout", 0, "give up after this long (default: never)")
+	a.addFull(command)
 	a.addGitFlags(command)
 	return command
 }
@@ -87,7 +88,7 @@ func updateStatus(
 func (a *app) printDrift(connection *live.Cluster) error {
 	current := status.Read(a.instance, connection.Records, status.Observations{})
 	if a.output == "text" {
-		return printText(func(t report.Terminal) { t.Drift(current) })
+		return a.printText(func(t report.Terminal) { t.Drift(current) })
 	}
 	for _, object := range current.Drift {
 		slog.Warn("drift", "object", object, "how", current.HowDrifted(object))
@@ -133,6 +134,7 @@ Commits that are not applied yet are no drift, and --fix leaves them alone.`,
 	}
 	command.Flags().StringVar(&a.ref, "ref", "", "the revision that was applied (default: HEAD)")
 	command.Flags().BoolVar(&fix, "fix", false, "correct it; a correction that would roll nodes waits for approval")
+	a.addFull(command)
 	a.addGitFlags(command)
 	return command
 }

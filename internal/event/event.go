@@ -19,6 +19,8 @@ import (
 type Event interface {
 	// Subject is the object that it is about.
 	Subject() fleet.ID
+	// Concerned lists the hosted clusters that the object is, belongs to or is used by, as far as that is known.
+	Concerned() []fleet.ID
 	// Reason is a stable name for the kind of outcome, as in a Kubernetes Event.
 	Reason() string
 	// String says what happened, in a sentence.
@@ -38,10 +40,21 @@ func ToAll(sinks ...Sink) Sink {
 }
 
 // About is the part that all events share.
-type About struct{ Object fleet.ID }
+type About struct {
+	Object   fleet.ID
+	Clusters []fleet.ID
+}
 
 // Subject implements Event.
 func (a About) Subject() fleet.ID { return a.Object }
+
+// Concerned implements Event.
+func (a About) Concerned() []fleet.ID {
+	if a.Object.IsCluster() {
+		return []fleet.ID{a.Object}
+	}
+	return a.Clusters
+}
 
 // Applied says that a commit's content was written.
 type Applied struct {
@@ -64,7 +77,10 @@ func (DriftCorrected) Reason() string   { return "DriftCorrected" }
 func (e DriftCorrected) String() string { return fmt.Sprintf("Restored to commit %.12s", e.Commit) }
 
 // Deleted says that an object was deleted.
-type Deleted struct{ About }
+type Deleted struct {
+	About
+	Commit string
+}
 
 func (Deleted) Reason() string { return "Deleted" }
 func (Deleted) String() string { return "Deleted, since Git no longer has it" }

@@ -16,6 +16,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,6 +33,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 
+	"github.com/gitsync-hcp/gitsync/internal/event"
 	"github.com/gitsync-hcp/gitsync/internal/fence"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/state"
@@ -61,6 +63,11 @@ type Cluster struct {
 	// Fence, if set, is checked by every write of this connection, and must be by those to hosted clusters.
 	Fence *fence.Fence
 
+	// OnEvent, if set, is told of every event that RecordEvent is. Set it before the connection is used.
+	OnEvent event.Sink
+
+	// uid is that of the kube-system namespace, once it has been read.
+	uid atomic.Pointer[string]
 	// unfenced is the configuration that the caller gave.
 	unfenced *rest.Config
 	// watcher has no timeout. lifetime ends the watches.

@@ -17,6 +17,9 @@ import (
 
 // RecordEvent is an event.Sink that makes Kubernetes Events. They are a courtesy, so a failure is only logged.
 func (c *Cluster) RecordEvent(ctx context.Context, outcome event.Event) {
+	if c.OnEvent != nil {
+		c.OnEvent(ctx, outcome)
+	}
 	id := outcome.Subject()
 	object := c.Objects.Content(id)
 	if object == nil || id.Namespace == "" || !deservesKubernetesEvent(outcome) {

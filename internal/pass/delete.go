@@ -42,7 +42,7 @@ func (p *Pass) delete(ctx context.Context, deletion work.Delete, current *guard.
 	if err := p.Server.Delete(ctx, p.asJudged(id)); err != nil {
 		return err
 	}
-	p.Events(ctx, event.Deleted{About: event.About{Object: id}})
+	p.Events(ctx, event.Deleted{About: event.About{Object: id, Clusters: deletion.Clusters}, Commit: p.Git.Revision})
 	// A cluster or pool stays in the inventory for one more pass, which then tidies up its record.
 	isGone := p.isMissing(id) && !id.IsCluster() && !id.IsPool()
 	p.locked(func() {

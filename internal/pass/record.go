@@ -88,7 +88,7 @@ func (p *Pass) recordCluster(ctx context.Context, id fleet.ID, starting starts) 
 		p.announceNews(ctx, id, old, outcome.Waiting, problems)
 		for _, name := range slices.Sorted(maps.Keys(outcome.Unplanned)) {
 			pool := fleet.NewID(hypershift.NodePool, id.Namespace, name)
-			p.Events(ctx, event.RolloutUnplanned{About: event.About{Object: pool}, Nodes: outcome.Unplanned[name].Nodes})
+			p.Events(ctx, event.RolloutUnplanned{About: aboutPool(pool, id), Nodes: outcome.Unplanned[name].Nodes})
 		}
 	}
 	return err

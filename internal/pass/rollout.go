@@ -97,7 +97,7 @@ func (p *Pass) startRollout(ctx context.Context, next work.Rollout) {
 		})
 		if pool.Follow.Gated {
 			p.Events(ctx, event.RolloutStarted{
-				About: event.About{Object: pool.ID}, Rollout: next.ID, Commit: p.Git.Revision, Nodes: pool.Follow.Nodes,
+				About: aboutPool(pool.ID, pool.Cluster), Rollout: next.ID, Commit: p.Git.Revision, Nodes: pool.Follow.Nodes,
 			})
 		}
 	}
@@ -182,7 +182,7 @@ func (p *Pass) advance(ctx context.Context, r running, standing rollout.Standing
 		}
 	})
 
-	about := event.About{Object: r.pool}
+	about := aboutPool(r.pool, r.cluster)
 	switch {
 	case action == rollout.Finish:
 		p.Events(ctx, event.RolloutFinished{About: about, Rollout: r.ID, Commit: r.Commit})
@@ -247,3 +247,7 @@ func (p *Pass) editRollout(ctx context.Context, cluster, pool fleet.ID, edit fun
 }
 
 func (p *Pass) content(id fleet.ID) tree.Map { return contentOf(p.Server.Get(id)) }
+
+func aboutPool(pool, cluster fleet.ID) event.About {
+	return event.About{Object: pool, Clusters: []fleet.ID{cluster}}
+}

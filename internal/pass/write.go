@@ -179,7 +179,7 @@ func (p *Pass) write(ctx context.Context, write work.Write, permit guard.Permit)
 		p.entries[write.ID] = write.Entry
 	})
 
-	about, previous := event.About{Object: write.ID}, p.seen.Inventory[write.ID]
+	about, previous := event.About{Object: write.ID, Clusters: write.Clusters}, p.seen.Inventory[write.ID]
 	if previous == write.Entry && previous.Applied != "" && previous.Declared != state.PartlyApplied {
 		p.Events(ctx, event.DriftCorrected{About: about, Commit: p.Git.Revision})
 	} else {

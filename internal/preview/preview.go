@@ -33,8 +33,8 @@ type Previewer struct {
 	Worker   *worker.Worker
 	Forge    *forge.Client
 	Instance string
-	// FailOnRollout fails the commit status if any node would be replaced or rebooted.
-	FailOnRollout bool
+	// FailOn lists the costs for which the commit status fails.
+	FailOn []plan.Cost
 	// CRDs, if set, are the schemas to check against.
 	CRDs func() []*fleet.CRD
 	// Hints, if set, supplies live node counts and aliases.
@@ -134,8 +134,7 @@ func failure(problem, message string) *plan.Plan {
 
 // Fails reports whether the preview's commit status is a failure.
 func (p *Previewer) Fails(preview *Preview) bool {
-	rollsThoughForbidden := p.FailOnRollout && preview.Plan.Rolls()
-	return preview.Plan.Summary.Errors > 0 || rollsThoughForbidden
+	return preview.Plan.Summary.Errors > 0 || preview.Plan.Has(p.FailOn...)
 }
 
 // Post writes the comment and the commit status, unless the pull request has moved on.

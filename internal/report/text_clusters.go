@@ -33,7 +33,8 @@ func (t Terminal) clusterPlans(p *plan.Plan) {
 		}
 	}
 	for _, rollout := range p.Rollouts {
-		if rollout.ID != "" && rollout.When != plan.Now && !isGrouped[rollout.Clusters[0]] {
+		isInGroup := slices.ContainsFunc(rollout.Clusters, func(cluster string) bool { return isGrouped[cluster] })
+		if rollout.ID != "" && rollout.When != plan.Now && !isInGroup {
 			// Show the pools, or the first cluster if the rollout has no pools.
 			subjects := slices.Concat(rollout.Pools, rollout.Clusters)[:max(len(rollout.Pools), 1)]
 			t.line(yellow, "waiting %s (%s): %s", rollout.ID, strings.Join(subjects, ", "), rollout.Message)

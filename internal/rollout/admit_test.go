@@ -50,7 +50,7 @@ func TestGates(t *testing.T) {
 		ownIsStuck = func(c *Candidate, _ *Fleet) {
 			c.Pools[0].Running = &state.Rollout{Phase: state.Rolling, Gated: true, Stuck: true}
 		}
-		halted     = func(_ *Candidate, all *Fleet) { all.Stuck = "clusters/pool" }
+		halted     = func(_ *Candidate, all *Fleet) { all.Halt = "clusters/pool" }
 		full       = func(_ *Candidate, all *Fleet) { all.SlotsTaken = 3 }
 		offline    = func(_ *Candidate, all *Fleet) { all.StartUnknown = true }
 		open, shut = window("0 11 * * *"), window("0 2 * * *")

@@ -33,13 +33,16 @@ type page struct {
 	*status.Status
 	Leading bool `json:"leading"`
 	// StandingBy is set while another replica is seen to lead.
-	StandingBy     bool         `json:"standingBy"`
+	StandingBy bool `json:"standingBy"`
+	// Ready is what /readyz says. With ServedAt it tells a peer whether to believe the rest.
+	Ready          bool         `json:"ready"`
+	ServedAt       time.Time    `json:"servedAt"`
 	DriftCheckedAt time.Time    `json:"driftCheckedAt,omitzero"`
 	RecentPlans    []recentPlan `json:"recentPlans"`
 }
 
 func (s *service) page() page {
-	p := page{Status: s.status()}
+	p := page{Ready: s.whyNotReady() == "", Status: s.status(), ServedAt: time.Now().UTC().Truncate(time.Second)}
 	s.update(func() {
 		p.RecentPlans = append([]recentPlan{}, s.recent...)
 		p.StandingBy = s.isStandingBy()

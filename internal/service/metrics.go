@@ -1,6 +1,7 @@
 package service
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -113,14 +114,18 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	// These reasons are listed so that their series exist at zero.
 	waiting := map[string]int{
 		"approval": 0, "window": 0, "slot": 0, "control-plane": 0, "halted": 0, "blocked": 0, "paused": 0,
-		"boot-payload": 0,
+		"boot-payload": 0, "stage": 0, "freeze": 0,
 	}
+	upgradesWaiting := maps.Clone(waiting)
 	objects := m.service.connected().Objects
-	var running, stuck, unplanned, notStarted, rotating int
+	var running, stuck, unplanned, notStarted, rotating, upgrading, upgradesStuck, paused int
 	for _, cluster := range page.Clusters {
 		for _, entry := range cluster.Waiting {
-			waiting[entry.For] += max(1, len(entry.Pools))
+			upgradesWaiting[entry.For] += bit(entry.Upgrade != nil)
+			waiting[entry.For] += max(bit(entry.Upgrade == nil), len(entry.Pools))
 		}
+		upgrading, paused = upgrading+bit(cluster.Upgrade != nil), paused+bit(cluster.Paused != nil)
+		upgradesStuck += bit(cluster.Upgrade != nil && cluster.Upgrade.Stuck)
 		for _, rollout := range cluster.Rollouts {
 			running, stuck, unplanned = running+1, stuck+bit(rollout.Stuck), unplanned+bit(rollout.Unplanned)
 		}
@@ -146,7 +151,14 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	for reason, pools := range waiting {
 		gauge("rollouts_waiting", "Pools whose rollout may not start yet.", pools, "reason", reason)
+		gauge("upgrades_waiting", "Control planes whose upgrade may not start yet.", upgradesWaiting[reason], "reason", reason)
 	}
+	for _, stage := range page.Stages {
+		gauge("stage_info", "How far each stage has come.", 1, "stage", stage.Name, "state", stage.State)
+	}
+	gauge("upgrades_running", "Control planes that are upgrading.", upgrading)
+	gauge("upgrades_stuck", "Control planes whose upgrade is blocked, stalled or unwell.", upgradesStuck)
+	gauge("clusters_paused", "Clusters that gitsync pause holds.", paused)
 	gauge("rollouts_running", "Pools that are rolling.", running)
 	gauge("rollouts_stuck", "Pools whose rollout has failed or stalled.", stuck)
 	gauge("rollouts_unplanned", "Pools that are rolling though gitsync neither predicted nor started it.", unplanned)

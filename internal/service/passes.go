@@ -19,6 +19,8 @@ import (
 const (
 	// followEvery is how often rollouts, windows and deletions are looked at while any is outstanding.
 	followEvery = 5 * time.Second
+	// idleEvery is how often a pass is made all the same, since windows and freezes come and go by the clock.
+	idleEvery = time.Minute
 
 	maxRecentPlans = 20
 )
@@ -81,7 +83,7 @@ func (t *term) makePasses(ctx context.Context) {
 		t.update(func() { t.passErr, t.passed = err, t.passed || err == nil })
 		t.reportNow.raise()
 
-		delay = time.Until(due)
+		delay = min(time.Until(due), idleEvery)
 		switch {
 		case err != nil:
 			t.Log.Error("the pass failed", "error", err)

@@ -50,6 +50,7 @@ func (t *term) poll(ctx context.Context) {
 		if changed {
 			t.passNow.raise()
 			t.previewNow.raise()
+			t.askPeersNow.raise()
 		}
 		delay := backoff(t.Interval, failures, min(8*t.Interval, 5*time.Minute))
 		if !t.pollNow.wait(ctx, wait.Jitter(delay, 0.1)) {
@@ -78,6 +79,10 @@ func (t *term) read(
 		snapshot = previous
 	default:
 		snapshot, err = t.Repository.Snapshot(ctx, commit)
+	}
+	if err == nil {
+		// Not even the deliveries may go by a profile that is meant for another cluster.
+		err = t.cluster.CheckIdentity(ctx, snapshot.Profile.ManagementCluster)
 	}
 	return commit, snapshot, err
 }

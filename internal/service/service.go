@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/live"
+	"github.com/gitsync-hcp/gitsync/internal/notify"
 	"github.com/gitsync-hcp/gitsync/internal/preview"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/source"
@@ -37,8 +38,12 @@ type Options struct {
 	// Previewer, if set, previews pull requests and posts commit statuses.
 	Previewer     *preview.Previewer
 	WebhookSecret []byte
-	Version       string
-	Log           *slog.Logger
+	// Peers holds the URL of each other instance's status, by its name.
+	Peers map[string]string
+	// Notifier, if set, is told of every event.
+	Notifier *notify.Notifier
+	Version  string
+	Log      *slog.Logger
 }
 
 // service is what lasts as long as the process. All that a leader learns is in its term.
@@ -119,6 +124,9 @@ func Run(ctx context.Context, options Options) error {
 	// A lack of rights is better reported now than by every pass.
 	if _, err := s.Cluster.Records.Key(ctx, false); err != nil {
 		return err
+	}
+	if s.Notifier != nil {
+		go s.Notifier.Run(ctx)
 	}
 	if s.Lease == 0 {
 		s.lead(ctx, nil)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/fence"
 	"github.com/gitsync-hcp/gitsync/internal/live"
+	"github.com/gitsync-hcp/gitsync/internal/peer"
 	"github.com/gitsync-hcp/gitsync/internal/propagate"
 	"github.com/gitsync-hcp/gitsync/pkg/apply"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -21,14 +22,15 @@ type term struct {
 	applier    *apply.Cluster
 	propagator *propagate.Propagator
 	deliveries deliveryQueue
+	peers      *peer.Peers
 
 	// driftMayDiffer is set if Git or the cluster has changed since drift was last looked for.
-	driftMayDiffer        atomic.Bool
-	edited, recordChanged signal
+	driftMayDiffer                     atomic.Bool
+	edited, recordChanged, askPeersNow signal
 	// outlines holds, by ID, enough of an object to tell an edit from a change of status.
 	outlines sync.Map
-	// stirring holds the pools that look as if they were rolling.
-	stirring sync.Map
+	// stirring holds the pools that look as if they were rolling, and ailing the pools and clusters that are unwell.
+	stirring, ailing sync.Map
 
 	// The service's mutex guards what follows.
 
@@ -111,20 +113,27 @@ func (s *service) connected() *live.Cluster {
 }
 
 func (s *service) newTerm(cluster *live.Cluster) *term {
+	if s.Notifier != nil {
+		cluster.OnEvent = s.Notifier.Notice
+	}
 	t := &term{
 		service: s, cluster: cluster, propagator: propagate.New(cluster, s.Log), deliveries: newDeliveryQueue(),
-		edited: newSignal(), recordChanged: newSignal(), running: map[string]time.Time{},
+		edited: newSignal(), recordChanged: newSignal(), askPeersNow: newSignal(), running: map[string]time.Time{},
+		peers: &peer.Peers{URLs: s.Peers, Contains: s.Repository.Contains, Lasts: 3*askPeersEvery + time.Minute, Log: s.Log},
 	}
-	t.applier = apply.Attach(cluster, t.propagator, apply.Options{CRDs: s.CRDs, Logger: s.Log})
+	t.applier = apply.Attach(cluster, t.propagator, apply.Options{CRDs: s.CRDs, Logger: s.Log, Peers: t.peers.Why})
 	cluster.Objects.OnChange(func(id fleet.ID) {
 		t.enqueue(t.propagator.Concerned(id)...)
 		t.noticeEdit(id)
 		t.noticeMotion(id)
+		t.noticeHealth(id)
 	})
 	cluster.Operator.OnChange(t.passNow.raise)
-	cluster.Records.OnChange(func(id fleet.ID, approved bool) {
-		t.enqueue(id)
-		if approved {
+	cluster.Records.OnChange(func(id fleet.ID, ordered bool) {
+		if id.IsCluster() {
+			t.enqueue(id)
+		}
+		if ordered {
 			t.passNow.raise()
 		}
 		t.reportNow.raise()
@@ -137,8 +146,9 @@ func (s *service) newTerm(cluster *live.Cluster) *term {
 func (t *term) work(ctx context.Context) {
 	t.update(func() { t.term = t })
 
-	// These two only read Git and talk to the forge, and a hung fetch must not hold up a shutdown.
+	// These only read Git and talk to peers and the forge, and a hung fetch must not hold up a shutdown.
 	go t.poll(ctx)
+	go t.askPeers(ctx)
 	if t.Previewer != nil {
 		go t.previewPullRequests(ctx)
 	}

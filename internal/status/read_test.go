@@ -60,3 +60,5 @@ func TestAnInstancesProblemAboutAClusterFailsThatCluster(t *testing.T) {
 		}
 	}
 }
+
+func (twoClusters) Brakes() state.Brakes { return state.Brakes{} }

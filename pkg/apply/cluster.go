@@ -19,6 +19,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/clock"
 	"github.com/gitsync-hcp/gitsync/internal/crdsync"
 	"github.com/gitsync-hcp/gitsync/internal/event"
+	"github.com/gitsync-hcp/gitsync/internal/history"
 	"github.com/gitsync-hcp/gitsync/internal/kube"
 	"github.com/gitsync-hcp/gitsync/internal/live"
 	"github.com/gitsync-hcp/gitsync/internal/pass"
@@ -41,6 +42,9 @@ type Options struct {
 	OperatorUpgrade string
 	// Progress, if set, is told how far a long step has come. It may be called from several goroutines.
 	Progress func(step string, done, total int)
+	// Peers, if set, says why a stage of another instance, named as INSTANCE/STAGE, has not finished a commit,
+	// or returns "" if it has. It must not block. Without it, a stage that has an "after" never starts.
+	Peers func(commit, stage string) string
 	// Logger defaults to slog's.
 	Logger *slog.Logger
 }
@@ -64,6 +68,7 @@ type Cluster struct {
 	writer     *kube.Writer
 	propagator *propagate.Propagator
 	registries *preflight.Checker
+	history    *history.Log
 	options    Options
 	schemas    atomic.Pointer[[]*fleet.CRD]
 
@@ -96,12 +101,14 @@ func Attach(connection *live.Cluster, propagator *propagate.Propagator, options 
 	}
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	writer := kube.NewWriter(connection)
+	past := history.Open(connection.Core, connection.Instance, connection.Records.Namespace, clock.Now)
 	return &Cluster{
-		live: connection, writer: writer, propagator: propagator, options: options,
+		live: connection, writer: writer, propagator: propagator, history: past, options: options,
 		registries: preflight.NewChecker(), crds: crdsync.New(connection, writer),
 		runner: &pass.Runner{
 			Instance: connection.Instance, Server: server{writer, connection}, Records: connection.Records,
-			Clock: clock.Now, Events: event.ToAll(event.Log(options.Logger), connection.RecordEvent), Workers: workers,
+			Clock: clock.Now, Workers: workers,
+			Events:   event.ToAll(event.Log(options.Logger), connection.RecordEvent, past.Notice),
 			Progress: func(done, total int) { options.Progress("applying", done, total) },
 		},
 	}
@@ -160,6 +167,7 @@ const maxJudgements = 3
 func (c *Cluster) makePass(ctx context.Context, snapshot *fleet.Snapshot, scope Scope) (Result, *work.Work, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
+	defer c.writeHistory(ctx, snapshot)
 	var result Result
 	for judgements := 1; ; judgements++ {
 		r := c.newRun(snapshot, scope, true)
@@ -182,6 +190,12 @@ func (c *Cluster) makePass(ctx context.Context, snapshot *fleet.Snapshot, scope 
 		if !done.Raced || judgements == maxJudgements {
 			return result, planned, nil
 		}
+	}
+}
+
+func (c *Cluster) writeHistory(ctx context.Context, snapshot *fleet.Snapshot) {
+	if err := c.history.Flush(ctx, snapshot.Revision, snapshot.Author); err != nil && ctx.Err() == nil {
+		c.options.Logger.WarnContext(ctx, "the history could not be written; the next pass tries again", "error", err)
 	}
 }
 

@@ -35,6 +35,9 @@ func (r *run) prepare(ctx context.Context) (*plan.Plan, *work.Work, error) {
 	if err := r.live.Records.Err(); err != nil {
 		return nil, nil, err
 	}
+	if err := r.live.CheckIdentity(ctx, r.pass.Git.Profile.ManagementCluster); err != nil {
+		return nil, nil, err
+	}
 	key, err := r.live.Records.Key(ctx, r.writing)
 	if err != nil {
 		return nil, nil, err
@@ -103,6 +106,7 @@ func (r *run) planUntilStable(ctx context.Context, key state.Key) (*plan.Plan, *
 	for {
 		seen := r.pass.Observe(ctx, key)
 		seen.Vetoes, seen.Syncers, seen.PlaceholderCA = maps.Clone(r.vetoes), maps.Clone(r.syncers), placeholder
+		seen.Peers = r.askPeers()
 		described, decision := plan.Against(seen, git, options)
 
 		learned, err := r.fetch(ctx, decision.Needs)
@@ -120,6 +124,20 @@ func (r *run) planUntilStable(ctx context.Context, key state.Key) (*plan.Plan, *
 			return described, planned, ctx.Err()
 		}
 	}
+}
+
+// askPeers returns the word on each stage of another instance that the profile names.
+func (r *run) askPeers() map[string]string {
+	if r.options.Peers == nil {
+		return nil
+	}
+	answers := map[string]string{}
+	for _, stage := range r.pass.Git.Profile.Rollouts.Stages {
+		for _, after := range stage.After {
+			answers[after] = r.options.Peers(r.pass.Git.Revision, after)
+		}
+	}
+	return answers
 }
 
 func (r *run) placeholderCA() (string, error) {

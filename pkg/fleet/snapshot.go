@@ -6,8 +6,10 @@ import "slices"
 type Snapshot struct {
 	// Revision is the commit, or empty for a working tree.
 	Revision string
-	Profile  Profile
-	Objects  map[ID]*Object
+	// Author is the commit's, as "name <address>". Git takes anyone's word for it.
+	Author  string
+	Profile Profile
+	Objects map[ID]*Object
 	// CRDs holds every CRD in the profile's source, selected or not.
 	CRDs []*CRD
 	// Problems are those found in reading.

@@ -196,6 +196,9 @@ func (r *Repository) snapshot(ctx context.Context, hash string, fallback *fleet.
 			}
 		}
 		snapshot, err = r.load(ctx, r.git.top(commit), loadOptions{revision: hash, fallback: fallback})
+		if snapshot != nil {
+			snapshot.Author = commit.Author.String()
+		}
 		return err
 	})
 	if errors.Is(err, errRevisionTooHeavy) && fallback == nil {
@@ -265,6 +268,24 @@ func (r *Repository) Commits(from, to string) ([]string, error) {
 	commits = append(commits, from)
 	slices.Reverse(commits)
 	return commits, nil
+}
+
+// Contains reports whether a commit is the given ancestor, or descends from it. It fetches nothing.
+func (r *Repository) Contains(commit, ancestor string) (bool, error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.git == nil {
+		return false, ErrNoCommits
+	}
+	newer, err := r.git.commit(plumbing.NewHash(commit))
+	if err != nil {
+		return false, err
+	}
+	older, err := r.git.commit(plumbing.NewHash(ancestor))
+	if err != nil {
+		return false, err
+	}
+	return older.IsAncestor(newer)
 }
 
 // Merge reads what merging head into base would give, without writing a commit.
