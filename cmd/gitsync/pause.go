@@ -181,19 +181,11 @@ func (a *app) resume(ctx context.Context, cluster *live.Cluster, targets []fleet
 	past, brakes := a.history(cluster), cluster.Records.Brakes()
 	defer writeHistory(ctx, past)
 	for _, target := range targets {
-		changes := map[fleet.ID]*state.Brake{target: nil}
-		switch {
-		case target == wholeFleet:
-			for id := range brakes.Clusters {
-				changes[id] = nil
-			}
-		case brakes.On(target) == nil:
+		if target != wholeFleet && brakes.On(target) == nil {
 			fmt.Printf("%s/%s is not paused\n", target.Namespace, target.Name)
 			continue
-		case brakes.Fleet != nil:
-			changes[target] = &state.Brake{By: past.Caller(ctx), Reason: reason, At: brakes.Fleet.At, Lifted: true}
 		}
-		for id, brake := range changes {
+		for id, brake := range brakes.Lifting(target) {
 			if err := cluster.Records.SetBrake(ctx, id, brake); err != nil {
 				return cluster.Explain(err)
 			}

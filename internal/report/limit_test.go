@@ -13,7 +13,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/test/fixtures"
 )
 
-// largePlan resizes 600 pools of two nodes, in 200 clusters. The last cluster has an error.
+// largePlan resizes 600 pools of two nodes, in 200 clusters, each in its own way. The last cluster has an error.
 func largePlan() *plan.Plan {
 	base := fixtures.Base("aws")
 	small := base.Snapshot()
@@ -28,7 +28,7 @@ func largePlan() *plan.Plan {
 			cluster := fmt.Sprintf("team-%03d", i/3)
 			add(base.Objects["HostedCluster/stage"], cluster)
 			pool := tree.With(base.Objects["NodePool/stage-web"], cluster, "spec", "clusterName")
-			add(tree.With(pool, instanceType, "spec", "platform", "aws", "instanceType"), fmt.Sprintf("%s-%d", cluster, i%3))
+			add(tree.With(pool, fmt.Sprint(instanceType, i), "spec", "platform", "aws", "instanceType"), fmt.Sprintf("%s-%d", cluster, i%3))
 		}
 		add(tree.With(base.Objects["HostedCluster/stage"], lastRegion, "spec", "platform", "aws", "region"), "team-199")
 		return &large
@@ -44,7 +44,7 @@ func TestLargePlansAreCut(t *testing.T) {
 		if len(markdown) > limit || len(markdown) < limit/2 {
 			t.Errorf("the comment has %d bytes under a limit of %d", len(markdown), limit)
 		}
-		if first, _, _ := strings.Cut(markdown, "\n"); !strings.Contains(first, "replaces 1200 nodes in 600 pools") {
+		if first, _, _ := strings.Cut(markdown, "\n"); !strings.Contains(first, "replaces 1,200 nodes in 600 pools") {
 			t.Errorf("the first line is %q", first)
 		}
 		for _, want := range []string{"**RegionChanged**", "left out for length"} {

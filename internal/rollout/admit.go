@@ -130,6 +130,9 @@ type Fleet struct {
 	Brakes   state.Brakes
 	// Turns says, by name, whether each stage may start. One that is not listed may.
 	Turns map[string]Turn
+
+	// awaitedByRepair holds the clusters whose upgrade must come before the repair of a stuck pool can.
+	awaitedByRepair map[fleet.ID]bool
 }
 
 // Survey returns the state of the fleet's rollouts, from its records.
@@ -174,6 +177,7 @@ type Verdict struct {
 // Admit returns the verdict on each candidate.
 func Admit(candidates []Candidate, all Fleet) []Verdict {
 	verdicts := make([]Verdict, len(candidates))
+	all.awaitedByRepair = awaitedByRepair(candidates, all)
 	for i, candidate := range candidates {
 		verdicts[i] = passGates(candidate, all)
 	}

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -139,7 +140,7 @@ func TestSurveyCountsGatedRolloutsAndNamesAStuckOne(t *testing.T) {
 		"idle": {}, "rolling": {Rollout: &state.Rollout{Gated: true}}, "stuck": {Rollout: &state.Rollout{Gated: true,
 			Stuck: true}},
 	}}}, noon)
-	if got.SlotsTaken != 2 || got.Stuck != "clusters/stuck" {
+	if got.SlotsTaken != 2 || !strings.Contains(got.Halt, "clusters/stuck") {
 		t.Errorf("got %+v, want two slots taken and clusters/stuck", got)
 	}
 }

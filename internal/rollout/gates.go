@@ -30,7 +30,9 @@ var gates = []gate{
 	{Paused, []Kind{Change}, pauseMayLapse, nil},
 	{Stage, []Kind{Change}, notItsTurn, untimed},
 	{ControlPlane, []Kind{Change}, controlPlaneUpgrading, []waiver{resumes, reverts}},
-	{Halted, []Kind{Change}, anotherIsStuck, []waiver{disruptsNothing, resumes, reverts, repairs, mayMendUpgrade}},
+	{Halted, []Kind{Change}, anotherIsStuck, []waiver{
+		disruptsNothing, resumes, reverts, repairs, precedesRepair, mayMendUpgrade,
+	}},
 	{Freeze, []Kind{Change}, frozen, untimed},
 	{Window, []Kind{Change}, outsideWindows, untimed},
 	{BootPayload, []Kind{Change}, payloadIsStale, []waiver{resumes}},

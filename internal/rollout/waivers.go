@@ -79,6 +79,24 @@ func repairs(candidate Candidate, _ Fleet) bool {
 		slices.ContainsFunc(candidate.Upgrades, func(u Upgrade) bool { return u.Running != nil && u.Running.Stuck })
 }
 
+// precedesRepair: it upgrades a control plane for which the repair of a stuck pool waits.
+func precedesRepair(candidate Candidate, all Fleet) bool {
+	return slices.ContainsFunc(candidate.Upgrades, func(u Upgrade) bool { return all.awaitedByRepair[u.Cluster] })
+}
+
+func awaitedByRepair(candidates []Candidate, all Fleet) map[fleet.ID]bool {
+	awaited := map[fleet.ID]bool{}
+	for _, candidate := range candidates {
+		if !repairs(candidate, all) {
+			continue
+		}
+		for _, pool := range candidate.Pools {
+			awaited[pool.Cluster] = awaited[pool.Cluster] || pool.AwaitsControlPlane
+		}
+	}
+	return awaited
+}
+
 // mayMendUpgrade: it disrupts only clusters whose upgrade is in trouble. The cure may well be new nodes.
 func mayMendUpgrade(candidate Candidate, all Fleet) bool {
 	return !slices.ContainsFunc(candidate.Disrupted(), func(cluster fleet.ID) bool { return !all.Troubled[cluster] })

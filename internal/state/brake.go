@@ -33,3 +33,17 @@ func (b Brakes) On(cluster fleet.ID) *Brake {
 	}
 	return b.Fleet
 }
+
+// Lifting returns what to set, by cluster, to end the pause of one. The zero ID stands for the whole fleet, and for
+// that it ends every pause. A nil brake is one to remove.
+func (b Brakes) Lifting(target fleet.ID) map[fleet.ID]*Brake {
+	changes := map[fleet.ID]*Brake{target: nil}
+	if target == (fleet.ID{}) {
+		for cluster := range b.Clusters {
+			changes[cluster] = nil
+		}
+	} else if b.Fleet != nil {
+		changes[target] = &Brake{At: b.Fleet.At, Lifted: true}
+	}
+	return changes
+}

@@ -54,11 +54,11 @@ type Stage struct {
 
 	// The remaining fields replace those of the policy, unless they are zero or nil. An empty list does replace.
 
-	Approval                   string   `json:"approval"`
-	Windows                    []Window `json:"windows"`
-	Freezes                    []Freeze `json:"freezes"`
-	MaxConcurrentPools         int      `json:"maxConcurrentPools"`
-	MaxConcurrentControlPlanes int      `json:"maxConcurrentControlPlanes"`
+	Approval                   string   `json:"approval,omitzero"`
+	Windows                    []Window `json:"windows,omitzero"`
+	Freezes                    []Freeze `json:"freezes,omitzero"`
+	MaxConcurrentPools         int      `json:"maxConcurrentPools,omitzero"`
+	MaxConcurrentControlPlanes int      `json:"maxConcurrentControlPlanes,omitzero"`
 }
 
 // SelectsAll reports whether the stage takes every cluster that no earlier one has.

@@ -48,7 +48,11 @@ type backend interface {
 	sync(commit *repository, scope scope, seenBy witness) syncResult
 	// status returns what gitsync status shows.
 	status(seenBy witness) *status.Status
-	approve(rollout string)
+	// approve with now also lets the rollout pass windows, freezes and stages.
+	approve(rollout string, now bool)
+	// brake runs gitsync pause or resume for a cluster, or for all if the name is empty.
+	// It reports false if gitsync has no record of that.
+	brake(cluster string, on bool) bool
 	changeLeader()
 
 	// loseRecords and restoreRecords take a value of recordNamed. restoreRecords takes "" for all.

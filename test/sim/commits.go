@@ -61,11 +61,11 @@ func changePoolRelease(r *repository, step Step, _ time.Time) {
 	r.edit(step.On, func(f *file) { f.release = releaseImage(1 + step.N) })
 }
 
-// upgrade moves a cluster and its pools to a release that the control plane has yet to install.
+// upgrade moves one cluster or all, with their pools, to a release that the control plane has yet to install.
 func upgrade(r *repository, step Step, _ time.Time) {
 	for object := range r.files {
-		if object.cluster() == step.On && object.kind != secret {
-			r.editFile(object, func(f *file) { f.release = releaseImage(4) })
+		if (object.cluster() == step.On || step.On == "") && (object.kind == hostedCluster || object.kind == nodePool) {
+			r.editFile(object, func(f *file) { f.release = releaseImage(4 + step.N) })
 		}
 	}
 }
@@ -269,4 +269,14 @@ func setDriftAction(r *repository, step Step, _ time.Time) { r.reportsDrift = st
 // setWindow sets no windows, the even hours, or the odd ones.
 func setWindow(r *repository, step Step, _ time.Time) {
 	r.hasWindows, r.firstWindow = step.N > 0, step.N/2
+}
+
+// canaries are the variants of the first stage. c shares no node configuration, and a shares one with b.
+var canaries = []string{"", "", "", "c", "c", "a"}
+
+func setStages(r *repository, step Step, _ time.Time) { r.canary = canaries[step.N] }
+
+// setFreeze lifts the freeze, or sets one that lasts for most of an hour.
+func setFreeze(r *repository, step Step, now time.Time) {
+	r.frozenUntil = now.Add(time.Duration(step.N) * 50 * time.Minute)
 }

@@ -18,13 +18,16 @@ func (w *world) converge() {
 	}
 	w.openEverything()
 	var kind, detail string
-	for range mostRounds {
+	for round := range mostRounds {
 		w.operator.step(allMachines, w.clock)
 		w.take(Step{Do: "pass-with-drift"})
 		if kind, detail = w.oracle.whatIsLeft(); kind == "" || w.oracle.failure != nil {
 			return
 		}
 		w.approve(Step{N: 1})
+		if round == 0 {
+			w.resume(Step{})
+		}
 		w.resolveAliasConflict()
 		w.clock = w.clock.Add(6 * time.Minute)
 	}
@@ -47,6 +50,8 @@ func (w *world) openEverything() {
 	mend(next, Step{}, w.clock)
 	endPauses(next, Step{}, w.clock)
 	next.needsApproval, next.hasWindows, next.reportsDrift, next.limit = false, false, false, 10
+	next.canary, next.frozenUntil = "", time.Time{}
+	w.degrade(Step{})
 
 	live := w.backend.live()
 	for _, object := range slices.Concat(sorted(live, hostedCluster), sorted(live, nodePool)) {

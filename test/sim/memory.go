@@ -118,14 +118,36 @@ func (m *memory) status(seenBy witness) *status.Status {
 // showsOutput picks the passes whose plan and status are rendered, since that costs as much as the pass itself.
 func (m *memory) showsOutput() bool { return m.passes%8 == 3 }
 
-func (m *memory) approve(rollout string) {
+func (m *memory) approve(rollout string, now bool) {
 	for id, record := range m.runner.Records.Clusters() {
 		for _, waiting := range record.Waiting {
 			if waiting.ID == rollout {
 				must(m.runner.Records.Approve(context.Background(), id, rollout, "approved"))
 			}
+			if waiting.ID == rollout && now {
+				must(m.runner.Records.Override(context.Background(), id, rollout, "approved"))
+			}
 		}
 	}
+}
+
+// brake does what gitsync pause and resume do for someone who may only approve. The next pass stops the pools.
+func (m *memory) brake(cluster string, on bool) bool {
+	records, target := m.runner.Records, fleet.ID{}
+	if cluster != "" {
+		target = idOf(ref{hostedCluster, cluster})
+	}
+	if records.Instance().SyncedAt.IsZero() || cluster != "" && records.Cluster(target) == nil {
+		return false
+	}
+	changes := map[fleet.ID]*state.Brake{target: {By: "someone", At: beginning.Add(time.Duration(m.recordVersion))}}
+	if !on {
+		changes = records.Brakes().Lifting(target)
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(changes), fleet.ID.Compare) {
+		must(records.SetBrake(context.Background(), id, changes[id]))
+	}
+	return true
 }
 
 // mostPasses is far more than any sync of this fleet needs.

@@ -66,8 +66,11 @@ func (m memoryRecords) Annotate(ctx context.Context, name, key, value string) (s
 	if err != nil {
 		return record, err
 	}
-	annotations := map[string]string{key: value}
+	annotations := map[string]string{}
 	maps.Copy(annotations, record.Annotations)
+	if annotations[key] = value; value == "" {
+		delete(annotations, key)
+	}
 	record.Annotations = annotations
 	return m.keep(record), nil
 }

@@ -74,6 +74,8 @@ type controlPlane struct {
 	installing, installed string
 	// aesKey is the key that etcd is encrypted with. It follows the spec late.
 	aesKey string
+	// degradedSince is set while the cluster is unwell. No upgrade of it ends meanwhile.
+	degradedSince time.Time
 }
 
 // stride is how far one step of the operator goes, and how much of that it tells.
@@ -141,8 +143,10 @@ func (o *operator) reconcileCluster(name ref, progress bool) {
 	next := old
 	next.generation = tree.Int(object, "metadata", "generation")
 	next.installing = tree.String(object, "spec", "release", "image")
-	if progress || !known {
+	if progress && next.degradedSince.IsZero() || !known {
 		next.installed = next.installing
+	}
+	if progress || !known {
 		next.aesKey = tree.String(object, "spec", "secretEncryption", "aescbc", "activeKey", "name")
 		key, _ := base64.StdEncoding.DecodeString(tree.String(o.backend.live()[ref{secret, next.aesKey}], "data", "key"))
 		next.aesKeyHash = sha256.Sum256(key)
@@ -185,6 +189,10 @@ func (c controlPlane) status() tree.Map {
 		"conditions": []any{condition("Available", true, c.generation)},
 		"version":    tree.Map{"history": history},
 		"kubeconfig": tree.Map{"name": kubeconfigSecret},
+	}
+	if !c.degradedSince.IsZero() {
+		degraded := tree.With(condition("Degraded", true, c.generation), c.degradedSince.Format(time.RFC3339), "lastTransitionTime")
+		status["conditions"] = append(tree.List(status, "conditions"), degraded)
 	}
 	if c.aesKey != "" {
 		status = tree.With(status, c.aesKey, "secretEncryption", "activeKey", "aescbc", "secret", "name")

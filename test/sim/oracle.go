@@ -18,6 +18,9 @@ type oracle struct {
 
 	memories
 	admissions
+	orders
+	// beforeWrite is the object that gitsync is about to write.
+	beforeWrite tree.Map
 	// failedWrites holds the objects whose write failed in this pass.
 	failedWrites map[ref]bool
 	// everDeleted holds the objects that gitsync has deleted.
@@ -52,7 +55,7 @@ func (m memories) clone() memories {
 
 func newOracle(w *world) *oracle {
 	return &oracle{
-		world: w, failedWrites: map[ref]bool{}, everDeleted: map[ref]bool{},
+		world: w, orders: newOrders(), failedWrites: map[ref]bool{}, everDeleted: map[ref]bool{},
 		admissions: admissions{listedAt: map[string][]*repository{}},
 		memories: memories{
 			ledgers: map[ref]ledger{}, editedByHand: map[ref]bool{}, everEditedByHand: map[ref]bool{},
@@ -126,6 +129,12 @@ func (o *oracle) sawWrite(sent write) {
 		o.checkDeletion(sent.object)
 	}
 	o.sawChange(byGitsync)
+	switch sent.object.kind {
+	case hostedCluster:
+		o.judgeClusterWrite(sent.object, o.beforeWrite)
+	case nodePool:
+		o.judgePoolWrite(sent.object, o.beforeWrite)
+	}
 }
 
 func (o *oracle) sawFailedWrite(sent write, fault string) {
@@ -160,6 +169,7 @@ func (o *oracle) afterSync(result syncResult, interrupted bool) {
 	completed := result.err == nil && !result.endless
 	o.checkLimit()
 	o.endOccasion(interrupted)
+	o.endUpgrades(completed && !interrupted)
 	switch {
 	case result.endless:
 		o.fail(5, "a sync never ends", "it still has more to do after many passes")
@@ -174,6 +184,7 @@ func (o *oracle) afterSync(result syncResult, interrupted bool) {
 	}
 	if completed && result.scope.commits && !interrupted {
 		o.checkIsolation(result.scope)
+		o.checkBrakes()
 	}
 }
 

@@ -42,6 +42,10 @@ type occasion struct {
 	configs map[ref]string
 	// wasStalled holds the pools that lacked something which they name.
 	wasStalled map[ref]bool
+	// cameFrom holds the inputs that each running rollout has left behind, to which a revert may go at once.
+	cameFrom map[ref][]inputs
+	// canaryLags says why the stages after the first must not start.
+	canaryLags string
 	// wrote is set once an input was written or released, by this sync or by one that took over from it.
 	wrote bool
 	// raced is set once a person has edited something in the middle of the sync.
@@ -66,11 +70,13 @@ func (o *oracle) beginOccasion() {
 	o.started = nil
 	o.current = occasion{
 		at: o.clock, commit: o.head(), inMotion: map[ref]bool{}, repairable: map[ref]bool{}, saidToRoll: map[ref]bool{},
-		wasStalled: map[ref]bool{}, configs: map[ref]string{},
+		wasStalled: map[ref]bool{}, configs: map[ref]string{}, cameFrom: map[ref][]inputs{},
+		canaryLags: o.whyCanaryLags(),
 	}
 	anyIsStuck := false
 	for name, l := range o.ledgers {
 		p := o.operator.pools[name]
+		o.current.cameFrom[name] = l.cameFrom
 		o.current.inMotion[name] = p.showsMotion() || !l.startedAt.IsZero() && o.wouldMove(name, l.demand)
 		o.current.wasStalled[name], o.current.configs[name] = l.demand.stalled, l.demand.inputs[nodeConfigInput]
 		o.current.saidToRoll[name] = (p.reported.inMotion || !l.startedAt.IsZero()) && !p.lacks(p.target)
@@ -109,7 +115,7 @@ func (o *oracle) endOccasion(wasInterrupted bool) {
 	for name, l := range o.ledgers {
 		isOpen := !l.startedAt.IsZero() || l.unit != 0
 		if isOpen && !wasInterrupted && o.operator.isAtRest(name, o.clock) {
-			l.startedAt, l.unit = time.Time{}, 0
+			l.startedAt, l.unit, l.cameFrom = time.Time{}, 0, nil
 		}
 		for input, isHandEdit := range l.setByHand {
 			// No request spans two objects, so a fault can come between mending a stall and undoing the edit behind it.
@@ -138,13 +144,21 @@ func (o *oracle) mayResume(earlier occasion) bool {
 // closedGate says which gate should have kept an input of a pool from being written now, or returns "".
 func (o *oracle) closedGate(name ref, input int, approved bool) string {
 	closedOn := func(on occasion) string {
+		reverts := slices.ContainsFunc(on.cameFrom[name], func(earlier inputs) bool {
+			return earlier[input] == o.standingDemand(name).inputs[input] || earlier[input] == o.head().inputsOf(name)[input]
+		})
 		switch {
+		case reverts:
+			return ""
 		case on.commit.needsApproval && !approved:
 			return "without approval"
-		case !on.commit.windowIsOpen(on.at) && !on.commit.windowIsOpen(on.at.Add(time.Minute)) && !on.repairable[name]:
-			return "outside the windows"
+		case on.repairable[name] || o.isOverridden(name, input):
+			return ""
 		}
-		return ""
+		return on.closedByTime(name.cluster())
+	}
+	if o.braked[name.cluster()] {
+		return "under the brake"
 	}
 	for _, earlier := range o.interrupted {
 		isSameChange := earlier.commit.inputsOf(name)[input] == o.head().inputsOf(name)[input]
@@ -161,6 +175,11 @@ func (o *oracle) sawApproval(rollout string, shown *status.Status) {
 		for _, waiting := range cluster.Waiting {
 			if waiting.ID != rollout {
 				continue
+			}
+			if name := (ref{hostedCluster, cluster.Name}); waiting.Upgrade != nil {
+				for _, commit := range o.listedAt[rollout] {
+					o.approvedReleases[name] = append(o.approvedReleases[name], commit.files[name].release)
+				}
 			}
 			for _, name := range waiting.Pools {
 				for _, commit := range o.listedAt[rollout] {

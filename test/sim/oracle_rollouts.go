@@ -24,6 +24,8 @@ type ledger struct {
 	lastWritten inputs
 	// startedAt is when gitsync set the pool in motion. It is zero once gitsync could have seen the pool at rest.
 	startedAt time.Time
+	// cameFrom holds the inputs that gitsync has moved it away from since then.
+	cameFrom []inputs
 	// seenMovingAt is when a sync first found it rolling, whoever started that.
 	seenMovingAt time.Time
 	// startedIntoStall is set if gitsync has changed or released the pool, and only a stall keeps it from moving.
@@ -132,7 +134,7 @@ func (o *oracle) followWrite(name ref, l *ledger, next demand) bool {
 	if !releases && next.inputs == before.inputs {
 		return false
 	}
-	o.current.wrote = true
+	o.current.wrote, l.cameFrom = true, append(slices.Clip(l.cameFrom), before.inputs)
 	goesOnAfterAStall := before.stalled && !l.startedAt.IsZero()
 	if o.wouldMove(name, next) && !o.wouldMove(name, before) && !goesOnAfterAStall && !o.current.saidToRoll[name] {
 		o.started = append(o.started, name)
@@ -178,6 +180,9 @@ func (o *oracle) sawNewTarget(name ref, before pool, target inputs) {
 	l := o.ledgers[name]
 	if before.lacks(target) {
 		o.counts["rollouts"]++
+		if !l.startedAt.IsZero() && !o.everEditedByHand[name] && !o.recordsInDoubt {
+			o.disruptedAt[name.cluster()] = o.clock
+		}
 	}
 	for input, objection := range l.objections {
 		isOutdated := func(machine inputs) bool { return machine[input] != target[input] }

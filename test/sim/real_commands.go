@@ -2,11 +2,13 @@ package sim
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"time"
 
@@ -63,7 +65,18 @@ func (b *realBackend) mustRun(arguments ...string) string {
 	return p.stdout.String()
 }
 
-func (b *realBackend) approve(rollout string) { b.mustRun("approve", rollout) }
+func (b *realBackend) approve(rollout string, now bool) {
+	b.mustRun("approve", rollout, "--now="+strconv.FormatBool(now), "--reason", "a step")
+}
+
+func (b *realBackend) brake(cluster string, on bool) bool {
+	verb := "resume"
+	if on {
+		verb = "pause"
+	}
+	// Between two syncs the proxy lets only records be written, so it is the next pass that stops the pools.
+	return b.command(b.ctx, verb, cmp.Or(cluster, "--all"), "--reason", "a step").Run() == nil
+}
 
 func (b *realBackend) status(seenBy witness) *status.Status {
 	text, shown := b.mustRun("status", "-o", "json"), &status.Status{}
@@ -135,7 +148,7 @@ func (b *realBackend) idleUntil(ended <-chan error) error {
 
 func (b *realBackend) hasOwnPause() bool {
 	for _, content := range b.contents {
-		if standingPause(content) != tree.String(content, "spec", "pausedUntil") {
+		if standingPause(content) != tree.String(content, "spec", "pausedUntil") && !hasBrake(content) {
 			return true
 		}
 	}

@@ -40,7 +40,8 @@ func (i interceptor) RoundTrip(request *http.Request) (response *http.Response, 
 		request = request.Clone(request.Context())
 		request.URL.Path = "/api/v1/namespaces/" + i.namespace + "/configmaps"
 	}
-	if request.Method == http.MethodGet || request.URL.Query().Has("dryRun") {
+	asksWhoCalls := strings.HasSuffix(request.URL.Path, "/selfsubjectreviews")
+	if request.Method == http.MethodGet || request.URL.Query().Has("dryRun") || asksWhoCalls {
 		return i.server.RoundTrip(request)
 	}
 
@@ -68,8 +69,8 @@ func (i interceptor) RoundTrip(request *http.Request) (response *http.Response, 
 func (i interceptor) serveWrite(request *http.Request, body []byte) (*http.Response, error) {
 	sent, isCounted := i.describe(request, body)
 	switch {
-	case i.witness == nil && request.Method == http.MethodPatch && sent.record != "":
-		return i.server.RoundTrip(request) // It is an approval.
+	case i.witness == nil && (request.Method == http.MethodPatch && sent.record != "" || isHistory(request, body)):
+		return i.server.RoundTrip(request) // It is a person's order.
 	case i.witness == nil:
 		return nil, errKilled // Its process has ended.
 	case !isCounted:
@@ -112,6 +113,8 @@ func (i interceptor) describe(request *http.Request, body []byte) (sent write, i
 	_, place, _ := strings.Cut(request.URL.Path, "/namespaces/"+i.namespace+"/")
 	resource, name, _ := strings.Cut(place, "/")
 	switch {
+	case isHistory(request, body):
+		return write{}, false
 	case request.Method == http.MethodPost && resource == "secrets":
 		name = i.namespace + "." + keyRecord
 	case request.Method == http.MethodPost && resource == "configmaps":
@@ -133,6 +136,10 @@ func (i interceptor) describe(request *http.Request, body []byte) (sent write, i
 		}
 	}
 	return write{}, false
+}
+
+func isHistory(request *http.Request, body []byte) bool {
+	return strings.Contains(request.URL.Path, ".history.") || bytes.Contains(body, []byte("gitsync.hcp/history-of"))
 }
 
 func refusal() *http.Response {

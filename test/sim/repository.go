@@ -26,7 +26,11 @@ type repository struct {
 	needsApproval, hasWindows, reportsDrift bool
 	// firstWindow is the hour of the day's first window, 0 or 1. Each lasts an hour, and comes again after two.
 	firstWindow int
-	limit       int
+	// limit is for pools and for control planes alike.
+	limit int
+	// canary is the one cluster of a first stage, or empty.
+	canary      string
+	frozenUntil time.Time
 }
 
 // file is one object in a file of its own. Each kind uses some of the fields.
@@ -53,6 +57,7 @@ const (
 	nodeConfigName    = "chrony"
 	suspendAnnotation = "gitsync.hcp/suspend"
 	progressTimeout   = time.Hour
+	soak              = 20 * time.Minute
 )
 
 // firstCommit has three clusters that share a pull secret. Two of their four pools share a node configuration.
@@ -97,7 +102,16 @@ func (r *repository) profile(namespace string) fleet.Profile {
 	profile := fleet.DefaultProfile()
 	profile.Roots = []string{"fleet"}
 	profile.InPlace.Preflight = false // It would call a registry.
-	profile.Rollouts.MaxConcurrentPools = r.limit
+	profile.Rollouts.MaxConcurrentPools, profile.Rollouts.MaxConcurrentControlPlanes = r.limit, r.limit
+	if r.canary != "" {
+		profile.Rollouts.Stages = []fleet.Stage{{
+			Name: "canary", Clusters: metav1.LabelSelector{MatchLabels: map[string]string{"id": r.canary}},
+			Soak: metav1.Duration{Duration: soak},
+		}}
+	}
+	if !r.frozenUntil.IsZero() {
+		profile.Rollouts.Freezes = []fleet.Freeze{{From: "2030-01-01", Until: r.frozenUntil.Format(time.RFC3339)}}
+	}
 	profile.Rollouts.ProgressTimeout.Duration = progressTimeout
 	if r.needsApproval {
 		profile.Rollouts.Approval = "required"
@@ -127,6 +141,7 @@ func manifest(object ref, f file, namespace string) tree.Map {
 	switch {
 	case object.kind == hostedCluster:
 		content["apiVersion"], content["spec"] = "hypershift.openshift.io/v1beta1", clusterSpec(object, f)
+		content = tree.With(content, object.name, "metadata", "labels", "id")
 	case object.kind == nodePool:
 		content["apiVersion"], content["spec"] = "hypershift.openshift.io/v1beta1", poolSpec(object, f)
 	case strings.HasPrefix(object.name, "pull"):

@@ -86,7 +86,13 @@ func kinds() []kind {
 		{"zone", 9, nil, len(zones), commit(changeZone)},
 		{"tag", 9, []string{"a", "b"}, 3, commit(changeTag)},
 		{"pool-release", 8, poolNames, 3, commit(changePoolRelease)},
-		{"upgrade", 3, clusterNames, 1, commit(upgrade)},
+		{"upgrade", 14, []string{"", "", "a", "b", "c"}, 2, commit(upgrade)},
+		{"degrade", 5, clusterNames, 2, (*world).degrade},
+		{"stages", 5, nil, len(canaries), commit(setStages)},
+		{"freeze", 4, nil, 2, commit(setFreeze)},
+		{"brake", 8, []string{"", "a", "b", "c"}, 1, (*world).brake},
+		{"resume", 10, []string{"", "", "", "a", "b", "c"}, 1, (*world).resume},
+		{"approve-now", 4, clusterNames, 1, (*world).approveNow},
 		{"node-config", 12, nil, 3, commit(changeNodeConfig)},
 		{"ssh-key", 8, []string{"a", "c"}, 3, commit(changeSSHKey)},
 		{"pull-content", 7, clusterNames, 1, commit(rotatePullSecret)},
@@ -147,7 +153,7 @@ var interruptions = []string{
 var writeNumbers = []int{1, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 10, 12}
 
 // Histories returns a generator of histories of the given length. Each begins by choosing the operator
-// and setting the gates.
+// and setting the gates and the stages.
 func Histories(length int) *rapid.Generator[History] {
 	var weighted []kind
 	byName := kindsByName()
@@ -174,6 +180,7 @@ func Histories(length int) *rapid.Generator[History] {
 		history := History{
 			{Do: "operator-release", N: uniform(t, len(operatorReleases))},
 			{Do: "gates", N: uniform(t, byName["gates"].variants)},
+			{Do: "stages", N: uniform(t, len(canaries))},
 		}
 		for len(history) < length {
 			history = append(history, steps.Draw(t, "step"))

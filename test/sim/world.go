@@ -160,7 +160,7 @@ func (w *world) approve(step Step) {
 	}
 	for _, rollout := range slices.Sorted(maps.Keys(chosen)) {
 		w.counts["approvals"]++
-		w.backend.approve(rollout)
+		w.backend.approve(rollout, false)
 		w.oracle.sawApproval(rollout, w.shown)
 	}
 }
@@ -251,6 +251,7 @@ func (w *world) deleteByHand(object ref) {
 func (w *world) loseRecord(step Step) {
 	w.operator.step(onlyLook, w.clock)
 	w.backend.loseRecords(step.On)
+	w.oracle.doubtRecords()
 	w.recordWasLost = true
 	w.inventoryWasLost = w.inventoryWasLost || step.On == inventoryRecord
 	w.shown = nil
@@ -262,6 +263,7 @@ func (w *world) restoreRecords(step Step) {
 	w.recordWasLost = true
 	w.inventoryWasLost = w.inventoryWasLost || step.On == inventoryRecord || step.On == ""
 	w.oracle.sawRecordsRestored()
+	w.oracle.doubtRecords()
 	w.shown = nil
 }
 
@@ -278,6 +280,7 @@ func (w *world) restoreEverything(Step) {
 	w.backend.changeLeader()
 	w.operator.operatorState, w.shown = w.backup.operator.clone(), nil
 	w.oracle.sawRestore(w.backup.oracle)
+	w.oracle.doubtRecords()
 	w.operator.step(onlyLook, w.clock)
 }
 

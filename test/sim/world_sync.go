@@ -62,6 +62,7 @@ func (r *syncRun) beforeWrite(sent write) string {
 		r.writes++
 	}
 	fault := r.faultFor(sent, isNext)
+	r.oracle.beforeWrite = r.backend.live()[sent.object]
 	if r.trace != nil && (fault != "" || !isInventory) {
 		r.trace("    write %d: %s %s%s %s", r.writes, sent.verb, sent.object.name, sent.record, fault)
 	}

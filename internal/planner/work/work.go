@@ -166,8 +166,9 @@ func (w *Work) addHalves(decision *planner.Decision, object *draft.Object, start
 	d, rolling := decision.Draft, decision.Split.Rolling[object.ID]
 	if started != nil {
 		started.Writes = append(started.Writes, admittedWrite(decision, object))
-		// One write does for both halves, unless the rollout first has to pause pools.
-		if !slices.ContainsFunc(started.Pools, func(pool RollingPool) bool { return pool.NeedsPause }) {
+		// One write does for both halves, unless the rollout first has to pause pools. Nor may the first half wait for
+		// a mere upgrade, since a new pool would be made without it.
+		if len(started.Pools) > 0 && !slices.ContainsFunc(started.Pools, func(pool RollingPool) bool { return pool.NeedsPause }) {
 			return
 		}
 	}

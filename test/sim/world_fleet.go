@@ -1,0 +1,53 @@
+package sim
+
+import (
+	"time"
+)
+
+// This file has the steps of a person who runs a whole fleet.
+
+// brake pauses one cluster, or all.
+func (w *world) brake(step Step) { w.setBrake(step.On, true) }
+
+func (w *world) resume(step Step) { w.setBrake(step.On, false) }
+
+func (w *world) setBrake(cluster string, on bool) {
+	if w.backend.brake(cluster, on) {
+		w.counts["pauses and resumes"]++
+		w.oracle.sawBrake(cluster, on)
+		w.shown = nil
+	}
+}
+
+// approveNow lets all that waits in one cluster pass the windows, freezes and stages.
+func (w *world) approveNow(step Step) {
+	for _, cluster := range w.status().Clusters {
+		for _, waiting := range cluster.Waiting {
+			if cluster.Name == step.On {
+				w.counts["overrides"]++
+				w.backend.approve(waiting.ID, true)
+				w.oracle.sawApproval(waiting.ID, w.shown)
+				w.oracle.sawOverride(waiting.ID, w.shown)
+			}
+		}
+	}
+}
+
+// degrade makes a control plane unwell, or with an N of 0 makes all of them well.
+func (w *world) degrade(step Step) {
+	for _, name := range sorted(w.operator.clusters, hostedCluster) {
+		plane := w.operator.clusters[name]
+		switch {
+		case w.backend.live()[name] == nil:
+			continue
+		case step.N == 0 && !plane.degradedSince.IsZero():
+			plane.degradedSince = time.Time{}
+		case step.N == 1 && name.name == step.On && plane.degradedSince.IsZero():
+			plane.degradedSince = w.clock
+		default:
+			continue
+		}
+		w.operator.clusters[name] = plane
+		w.backend.setStatus(name, plane.status())
+	}
+}
