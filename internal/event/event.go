@@ -95,6 +95,8 @@ type RolloutWaiting struct {
 	Commit  string
 	// For is what it waits for, and Why says so in a sentence.
 	For, Why string
+	// First is set if it did not wait before.
+	First bool
 }
 
 func (RolloutWaiting) Reason() string { return "RolloutWaiting" }

@@ -19,6 +19,7 @@ const (
 	Applied    Kind = "applied"
 	Deleted    Kind = "deleted"
 	Corrected  Kind = "corrected"
+	Queued     Kind = "queued"
 	Approved   Kind = "approved"
 	Overridden Kind = "overridden"
 	Paused     Kind = "paused"
@@ -60,6 +61,11 @@ func entryFor(outcome event.Event) (entry Entry, deserved bool) {
 		entry = Entry{Kind: Deleted, What: "what Git no longer has", Commit: outcome.Commit}
 	case event.DriftCorrected:
 		entry = Entry{Kind: Corrected, What: "an edit made outside Git", Commit: outcome.Commit}
+	case event.RolloutWaiting:
+		if !outcome.First {
+			return Entry{}, false
+		}
+		entry = Entry{Kind: Queued, What: "a rollout or upgrade", Commit: outcome.Commit}
 	case event.RolloutStarted:
 		entry = Entry{Kind: Started, What: "a rollout", Commit: outcome.Commit}
 	case event.RolloutUnplanned:

@@ -146,7 +146,7 @@ func (p *Pass) announceNews(
 		if !isKnown {
 			p.Events(ctx, event.RolloutWaiting{
 				About: about, Rollout: waiting.ID, Pools: waiting.Pools, Upgrade: waiting.Upgrade, Commit: p.Git.Revision,
-				For: waiting.For, Why: waiting.Message,
+				For: waiting.For, Why: waiting.Message, First: !old.Awaits(waiting.ID),
 			})
 		}
 	}

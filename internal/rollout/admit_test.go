@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -17,9 +18,15 @@ var noon = time.Date(2027, time.March, 1, 12, 0, 0, 0, time.UTC)
 // candidate returns a commit's rollout of some pools, to which every gate is open.
 func candidate(pools int) Candidate {
 	return Candidate{
-		ID: "abc", Policy: fleet.RolloutPolicy{MaxConcurrentPools: 3},
+		ID: "abc", Policy: fleet.RolloutPolicy{MaxConcurrentPools: 3, MaxConcurrentControlPlanes: 2},
 		Pools: slices.Repeat([]Pool{{From: "old", Target: "new"}}, pools),
 	}
+}
+
+func upgradeOf(cluster string) Candidate {
+	next := candidate(0)
+	next.Upgrades = []Upgrade{{Cluster: fleet.ID{Name: cluster}, Step: state.Step{To: hypershift.ControlPlane{Release: "new"}}}}
+	return next
 }
 
 func TestGates(t *testing.T) {
@@ -54,7 +61,30 @@ func TestGates(t *testing.T) {
 		halted     = func(_ *Candidate, all *Fleet) { all.Halt = "clusters/pool" }
 		full       = func(_ *Candidate, all *Fleet) { all.SlotsTaken = 3 }
 		offline    = func(_ *Candidate, all *Fleet) { all.StartUnknown = true }
-		open, shut = window("0 11 * * *"), window("0 2 * * *")
+		upgrade    = func(c *Candidate, _ *Fleet) { c.Pools, c.Upgrades = nil, upgradeOf("a").Upgrades }
+		overridden = func(c *Candidate, _ *Fleet) { c.Approved, c.Overridden = true, true }
+		frozen     = func(c *Candidate, _ *Fleet) {
+			c.Policy.Freezes = []fleet.Freeze{{From: "2000-01-01", Until: "2100-01-01"}}
+		}
+		braked = func(_ *Candidate, all *Fleet) { all.Brakes.Fleet = &state.Brake{} }
+		late   = func(c *Candidate, all *Fleet) {
+			c.Stages, all.Turns = []string{"rest"}, map[string]Turn{"rest": {Awaited: "the canary"}}
+		}
+		spansStages         = func(c *Candidate, _ *Fleet) { c.Stages = []string{"canary", "rest"} }
+		canaryRevertedAfter = func(waited time.Duration) func(*Candidate, *Fleet) {
+			return func(c *Candidate, all *Fleet) {
+				c.Stages, c.WaitingSince = []string{"rest"}, noon.Add(-waited)
+				all.Turns = map[string]Turn{"rest": {RevertedAt: noon}}
+			}
+		}
+		revert = func(c *Candidate, _ *Fleet) {
+			c.Pools[0].Running = &state.Rollout{Phase: state.Rolling, Gated: true, From: "new", Target: "old"}
+		}
+		downgrade = func(c *Candidate, _ *Fleet) {
+			c.Upgrades[0].Running = &state.Upgrade{Phase: state.Rolling, Step: state.Step{From: c.Upgrades[0].To}}
+		}
+		pausedInGit = func(c *Candidate, _ *Fleet) { c.Upgrades[0].Paused = true }
+		open, shut  = window("0 11 * * *"), window("0 2 * * *")
 	)
 	for _, row := range []struct {
 		name  string
@@ -90,6 +120,27 @@ func TestGates(t *testing.T) {
 		{"a repair passes the halt and the window", given{ownIsStuck, halted, shut}, Now},
 		{"a repair that starts another pool needs the window", given{ownIsStuck, secondPool, halted, shut}, Window},
 		{"a repair needs a fresh payload", given{ownIsStuck, stale}, BootPayload},
+		{"the brake comes before the stage", given{braked, late, frozen, shut}, Paused},
+		{"the stage before a freeze", given{late, frozen, shut}, Stage},
+		{"and a freeze before the window", given{frozen, shut}, Freeze},
+		{"an override passes all three", given{overridden, required, late, frozen, shut}, Now},
+		{"but not the brake", given{overridden, braked}, Paused},
+		{"nor a halt", given{overridden, halted}, Halted},
+		{"nor a limit", given{overridden, full}, Slot},
+		{"what spans stages has no turn", given{spansStages}, Stage},
+		{"unless it is overridden", given{spansStages, overridden}, Now},
+		{"what the canary has taken back goes no further", given{canaryRevertedAfter(time.Hour)}, Stage},
+		{"what came with the revert does", given{canaryRevertedAfter(0)}, Now},
+		{"a revert goes at once", given{revert, required, late, halted, frozen, shut, full}, Now},
+		{"unless it starts another pool", given{revert, secondPool, shut}, Window},
+		{"or no commit asked for it", given{revert, drift}, Approval},
+		{"or the brake is on", given{revert, braked}, Paused},
+		{"an upgrade needs approval", given{upgrade, required}, Approval},
+		{"and its window", given{upgrade, shut}, Window},
+		{"and no halt", given{upgrade, halted}, Halted},
+		{"and no pause", given{upgrade, pausedInGit}, Paused},
+		{"but no slot of a pool", given{upgrade, full}, Now},
+		{"to take an upgrade back is no free revert", given{upgrade, downgrade, required}, Approval},
 		{"a repair needs its approval", given{ownIsStuck, halted, required}, Approval},
 	} {
 		t.Run(row.name, func(t *testing.T) {
@@ -121,6 +172,8 @@ func TestSlots(t *testing.T) {
 		{"one over the limit runs alone", 0, []Candidate{candidate(4), candidate(1)}, []When{Now, Slot}},
 		{"and waits until it is alone", 1, []Candidate{candidate(4)}, []When{Slot}},
 		{"one that waits at a gate takes none", 0, []Candidate{unapproved, candidate(3)}, []When{Approval, Now}},
+		{"control planes have a limit of their own",
+			0, []Candidate{upgradeOf("a"), upgradeOf("b"), upgradeOf("c"), candidate(3)}, []When{Now, Now, Slot, Now}},
 		{"a rolling pool keeps its own", 3, []Candidate{rolling}, []When{Now}},
 	} {
 		t.Run(row.name, func(t *testing.T) {

@@ -1,4 +1,4 @@
-// Command demo runs gitsync against a real API server on loopback, and shows a rotation and a rollout.
+// Command demo runs gitsync against a real API server on loopback, and shows a rotation, a rollout and a staged upgrade.
 package main
 
 import (
@@ -37,7 +37,8 @@ func main() {
 	server, kubeconfig, _ := d.StartManagementCluster(standin.CRDs()...)
 	// The same server stands in for the hosted clusters, in which gitsync looks for copies and for Nodes of no pool.
 	options := standin.Options{
-		Namespace: "clusters", NodeTime: 2 * time.Second, Machines: true, Kubeconfig: server.Kubeconfig,
+		Namespace: "clusters", NodeTime: 2 * time.Second, UpgradeTime: 3 * time.Second,
+		Machines: true, Kubeconfig: server.Kubeconfig,
 	}
 	operator, stop := standin.Start(server.Config, options)
 	d.Cleanup(stop)
@@ -114,6 +115,8 @@ func main() {
 	d.show("gitsync", "status", "Secret/clusters/prod-pull-secret")
 	d.show("kubectl", "get", "events", "-n", "clusters", "--sort-by", ".lastTimestamp",
 		"-o", "custom-columns=OBJECT:.involvedObject.name,REASON:.reason,MESSAGE:.message")
+
+	d.stagedUpgrade()
 
 	if *stay {
 		say("The demo stays up until you press Ctrl-C. The status page is at "+d.service.URL,

@@ -269,6 +269,20 @@ var histories = map[string]History{
 		{Do: "fix-drift"},
 		{Do: "pass-with-drift"},
 	},
+	"a pool is made in the pass that upgrades its cluster and changes its tags": {
+		{Do: "operator-release", N: 2},
+		{Do: "upgrade"},
+		{Do: "tag", On: "b", N: 1},
+		{Do: "freeze", N: 1},
+		{Do: "delete-pool", On: "b-web", N: 1},
+		{Do: "pass"},
+		{Do: "revert", N: 1},
+	},
+	"the repair of a stuck pool waits for an upgrade that the pool halts": {
+		{Do: "pull-rename", N: 3},
+		{Do: "pass", With: "hand-delete-config", At: 8, N: 1},
+		{Do: "upgrade"},
+	},
 	"a pool has a bad clusterName": {
 		{Do: "bad-cluster-name"},
 		{Do: "scale", On: "b-web", N: 2},

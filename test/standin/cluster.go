@@ -62,8 +62,8 @@ func (o *Operator) reportOnCluster(cluster tree.Map) {
 	name := nameOf(cluster)
 	status := withConditions(cluster, tree.Int(cluster, "metadata", "generation"), conditions{
 		"Available":            is(true),
-		"Degraded":             is(false),
-		"ValidConfiguration":   valid(o.failing[name] == "", toldToFail),
+		"Degraded":             is(o.failing[name] == Degraded),
+		"ValidConfiguration":   valid(o.failing[name] == "" || o.failing[name] == Degraded, toldToFail),
 		"ReconciliationActive": is(!isPaused(cluster)),
 	})
 	status = tree.With(status, o.versionStatus(cluster), "status", "version")
@@ -138,7 +138,9 @@ func (o *Operator) versionStatus(cluster tree.Map) tree.Map {
 		}))
 	}
 	latest := tree.Object(history[0])
-	if latest["state"] == "Partial" && !o.stalled[nameOf(cluster)] {
+	started, _ := time.Parse(time.RFC3339, tree.String(latest, "startedTime"))
+	needsMoreTime := len(history) > 1 && time.Since(started) < o.UpgradeTime
+	if latest["state"] == "Partial" && !o.stalled[nameOf(cluster)] && o.failing[nameOf(cluster)] != Degraded && !needsMoreTime {
 		history[0] = tree.With(tree.With(latest, "Completed", "state"), now, "completionTime")
 	}
 	return tree.Map{

@@ -58,6 +58,8 @@ type Options struct {
 	// NodeTime is how long a rollout takes for each node, on top of the lags.
 	NodeTime time.Duration
 
+	// UpgradeTime is about how long the upgrade of a control plane takes.
+	UpgradeTime time.Duration
 	// Machines has it keep a Machine object for each machine.
 	Machines bool
 	// Kubeconfig, if set, is published as every hosted cluster's admin kubeconfig.
@@ -157,6 +159,9 @@ func (o *Operator) Hold(name string, stalled bool) {
 	defer o.mutex.Unlock()
 	o.stalled[name] = stalled
 }
+
+// Degraded is the one condition that Fail makes true. It is for a cluster, and keeps its upgrade from ending.
+const Degraded = "Degraded"
 
 // Fail makes a condition of a pool or cluster false, which stops its work; an empty condition mends it.
 func (o *Operator) Fail(name, condition string) {
