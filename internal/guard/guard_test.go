@@ -1,6 +1,7 @@
 package guard_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -106,6 +107,21 @@ func TestCheckDelete(t *testing.T) {
 	for name, refused := range map[string]bool{"pull-secret": true, "old-key": true, "broken": true, "unused": false} {
 		if err := guard.CheckDelete(secret(name), git, guard.NewIndex(objects)); (err != nil) != refused {
 			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+func TestAControlPlaneGoesOnlyWhereItWasAdmitted(t *testing.T) {
+	id, live := fleet.NewID(hypershift.HostedCluster, fixtures.Namespace, "prod"), fixtures.Base("aws").Objects["HostedCluster/prod"]
+	for _, field := range []string{"release", "controlPlaneRelease"} {
+		result := tree.With(live, "example.com/release:4.21.0", "spec", field, "image")
+		for refusal, admitted := range map[string]map[fleet.ID]hypershift.ControlPlane{
+			"no gate": nil, "something other": {id: {Release: "another"}}, "<nil>": {id: hypershift.ControlPlaneOf(result)},
+		} {
+			err := guard.Guard{}.CheckWrite(guard.Write{ID: id, Live: live, Result: result, Permit: guard.Permit{Upgrades: admitted}})
+			if !strings.Contains(fmt.Sprint(err), refusal) {
+				t.Errorf("spec.%s: got %v, want %s", field, err, refusal)
+			}
 		}
 	}
 }

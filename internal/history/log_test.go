@@ -36,7 +36,7 @@ func TestTheHistoryIsBoundedAndKeepsWhatTwoWritersAdd(t *testing.T) {
 		t.Fatalf("the history is %+v, %v", entries, err)
 	}
 
-	const commits = 120
+	const commits = 150
 	for commit := range commits {
 		writer := writers[commit%2]
 		for i := range maxClusters {

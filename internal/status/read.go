@@ -218,13 +218,17 @@ func stateOf(cluster Cluster, record *state.Cluster, drifted bool) State {
 	stuck := slices.ContainsFunc(cluster.Rollouts, func(rollout Rollout) bool { return rollout.Stuck }) ||
 		cluster.Upgrade != nil && cluster.Upgrade.Stuck
 	isPaused := slices.ContainsFunc(cluster.Rollouts, func(rollout Rollout) bool { return rollout.Paused })
+	// Pools that wait only for their own control plane are part of an upgrade that is under way.
+	waits := slices.ContainsFunc(cluster.Waiting, func(waiting WaitingRollout) bool {
+		return cluster.Upgrade == nil || waiting.For != string(plan.ControlPlane)
+	})
 	fallsShort := slices.ContainsFunc(cluster.Rotations, func(r Rotation) bool { return r.Count(NotReachable) > 0 })
 	switch {
 	case cluster.Problems.Errors() > 0 || agentFailed || stuck:
 		return Failed
 	case record.Suspended:
 		return Suspended
-	case len(cluster.Waiting) > 0 || len(cluster.Problems) > 0 || isPaused:
+	case waits || len(cluster.Problems) > 0 || isPaused:
 		return Waiting
 	case len(cluster.Rollouts) > 0 || cluster.Upgrade != nil:
 		return Rolling

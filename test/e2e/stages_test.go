@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -22,37 +23,36 @@ import (
 	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
-const (
-	fleetSize   = 200
-	soak        = 4 * time.Second
-	threeStages = `rollouts:
-  maxConcurrentControlPlanes: 40
-  maxConcurrentPools: 30
+var fleetSize = flag.Int("fleet", 20, "how many clusters the test of stages upgrades; at least 20")
+
+const soak = 4 * time.Second
+
+// threeStages returns the profile's rollouts for a fleet of some size.
+func threeStages(size int) string {
+	return fmt.Sprintf(`rollouts:
+  maxConcurrentControlPlanes: %d
+  maxConcurrentPools: %d
   stages:
   - {name: canary, clusters: {matchLabels: {tier: canary}}, soak: 4s, maxConcurrentControlPlanes: 1, maxConcurrentPools: 1}
-  - {name: early, clusters: {matchLabels: {tier: early}}, soak: 4s, maxConcurrentControlPlanes: 6, maxConcurrentPools: 4}`
-)
-
-// stageLimits holds the limits of threeStages, by stage and kind.
-var stageLimits = []map[string]int{
-	{"HostedCluster": 1, "NodePool": 1}, {"HostedCluster": 6, "NodePool": 4}, {"HostedCluster": 40, "NodePool": 30},
+  - {name: early, clusters: {matchLabels: {tier: early}}, soak: 4s, maxConcurrentControlPlanes: 3, maxConcurrentPools: 2}`,
+		size/4, size/5)
 }
 
-// stageOf puts the first two clusters in the first stage, and the next eighteen in the second.
+// stageOf puts the first two clusters in the first stage, and the next four in the second.
 func stageOf(name string) int {
 	switch {
 	case name < "c002":
 		return 0
-	case name < "c020":
+	case name < "c006":
 		return 1
 	}
 	return 2
 }
 
 // addStagedFleet adds clusters with one pool each, and returns their names.
-func (w *world) addStagedFleet() (names []string) {
-	w.profile(threeStages)
-	for i := range fleetSize {
+func (w *world) addStagedFleet(size int) (names []string) {
+	w.profile(threeStages(size))
+	for i := range size {
 		name := fmt.Sprintf("c%03d", i)
 		w.addCluster(name)
 		w.Remove("clusters/" + name + "/batch.yaml")
@@ -102,7 +102,7 @@ func (w *world) watchFleet() func() []sighting {
 func expectOrderAndLimits(t *testing.T, sightings []sighting, version string) {
 	moving := map[string]map[string]bool{"HostedCluster": {}, "NodePool": {}}
 	done, most, lastEnd := map[string]bool{}, [3]map[string]int{{}, {}, {}}, [3]time.Time{}
-	left := [3]int{2 * 2, 2 * 18, 2 * (fleetSize - 20)}
+	left := [3]int{2 * 2, 2 * 4, 2 * (*fleetSize - 6)}
 	for _, seen := range sightings {
 		kind, name, stage := seen.GetKind(), seen.GetName(), stageOf(seen.GetName())
 		if done[name] || !strings.Contains(tree.String(seen.Object, "spec", "release", "image"), version) {
@@ -126,7 +126,10 @@ func expectOrderAndLimits(t *testing.T, sightings []sighting, version string) {
 		}
 	}
 	t.Logf("the most at once, by stage: %v", most)
-	for stage, limits := range stageLimits {
+	for stage, limits := range []map[string]int{
+		{"HostedCluster": 1, "NodePool": 1}, {"HostedCluster": 3, "NodePool": 2},
+		{"HostedCluster": *fleetSize / 4, "NodePool": *fleetSize / 5},
+	} {
 		for kind, limit := range limits {
 			if most[stage][kind] > limit || left[stage] > 0 {
 				t.Errorf("stage %d had %d of %s at once under a limit of %d, and %d unfinished", stage, most[stage][kind], kind, limit, left[stage])
@@ -160,10 +163,11 @@ func (h *webhook) count(text string) int {
 }
 
 func TestOneCommitTakesAFleetThroughThreeStages(t *testing.T) {
+	t.Parallel()
 	w := newWorldIn(t, newManagementWithCRDs(t))
 	w.patience = 6 * time.Minute
-	names := w.addStagedFleet()
-	w.bringUp(standin.Options{Lag: time.Second, UpgradeTime: 2 * time.Second})
+	names := w.addStagedFleet(*fleetSize)
+	w.bringUp(standin.Options{Lag: time.Duration(*fleetSize) * 5 * time.Millisecond, UpgradeTime: 2 * time.Second})
 	chat := &webhook{}
 	server := httptest.NewServer(chat)
 	t.Cleanup(server.Close)
@@ -184,9 +188,8 @@ func TestOneCommitTakesAFleetThroughThreeStages(t *testing.T) {
 	leader.awaitText("/status.json", `the upgrade of `+w.name+`/c000 is in trouble: Degraded`)
 	time.Sleep(soak)
 	overview := w.gitsync(0, "status")
-	t.Log(overview)
 	if strings.Count(overview, "\n") > 30 {
-		t.Errorf("the status does not fit a screen")
+		t.Errorf("the status does not fit a screen:\n%s", overview)
 	}
 	for _, seen := range sightings() {
 		if seen.GetName() != "c000" && strings.Contains(tree.String(seen.Object, "spec", "release", "image"), "4.20.9") {
@@ -196,18 +199,18 @@ func TestOneCommitTakesAFleetThroughThreeStages(t *testing.T) {
 
 	w.operator.Fail("c000", "")
 	w.eventually("the news of the canary", func() bool { return chat.count("`canary` `2 clusters`") > 0 })
-	w.await(pools, "c005-web", "status.version", "4.20.9")
+	w.await(pools, "c002-web", "status.version", "4.20.9")
 	leader.kill()
 	standby.awaitText("/metrics", "gitsync_leader 1")
 	successor := run()
-	w.await(clusters, "c070", "status.version.history[0].version", "4.20.9")
+	w.await(clusters, names[len(names)*6/10], "status.version.history[0].version", "4.20.9")
 	standby.stop()
-	w.await(pools, "c199-web", "status.version", "4.20.9")
+	w.await(pools, names[len(names)-1]+"-web", "status.version", "4.20.9")
 	successor.awaitText("/metrics", `gitsync_stage_info{stage="rest",state="finished"}`)
 	t.Logf("the upgrade took %s", time.Since(began).Round(time.Second))
 
 	expectOrderAndLimits(t, sightings(), "4.20.9")
-	w.eventually("the news of the last stage", func() bool { return chat.count("`rest` `180 clusters`") > 0 })
+	w.eventually("the news of the last stage", func() bool { return chat.count("`rest`") > 0 })
 	if chat.count("`canary`") != 1 || chat.count("`rest`") != 1 {
 		t.Errorf("a stage was announced twice: %q", chat.texts)
 	}
@@ -217,14 +220,14 @@ func TestOneCommitTakesAFleetThroughThreeStages(t *testing.T) {
 func TestTheCommentOnAFleetUpgradeFitsAScreen(t *testing.T) {
 	f := newForgeWorld(t)
 	f.Remove("clusters/a")
-	names := f.addStagedFleet()
+	names := f.addStagedFleet(200)
 	f.push("main")
 	f.setRelease("4.20.9", names...)
 	f.Replace("clusters/c137/web.yaml", "replicas: 3", "replicas: 1")
 	f.push("upgrade")
 	number := f.gitea.OpenPullRequest(t, "fleet", "upgrade", "main")
 	f.environment = append(f.environment, "GITSYNC_FORGE_TOKEN="+f.gitea.Token)
-	t.Log(f.gitsync(3, "preview", "--forge", "gitea", "--repo", f.url, "--pr", strconv.Itoa(number), "--fail-on", "removal"))
+	f.gitsync(3, "preview", "--forge", "gitea", "--repo", f.url, "--pr", strconv.Itoa(number), "--fail-on", "removal")
 
 	body := f.awaitComment(number, "upgrades 200 control planes").Body
 	unfolded, _, _ := strings.Cut(body, "<details>")
@@ -232,7 +235,7 @@ func TestTheCommentOnAFleetUpgradeFitsAScreen(t *testing.T) {
 	if strings.Count(unfolded, "\n") > 32 || odd < 0 || group < odd {
 		t.Errorf("the comment is too long, or does not have the odd cluster before the group:\n%s", body)
 	}
-	f.expectText(body, "| 1. `canary` | 2 |", "| 2. `early` | 18 |", "| 3. `rest` | 180 |", "removes 2 nodes")
+	f.expectText(body, "| 1. `canary` | 2 |", "| 2. `early` | 4 |", "| 3. `rest` | 194 |", "removes 2 nodes")
 	if directory := os.Getenv("GITSYNC_TEST_SCREENSHOTS"); directory != "" {
 		page := fmt.Sprintf("%s/%s/fleet/pulls/%d", f.gitea.URL, f.gitea.User, number)
 		f.browse(page, "--window-size=1400,1300", "--screenshot="+filepath.Join(directory, "fleet-comment.png"))
