@@ -21,6 +21,7 @@ linters:
           allow:
             - github.com/gitsync-hcp/gitsync/internal/code$
             - github.com/gitsync-hcp/gitsync/internal/hypershift$
+            - github.com/gitsync-hcp/gitsync/internal/helm$
             - github.com/gitsync-hcp/gitsync/internal/schedule$
             - github.com/gitsync-hcp/gitsync/internal/suggest$
             - github.com/gitsync-hcp/gitsync/internal/tree$
@@ -33,6 +34,7 @@ linters:
           files:
             - "**/internal/code/**"
             - "**/internal/hypershift/**"
+            - "**/internal/helm/**"
             - "**/internal/schedule/**"
             - "**/internal/suggest/**"
             - "**/internal/tree/**"

@@ -85,7 +85,7 @@ func (a *app) costsToFailOn() (costs []plan.Cost) {
 }
 
 func (a *app) addFull(command *cobra.Command) {
-	command.Flags().BoolVar(&a.full, "full", false, "list every cluster and object, without grouping those that are alike")
+	command.Flags().BoolVar(&a.full, "full", false, "list every cluster, object and problem, without grouping those that are alike")
 }
 
 // setUp fills flags from the environment, checks the common ones, and starts logging.

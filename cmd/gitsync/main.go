@@ -69,7 +69,8 @@ Exit status: 0 done, or waiting by policy; 1 could not run; 2 a problem of sever
 	})
 	app.addCommonFlags(root)
 	root.AddCommand(
-		app.initCommand(), app.planCommand(), app.validateCommand(), app.syncCommand(),
+		app.initCommand(), app.planCommand(), app.validateCommand(), app.renderCommand(),
+		app.syncCommand(),
 		app.runCommand(), app.driftCommand(), app.statusCommand(), app.approveCommand(),
 		app.pauseCommand(), app.resumeCommand(), app.historyCommand(),
 		app.crdsCommand(), app.previewCommand(), app.versionCommand(),

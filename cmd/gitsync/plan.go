@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/live"
 	"github.com/gitsync-hcp/gitsync/internal/report"
@@ -56,6 +57,7 @@ func (a *app) planCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			planned.Add(nil, divergence(ctx, repository, planned)...)
 			return a.printPlan(planned)
 		},
 	}
@@ -90,6 +92,9 @@ func (a *app) planBetween(ctx context.Context, repository *source.Repository, fr
 		return nil, err
 	}
 	after, err := readEdits(ctx, repository, to)
+	if missing, ok := errors.AsType[*source.ProfileError](err); ok && missing.Missing && to != "" {
+		after, err = readByNewestProfile(ctx, repository, to, err)
+	}
 	if invalid := profilePlan(err); invalid != nil {
 		invalid.From = base
 		return invalid, nil
@@ -103,6 +108,43 @@ func (a *app) planBetween(ctx context.Context, repository *source.Repository, fr
 		}
 	}
 	return a.planOffline(ctx, before, after)
+}
+
+// readByNewestProfile reads a revision that is older than the profile. If there is none now either, it returns missing.
+func readByNewestProfile(
+	ctx context.Context, repository *source.Repository, revision string, missing error,
+) (*fleet.Snapshot, error) {
+	newest, err := readEdits(ctx, repository, "")
+	if err != nil {
+		return nil, missing
+	}
+	commit, err := repository.Resolve(ctx, revision)
+	if err != nil {
+		return nil, err
+	}
+	snapshot, err := repository.Baseline(ctx, commit, newest.Profile)
+	if err == nil {
+		snapshot.CRDs = newest.CRDs
+	}
+	return snapshot, err
+}
+
+// divergence warns if each side of a plan has commits that the other lacks. The plan then undoes those of the first.
+func divergence(ctx context.Context, repository *source.Repository, planned *plan.Plan) fleet.Problems {
+	to := planned.To
+	if to == "" {
+		to, _ = repository.Resolve(ctx, "") // Without a HEAD there is nothing to compare.
+	}
+	for _, pair := range [][2]string{{to, planned.From}, {planned.From, to}} {
+		if contains, err := repository.Contains(pair[0], pair[1]); err != nil || contains {
+			return nil
+		}
+	}
+	return fleet.Problems{{
+		Severity: fleet.Warning, Code: code.BranchBehind,
+		Message: "the new revision is behind --from, so this plan also undoes what --from has gained since they forked, " +
+			"which a merge would not; merge or rebase first, or start from their merge base",
+	}}
 }
 
 func (a *app) planOffline(ctx context.Context, before, after *fleet.Snapshot) (*plan.Plan, error) {
@@ -202,6 +244,7 @@ func (a *app) validateCommand() *cobra.Command {
 		},
 	}
 	command.Flags().StringVar(&a.ref, "ref", "", "the `revision` to check (default: the working tree)")
+	a.addFull(command)
 	a.addGitFlags(command)
 	return command
 }

@@ -17,11 +17,11 @@ import (
 
 // gitFlags say how to reach and open the repository. Secrets come from files or the environment, never from arguments.
 type gitFlags struct {
-	cacheDir, username, tokenFile, caFile string
-	sshKeyFile, knownHosts                string
-	verifyKeys                            []string
-	ageKeyFile, pgpKeyFile                string
-	kms                                   bool
+	cacheDir, username, tokenFile, caFile  string
+	sshKeyFile, knownHosts                 string
+	verifyKeys                             []string
+	ageKeyFile, sopsSSHKeyFile, pgpKeyFile string
+	kms                                    bool
 
 	// fallback is the token to use if none is set for Git.
 	fallback tokenSource
@@ -47,6 +47,8 @@ func (a *app) addGitFlags(command *cobra.Command) {
 		"a `file` of OpenPGP or SSH public keys; only commits that they signed are used (repeatable)")
 	flags.StringVar(&git.ageKeyFile, "sops-age-key-file", "",
 		"a `file` of age identities (or set SOPS_AGE_KEY or SOPS_AGE_KEY_FILE)")
+	flags.StringVar(&git.sopsSSHKeyFile, "sops-ssh-key-file", "",
+		"an SSH private key `file` that is an age identity (or set SOPS_AGE_SSH_PRIVATE_KEY_FILE)")
 	flags.StringVar(&git.pgpKeyFile, "sops-pgp-key-file", "", "a `file` of armored PGP private keys (or set GNUPGHOME)")
 	flags.BoolVar(&git.kms, "sops-kms", false,
 		"let SOPS call the cloud KMS or Vault that a file names, with the environment's credentials")
@@ -105,6 +107,7 @@ func (a *app) sourceOptions() (source.Options, error) {
 	ageKeys := read("sops-age-key-file", cmp.Or(git.ageKeyFile, os.Getenv("SOPS_AGE_KEY_FILE")))
 	options.Keys = source.Keys{
 		Age:   bytes.TrimSpace(fmt.Appendf(ageKeys, "\n%s", os.Getenv("SOPS_AGE_KEY"))),
+		SSH:   read("sops-ssh-key-file", cmp.Or(git.sopsSSHKeyFile, os.Getenv("SOPS_AGE_SSH_PRIVATE_KEY_FILE"))),
 		PGP:   read("sops-pgp-key-file", git.pgpKeyFile),
 		GnuPG: os.Getenv("GNUPGHOME") != "",
 		KMS:   git.kms,

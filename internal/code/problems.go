@@ -75,6 +75,16 @@ const (
 	ApplyFailed          = "ApplyFailed"
 	GuardRefused         = "GuardRefused"
 	RecordUnusable       = "RecordUnusable"
+	HelmFailed           = "HelmFailed"
+	HelmHookSkipped      = "HelmHookSkipped"
+	MisreadValue         = "MisreadValue"
+	UnlistedChart        = "UnlistedChart"
+	NoClusterFound       = "NoClusterFound"
+	WrappedCluster       = "WrappedCluster"
+	GeneratedNameUnused  = "GeneratedNameUnused"
+	MarkedHandsOff       = "MarkedHandsOff"
+	InvalidClusterSpec   = "InvalidClusterSpec"
+	BranchBehind         = "BranchBehind"
 	EmptyStage           = "EmptyStage"
 	NotYetApplied        = "NotYetApplied"
 	SourceHeld           = "SourceHeld"
@@ -102,6 +112,7 @@ const (
 // Waivable lists the problems that a profile may accept: those that rest on gitsync's judgement.
 // What cannot be read, or what the API server would reject, cannot be waived.
 var Waivable = []string{
+	WrappedCluster, InvalidClusterSpec, MarkedHandsOff,
 	KindNotManaged, PlaintextSecret, ReferenceNotInGit, ReferenceMissing, MissingKey, InvalidContent, DoubtfulContent,
 	CertificateExpiring, InvalidNodeConfig, InvalidPoolSpec, MinorDowngrade, PoolAheadOfCluster, VersionSkew,
 	EncryptionKeyChanged, RegionChanged, FIPSChanged, NamespaceCollision, NamespaceTooLong, CopyHazard,

@@ -73,7 +73,7 @@ type run struct {
 // Sync makes the cluster's CRDs those of the snapshot, if it has a source of CRDs. It returns once they are served.
 // An error means that the cluster could not be read, or the record not written.
 func (s *Syncer) Sync(ctx context.Context, snapshot *fleet.Snapshot, options Options) (Result, error) {
-	if snapshot.CRDs == nil {
+	if snapshot.CRDs == nil || !snapshot.Profile.CRDs.Installs() {
 		return Result{}, nil
 	}
 	selected, problems := crdset.Select(snapshot.CRDs, snapshot.Profile.CRDs)

@@ -189,7 +189,7 @@ func (p *Pass) write(ctx context.Context, write work.Write, permit guard.Permit)
 }
 
 func (p *Pass) send(ctx context.Context, write work.Write, permit guard.Permit) error {
-	isEncrypted := write.Origin != nil && write.Origin.Encrypted
+	isEncrypted := write.Origin != nil && (write.Origin.Encrypted || write.Origin.Provisional)
 	if isEncrypted || write.ID.IsSource() && hypershift.HoldsCiphertext(write.Config) {
 		return errors.New("it is still encrypted")
 	}

@@ -183,15 +183,16 @@ func listChange(before, after []any) string {
 	return cmp.Or(only("gains", after, before)+only("loses", before, after), " is reordered")
 }
 
-func problemItems(problems fleet.Problems) []string {
-	var items []string
-	for _, problem := range problems {
-		code := problem.Code
-		if problem.Waived {
-			code += " (waived)"
+// problemItems returns an item for each error, and for each kind of warning that comes more than a few times.
+func problemItems(problems fleet.Problems) (items []string) {
+	for _, kind := range byKind(problems) {
+		label := Escape(codeOf(kind[0]))
+		if kind[0].Severity == fleet.Warning && len(kind) > errorsShown {
+			label, kind = label+", "+number(len(kind))+" times, such as", kind[:1]
 		}
-		item := fmt.Sprintf("- **%s**%s: %s\n", Escape(code), optionalSpan(problem.Place()), Escape(problem.Message))
-		items = append(items, item)
+		for _, problem := range kind {
+			items = append(items, fmt.Sprintf("- **%s**%s: %s\n", label, optionalSpan(problem.Place()), Escape(problem.Message)))
+		}
 	}
 	return items
 }

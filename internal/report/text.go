@@ -5,7 +5,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 )
 
@@ -123,20 +123,12 @@ func (t Terminal) fields(fields []plan.Field) {
 // Problems writes a plan as its problems alone.
 func (t Terminal) Problems(p *plan.Plan) {
 	t.problems("", p.Problems)
-	t.line(bold, "%s checked: %s, %s",
-		Count(len(p.Changes), "object"), Count(p.Summary.Errors, "error"), Count(p.Summary.Warnings, "warning"))
-}
-
-func (t Terminal) problems(indent string, problems fleet.Problems) {
-	for _, problem := range problems {
-		style, code := yellow, problem.Code
-		if problem.Severity == fleet.Error {
-			style = red
+	clusters := 0
+	for _, change := range p.Changes {
+		if kindOf(change) == hypershift.HostedCluster {
+			clusters++
 		}
-		if problem.Waived {
-			code += " (waived)"
-		}
-		t.line(style, "%s%-7s %s %s", indent, problem.Severity, code, problem.Place())
-		t.line(plain, "%s        %s", indent, problem.Message)
 	}
+	t.line(bold, "%s, %s checked: %s, %s", Count(clusters, "cluster"),
+		Count(len(p.Changes), "object"), Count(p.Summary.Errors, "error"), Count(p.Summary.Warnings, "warning"))
 }

@@ -60,10 +60,10 @@ func Verdict(p *plan.Plan) string {
 		}
 	}
 	add(nodesScaledAway(p), "removes "+Count(nodesScaledAway(p), "node")+" by scaling down")
-	add(total.ControlPlanesRestarted, "restarts components of "+Count(total.ControlPlanesRestarted, "control plane"))
 	add(total.InPlace, Count(total.InPlace, "change")+" in place")
 	add(total.Creations, "creates "+Count(total.Creations, "object"))
 	add(total.Deletions, "deletes "+Count(total.Deletions, "object")+lostNodes(p))
+	add(total.ControlPlanesRestarted, "restarts components of "+Count(total.ControlPlanesRestarted, "control plane"))
 	add(total.Errors, Count(total.Errors, "error"))
 	add(total.Warnings, Count(total.Warnings, "warning"))
 	return strings.Join(parts, "; ")

@@ -30,7 +30,6 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/suggest"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -207,15 +206,6 @@ func (s *Schema) check(object, old tree.Map) field.ErrorList {
 	return append(errs, broken...)
 }
 
-// formerNames are fields of earlier API versions that no spelling distance would find.
-var formerNames = map[string]string{
-	"nodeCount":          "replicas",
-	"nodePoolManagement": "management",
-	"podCIDR":            "clusterNetwork",
-	"serviceCIDR":        "serviceNetwork",
-	"machineCIDR":        "machineNetwork",
-}
-
 func (s *Schema) unknownField(path tree.Path) Fault {
 	parent, name := s.shape, path[len(path)-1]
 	for _, element := range path[:len(path)-1] {
@@ -225,10 +215,7 @@ func (s *Schema) unknownField(path tree.Path) Fault {
 			parent = &child
 		}
 	}
-	meant := name
-	if _, exists := parent.Properties[formerNames[name]]; exists {
-		meant = formerNames[name]
-	}
+	known := slices.Collect(maps.Keys(parent.Properties))
 	return Fault{code.UnknownField, path.String(),
-		fmt.Sprintf("unknown field %q; %s", name, suggest.Remedy(meant, slices.Collect(maps.Keys(parent.Properties))))}
+		fmt.Sprintf("unknown field %q; %s", name, hypershift.RemedyForField(name, known))}
 }

@@ -15,6 +15,7 @@ import (
 // decoder turns nodes into JSON values, counting what aliases add to the file.
 type decoder struct {
 	aliasDepth, aliasedValues, aliasedBytes int
+	lastKeyWins                             bool
 }
 
 // oldBooleans are booleans to kubectl, which reads YAML 1.1.
@@ -74,7 +75,7 @@ func (d *decoder) mapping(node *yaml.Node, depth int) (any, *Error) {
 		if key.Style == 0 && strings.HasPrefix(key.Value, "\u00a0") {
 			return nil, noBreakSpaces(key.Line)
 		}
-		if _, repeated := object[key.Value]; repeated {
+		if _, repeated := object[key.Value]; repeated && !d.lastKeyWins {
 			return nil, &Error{code.InvalidYAML, key.Line,
 				"the key on this line is already set; remove one, or separate two objects with ---"}
 		}

@@ -23,7 +23,8 @@ var (
 	conflictLine = regexp.MustCompile(`^(<<<<<<< |>>>>>>> )`)
 )
 
-const renderInCI = "gitsync renders no templates, so render the file in CI and commit the result, or exclude it"
+const renderInCI = "list its chart under charts in the profile, or render the file in CI and commit the result, " +
+	"or exclude it"
 
 // explain finds the everyday cause behind a parser error.
 func explain(err error, text []byte) *Error {

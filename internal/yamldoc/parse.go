@@ -73,7 +73,14 @@ func Normalize(text []byte) []byte {
 }
 
 // Parse decodes every document in a file. Integers become int64, and nulls in maps are dropped.
-func Parse(text []byte) ([]Document, *Error) {
+func Parse(text []byte) ([]Document, *Error) { return parse(text, &decoder{}) }
+
+// ParseLastKeyWins is Parse for a kustomization, in which kustomize lets a key be set twice.
+func ParseLastKeyWins(text []byte) ([]Document, *Error) {
+	return parse(text, &decoder{lastKeyWins: true})
+}
+
+func parse(text []byte, decoder *decoder) ([]Document, *Error) {
 	if len(text) > MaxFileSize {
 		message := fmt.Sprintf("the file is larger than %d MiB; split or exclude it", MaxFileSize>>20)
 		return nil, &Error{Code: code.LimitExceeded, Message: message}
@@ -88,7 +95,6 @@ func Parse(text []byte) ([]Document, *Error) {
 		return nil, explain(err, text)
 	}
 	var documents []Document
-	decoder := &decoder{}
 	for index, node := range nodes {
 		value, err := decoder.value(node, 0)
 		if err != nil {

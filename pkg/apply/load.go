@@ -28,7 +28,7 @@ func (r *run) load(ctx context.Context) error {
 		}
 	}
 	// A plan takes for granted the CRDs that a sync would install first.
-	willBeServed := served || !r.writing && git.CRDs != nil
+	willBeServed := served || !r.writing && git.CRDs != nil && git.Profile.CRDs.Installs()
 
 	var wanted []fleet.ID
 	settled, kinds, rescoped := r.pass.Settled(), map[string]error{}, map[*fleet.Object]*fleet.Object{}
@@ -36,7 +36,7 @@ func (r *run) load(ctx context.Context) error {
 		switch {
 		case settled[object]:
 			continue
-		case object.Encrypted && r.writing:
+		case (object.Encrypted || object.Provisional) && r.writing:
 			r.refuse(object, code.DecryptionFailed, "",
 				"no key at hand opens this object, and ciphertext is never applied; give its SOPS key")
 		case id.IsCluster() || id.IsPool():

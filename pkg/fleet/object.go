@@ -67,6 +67,12 @@ type Object struct {
 	Encrypted bool
 	// Decrypted is set if the object is encrypted in Git, so that its values are secret whatever its kind.
 	Decrypted bool
+	// Provisional is set if a chart rendered it while some of its values could not be decrypted. It is never applied.
+	Provisional bool
+	// Trace, if set, returns the values file or the template that a field of a rendered object comes from.
+	Trace func(path string) (file string, line int)
+	// Conceal, if set, removes from a text the decrypted values that the object was rendered with.
+	Conceal func(text string) string
 
 	references []ID
 	cluster    ID
@@ -135,6 +141,12 @@ func (o *Object) Problem(severity Severity, code, path, message string) Problem 
 	}
 	if o.Locate != nil {
 		problem.Line = o.Locate(path)
+	}
+	if o.Trace != nil {
+		problem.File, problem.Line = o.Trace(path)
+	}
+	if o.Conceal != nil {
+		problem.Message = o.Conceal(problem.Message)
 	}
 	return problem
 }

@@ -24,6 +24,21 @@ type Profile struct {
 	Operator   OperatorPolicy `json:"operator"`
 
 	ManagementCluster ManagementCluster `json:"managementCluster"`
+	// Namespace is given to the objects that name none.
+	Namespace string  `json:"namespace"`
+	Charts    []Chart `json:"charts"`
+}
+
+// Chart is a Helm chart in the repository, and the releases to render from it. Its paths are relative to the profile.
+type Chart struct {
+	Chart string `json:"chart"`
+	// Values lists files, each laid over the one before. In them, {dir} is the directory of the file that Each matched.
+	Values []string `json:"values"`
+	// Each, if set, is a pattern of values files. Every match is one release, and is laid last.
+	Each string `json:"each"`
+	// Release defaults to the chart's name. With Each, it is the file's stem, or its directory's name for values.yaml.
+	Release   string `json:"release"`
+	Namespace string `json:"namespace"`
 }
 
 // ManagementCluster ties a profile to the cluster that it is written for.
@@ -44,7 +59,12 @@ type CRDPolicy struct {
 	Platforms  []string  `json:"platforms"`
 	FeatureSet string    `json:"featureSet"`
 	Source     CRDSource `json:"source"`
+	// Install, if false, has Source serve only for validation.
+	Install *bool `json:"install,omitempty"`
 }
+
+// Installs reports whether the source's CRDs are to be installed.
+func (p CRDPolicy) Installs() bool { return p.Install == nil || *p.Install }
 
 // CRDSource is a path in the repository or in another one. The zero value installs no CRDs.
 type CRDSource struct {

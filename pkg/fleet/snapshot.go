@@ -19,8 +19,11 @@ type Snapshot struct {
 	Unreadable []string
 	// Rejected lists the objects that the revision names but that are too broken to be in Objects.
 	Rejected []ID
-	// Skipped lists the objects that the revision has but whose kind the profile does not manage.
+	// Skipped lists the objects that the revision has but whose kind the profile does not manage,
+	// or that carry another tool's mark against being applied.
 	Skipped []ID
+	// Unmanaged holds those objects themselves.
+	Unmanaged []*Object
 }
 
 // Has reports whether the revision has the object in any form: whole, broken, or of a kind that is skipped.

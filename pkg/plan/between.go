@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
@@ -9,6 +10,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/planner"
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/schema"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
@@ -41,7 +43,33 @@ func Preview(from, to *fleet.Snapshot, hints observed.Hints, options Options) *P
 	seen := observed.FromRevision(from, to, hints)
 	seen.Rules, seen.Upgrade = observed.OperatorBetween(from.Profile, to.Profile, hints.Operator, options.CRDs)
 	plan, _ := Against(seen, to, options)
+	plan.Problems = withoutOldNews(plan.Problems, from, to)
+	plan.Add(nil)
 	return plan
+}
+
+// aboutWhatIsLeftOut are the warnings on what gitsync does not apply.
+var aboutWhatIsLeftOut = []string{code.KindNotManaged, code.WrappedCluster, code.MarkedHandsOff, code.HelmHookSkipped}
+
+// withoutOldNews drops the warnings on what was left out before as well, and has not changed. validate shows them.
+func withoutOldNews(problems fleet.Problems, from, to *fleet.Snapshot) fleet.Problems {
+	known, before := map[string]bool{}, map[fleet.ID]*fleet.Object{}
+	for _, problem := range from.Problems {
+		known[problem.Code+cmp.Or(problem.Object, problem.File)] = slices.Contains(aboutWhatIsLeftOut, problem.Code)
+	}
+	for _, object := range from.Unmanaged {
+		before[object.ID] = object
+	}
+	changed := map[string]bool{}
+	for _, object := range to.Unmanaged {
+		if old := before[object.ID]; old == nil || !tree.Equal(old.Content, object.Content) {
+			changed[object.ID.String()] = true
+		}
+	}
+	return slices.DeleteFunc(problems, func(problem fleet.Problem) bool {
+		isOld := known[problem.Code+cmp.Or(problem.Object, problem.File)] && !changed[problem.Object]
+		return isOld && problem.Severity == fleet.Warning
+	})
 }
 
 // Against plans the change from an observed state to a snapshot, loading the schemas that this turns out to need.

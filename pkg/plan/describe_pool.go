@@ -7,6 +7,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/planner"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
 // describePools lists the pools of a cluster that the change does something to.
@@ -54,8 +55,18 @@ func describePool(decision *planner.Decision, pool *draft.Pool) Pool {
 		described.addUnseenRelease(d, pool, plain)
 		described.addDissent(d, pool, target, plain)
 		described.addRollout(decision.RolloutOfPool(pool.ID), pool, target)
+		described.Certain = described.Certain && !restsOnCiphertext(d, target)
 	}
 	return described
+}
+
+// restsOnCiphertext reports whether the pool is built from something that changes, and that no key at hand opens.
+func restsOnCiphertext(d *draft.Draft, target draft.PoolState) bool {
+	return slices.ContainsFunc(target.Read, func(id fleet.ID) bool {
+		object := d.Object(id)
+		isLocked := object.Git != nil && object.Git.Encrypted || object.Live != nil && object.Live.Encrypted
+		return isLocked && object.Differs()
+	})
 }
 
 // nodesScaledAway counts the nodes that the pool has beyond a size which the change lowers.

@@ -74,3 +74,30 @@ func scrub(value any) any {
 	}
 	return value
 }
+
+// Redacted returns an object's content as it may be shown: with "(hidden)" for each value that a plan would hide.
+func Redacted(object *fleet.Object) map[string]any {
+	var hide func(node any, path tree.Path) any
+	hide = func(node any, path tree.Path) any {
+		switch node := node.(type) {
+		case tree.Map:
+			members := tree.Map{}
+			for key, member := range node {
+				members[key] = hide(member, path.Child(key))
+			}
+			return members
+		case []any:
+			items := make([]any, len(node))
+			for i, item := range node {
+				items[i] = hide(item, path.Item(i))
+			}
+			return items
+		}
+		namesIt := path[0] == "apiVersion" || path[0] == "kind" || path[0] == "metadata" && len(path) == 2
+		if !namesIt && isSensitive(object.ID, tree.Delta{Path: path, After: node}, object.Decrypted || object.Encrypted) {
+			return "(hidden)"
+		}
+		return scrub(node)
+	}
+	return tree.Object(hide(object.Content, nil))
+}

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"strings"
 
+	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -142,7 +144,7 @@ func (in *rootInput) unitOf(output buildOutput) *unit {
 		built.unreadable, built.problems = true, fleet.Problems{*output.Problem}
 	}
 	for _, object := range output.Objects {
-		from := origin{file: object.File, decrypted: object.Decrypted, line: func(tree.Path) int { return 1 }}
+		from := in.loader.originIn(object.File, object.Decrypted, func(tree.Path) int { return 1 })
 		kind, name := tree.String(object.Content, "kind"), tree.String(object.Content, "metadata", "name")
 		switch {
 		case object.Generated:
@@ -153,6 +155,7 @@ func (in *rootInput) unitOf(output buildOutput) *unit {
 		built.weight += weigh(object.Content)
 		built.add(object.Content, from)
 	}
+	built.problems = append(built.problems, unfollowedNames(built.objects, output)...)
 	for _, text := range in.originals {
 		built.weight += int64(len(text))
 	}
@@ -160,4 +163,31 @@ func (in *rootInput) unitOf(output buildOutput) *unit {
 		built.noteKeyFailure(file, cause)
 	}
 	return built
+}
+
+// hashSuffix is what kustomize appends to the name of a generated Secret or ConfigMap.
+var hashSuffix = regexp.MustCompile(`-[a-z0-9]{10}$`)
+
+// unfollowedNames finds the generated sources that a HostedCluster or NodePool names without their suffix.
+// kustomize follows a new name only into the kinds that it knows.
+func unfollowedNames(objects []*fleet.Object, output buildOutput) (problems fleet.Problems) {
+	generated, named := map[string]bool{}, map[fleet.ID]bool{}
+	for _, object := range output.Objects {
+		generated[tree.String(object.Content, "metadata", "name")] = object.Generated
+	}
+	for _, object := range objects {
+		for _, source := range object.References() {
+			named[source] = true
+		}
+	}
+	for _, object := range objects {
+		meant := object.ID
+		meant.Name = hashSuffix.ReplaceAllString(meant.Name, "")
+		if generated[object.ID.Name] && named[meant] && !named[object.ID] {
+			problems = append(problems, object.Problem(fleet.Warning, code.GeneratedNameUnused, "",
+				"no cluster gets this content, since they name "+meant.Name+" without the hash that kustomize adds; "+
+					"set generatorOptions.disableNameSuffixHash"))
+		}
+	}
+	return problems
 }

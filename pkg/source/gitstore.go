@@ -288,22 +288,3 @@ func (s *gitStore) read(hash plumbing.Hash) (text []byte, err error) {
 	}
 	return text, err
 }
-
-// trackedPaths returns the files in the index and their directories.
-// If the index cannot be read, none count as tracked.
-func (s *gitStore) trackedPaths() map[string]bool {
-	tracked := map[string]bool{}
-	_ = s.use(func(repository *git.Repository) error {
-		index, err := repository.Storer.Index()
-		if err != nil {
-			return err
-		}
-		for _, file := range index.Entries {
-			for name := file.Name; name != "." && name != "/"; name = path.Dir(name) {
-				tracked[name] = true
-			}
-		}
-		return nil
-	})
-	return tracked
-}

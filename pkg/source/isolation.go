@@ -12,7 +12,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
-// Isolation moves kustomize builds, and the parsing of large files, to child processes that can be killed.
+// Isolation moves kustomize builds, Helm's rendering, and the parsing of large files, to child processes that can be killed.
 // A child gets the files that it asks for, decrypted, and no key or credential.
 // A root or file that passes a limit has a LimitExceeded problem, and counts as unreadable.
 type Isolation struct {
@@ -96,6 +96,20 @@ func (w *workers) kustomize(ctx context.Context, job kustomizeJob, input *rootIn
 	fault, err := w.run(ctx, "the build", worker.Job{Name: jobKustomize, Input: job, Answer: input.answer}, &output)
 	if fault != nil {
 		output.Problem = errorAt(job.Kustomization, fault.Code, 0, fault.Message)
+	}
+	return output, err
+}
+
+// helm renders one release.
+func (w *workers) helm(ctx context.Context, job helmJob) (helmOutput, error) {
+	if w == nil {
+		return job.run(), nil
+	}
+	job.MaxWeight = w.maxWeight()
+	var output helmOutput
+	fault, err := w.run(ctx, "rendering the chart", worker.Job{Name: jobHelm, Input: job}, &output)
+	if fault != nil {
+		output = helmOutput{Failed: true, Problems: fleet.Problems{*errorAt(job.File, fault.Code, 0, fault.Message)}}
 	}
 	return output, err
 }

@@ -9,9 +9,9 @@ import (
 )
 
 // The jobs that a child does, and the questions that it may ask about a file.
-// A new kind of build is one more job that reads a buildInput and returns a buildOutput.
 const (
 	jobKustomize = "kustomize"
+	jobHelm      = "helm"
 	jobParse     = "parse"
 
 	askStat    = "stat"
@@ -29,6 +29,12 @@ func ServeBuilds() {
 				return nil, err
 			}
 			return job.run(&parentInput{parent: parent, known: job.Known}), nil
+		case jobHelm:
+			var job helmJob
+			if err := request.Decode(&job); err != nil {
+				return nil, err
+			}
+			return job.run(), nil
 		case jobParse:
 			var job parseJob
 			if err := request.Decode(&job); err != nil {

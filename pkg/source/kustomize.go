@@ -1,14 +1,11 @@
 package source
 
 import (
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -145,6 +142,7 @@ func (f *buildFS) explain(err error) *fleet.Problem {
 		return f.refusal
 	}
 	var secrets []string
+	names := map[string]bool{}
 	for _, file := range slices.Sorted(maps.Keys(f.read)) {
 		text := f.read[file].plain
 		if !f.manifests[file] && !isKustomization(path.Base(file)) {
@@ -152,68 +150,16 @@ func (f *buildFS) explain(err error) *fleet.Problem {
 			isSeparator := func(r rune) bool { return r == '\n' || r == '=' }
 			secrets = append(secrets, strings.FieldsFunc(string(text), isSeparator)...)
 		}
+		addPathParts(names, file)
 		documents, _ := yamldoc.Parse(text)
 		for _, document := range documents {
 			secrets = secretValues(secrets, document.Value, false)
+			if f.manifests[file] || isKustomization(path.Base(file)) {
+				addKeys(names, document.Value)
+			}
 		}
 	}
 	message := fmt.Sprintf("kustomize failed: %s; run kustomize build %s for its full message",
-		redact(err.Error(), secrets), f.root)
+		redact(err.Error(), secrets, names), f.root)
 	return errorAt(f.kustomization, code.KustomizeFailed, 0, message)
-}
-
-// keysAboveSecrets are the keys of a manifest or a kustomization below which any value may be secret.
-var keysAboveSecrets = []string{"data", "stringData", "literals", "annotations", "value", "patch"}
-
-// secretValues collects every scalar that may be secret. inside says that the node is below one of keysAboveSecrets.
-func secretValues(values []string, node any, inside bool) []string {
-	switch node := node.(type) {
-	case tree.Map:
-		for key, value := range node {
-			values = secretValues(values, value, inside || slices.Contains(keysAboveSecrets, key))
-		}
-	case []any:
-		for _, item := range node {
-			values = secretValues(values, item, inside)
-		}
-	default:
-		if inside {
-			text := fmt.Sprint(node)
-			_, afterKey, _ := strings.Cut(text, "=")
-			values = append(values, text, afterKey)
-		}
-		// A kustomization may hold patches and plugin configurations as text.
-		if text, _ := node.(string); strings.Contains(text, ": ") {
-			documents, _ := yamldoc.Parse([]byte(text))
-			for _, document := range documents {
-				if _, isString := document.Value.(string); !isString {
-					values = secretValues(values, document.Value, false)
-				}
-			}
-		}
-	}
-	return values
-}
-
-var (
-	// quotedConfig is a transformer's whole configuration, which kustomize puts before the cause.
-	quotedConfig = regexp.MustCompile("(?s) with config: `.*`: ")
-	// dump marks where kustomize starts to quote an object, a patch or a value.
-	dump = regexp.MustCompile("(?s)(map\\[|\\{|\\n|`|\\[[^\\]]*[ =]|\"[^\"]*(: |\\\\n)).*")
-)
-
-func redact(message string, secrets []string) string {
-	message = quotedConfig.ReplaceAllString(message, ": ")
-	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
-	for _, secret := range secrets {
-		secret = strings.TrimSpace(secret)
-		if len(secret) >= 4 {
-			quoted := strconv.Quote(secret)
-			escaped := quoted[1 : len(quoted)-1]
-			for _, form := range []string{secret, escaped, base64.StdEncoding.EncodeToString([]byte(secret))} {
-				message = strings.ReplaceAll(message, form, "(hidden)")
-			}
-		}
-	}
-	return strings.ReplaceAll(dump.ReplaceAllString(message, "(hidden)"), mountPoint+"/", "")
 }

@@ -119,7 +119,7 @@ func (f *buildFS) ReadFile(absolute string) ([]byte, error) {
 
 // vetKustomization refuses whatever leads out of the repository, and asks for each object's origin.
 func (f *buildFS) vetKustomization(file string, text []byte) ([]byte, error) {
-	if documents, fault := yamldoc.Parse(text); fault != nil {
+	if documents, fault := yamldoc.ParseLastKeyWins(text); fault != nil {
 		return nil, f.refuse(file, fault.Code, fault.Line, fault.Message)
 	} else if len(documents) != 1 {
 		return nil, f.refuse(file, code.KustomizeFailed, 0,
@@ -128,7 +128,7 @@ func (f *buildFS) vetKustomization(file string, text []byte) ([]byte, error) {
 	// Decoding as kustomize does leaves no spelling that it accepts and this misses.
 	var k types.Kustomization
 	if err := k.Unmarshal(text); err != nil {
-		return nil, f.refuse(file, code.KustomizeFailed, 0, redact(err.Error(), nil)+"; correct the kustomization")
+		return nil, f.refuse(file, code.KustomizeFailed, 0, redact(err.Error(), nil, nil)+"; correct the kustomization")
 	}
 	refuse := func(field, message string) error {
 		return f.refuse(file, code.KustomizeFailed, yamldoc.Line(text, 0, tree.Path{field}), field+": "+message)
@@ -136,7 +136,7 @@ func (f *buildFS) vetKustomization(file string, text []byte) ([]byte, error) {
 	k.FixKustomization()
 	switch {
 	case len(k.HelmCharts) > 0:
-		return nil, refuse("helmCharts", "gitsync runs no Helm; render the chart in CI and commit the result")
+		return nil, refuse("helmCharts", "kustomize would run the helm program; commit the chart, and list it under charts in the profile")
 	case len(k.OpenAPI) > 0:
 		return nil, refuse("openapi", "a custom schema would leak into other roots' builds; remove it")
 	}

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
-	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -50,6 +50,8 @@ type loader struct {
 	newWeight atomic.Int64
 	// rootPaths is the set of all roots, so that one inside another is read once.
 	rootPaths map[string]bool
+	// chartPaths holds the charts' directories and values files, which are no manifests.
+	chartPaths map[string]bool
 	// filter is everything beside a root's content that decides what it yields.
 	filter string
 }
@@ -100,7 +102,9 @@ func (r *Repository) load(ctx context.Context, top *entry, how loadOptions) (*fl
 	if how.untrusted {
 		l.keys, l.budget = nil, newBudget(maxUntrustedBytes)
 	}
-	l.filter = fmt.Sprintf("%q %q %q %t", profile.Exclude, profile.Roots, profile.CRDs.Source.Path, l.keys != nil)
+	l.filter = tree.JSON([]any{
+		profile.Exclude, profile.Roots, profile.Charts, profile.Namespace, profile.CRDs.Source.Path, l.keys != nil,
+	})
 
 	snapshot := &fleet.Snapshot{Revision: how.revision, Profile: profile}
 	units, err := l.readRoots(snapshot, &r.roots)
@@ -115,6 +119,9 @@ func (r *Repository) load(ctx context.Context, top *entry, how loadOptions) (*fl
 }
 
 func (r *Repository) readProfile(ctx context.Context, top *entry) (fleet.Profile, error) {
+	if r.options.Profile != nil {
+		return *r.options.Profile, nil
+	}
 	file := path.Join(r.base, ProfileFile)
 	found, err := top.find(file)
 	if err != nil {
@@ -148,7 +155,7 @@ func (r *Repository) readProfile(ctx context.Context, top *entry) (fleet.Profile
 		if err := checkRoot(root); err != nil {
 			return profile, fmt.Errorf("--root %w", err)
 		}
-		profile.Roots = r.options.Roots
+		profile.Roots, profile.Charts = r.options.Roots, nil
 	}
 	return profile, nil
 }
@@ -159,8 +166,12 @@ type located struct {
 	path string
 }
 
-// readRoots reads every root that differs from the cached one, and replaces the cache.
+// readRoots reads every root, and renders every release, that differs from the cached one, and replaces the cache.
 func (l *loader) readRoots(snapshot *fleet.Snapshot, cache *map[string]*root) ([]*unit, error) {
+	releases, err := l.findReleases(snapshot)
+	if err != nil {
+		return nil, err
+	}
 	var places []located
 	l.rootPaths = map[string]bool{}
 	for _, pattern := range l.profile.Roots {
@@ -169,23 +180,17 @@ func (l *loader) readRoots(snapshot *fleet.Snapshot, cache *map[string]*root) ([
 			return nil, err
 		}
 		if len(matches) == 0 {
-			problem := fleet.Problem{Severity: fleet.Warning, Code: code.RootNotFound, File: path.Join(l.base, pattern),
-				Message: "this root matches nothing; correct it, or remove it from the roots"}
-			if !hasWildcard(pattern) {
-				problem.Severity = fleet.Error
-				snapshot.Unreadable = append(snapshot.Unreadable, problem.File)
-			}
-			snapshot.Problems = append(snapshot.Problems, problem)
+			noteUnmatched(snapshot, path.Join(l.base, pattern), "roots")
 		}
 		for _, match := range matches {
-			if !l.rootPaths[match.path] && !l.excludedWithParents(match.path) {
+			if !l.rootPaths[match.path] && !l.excludedWithParents(match.path, l.excluded) {
 				l.rootPaths[match.path] = true
 				places = append(places, match)
 			}
 		}
 	}
 
-	roots := make([]*root, len(places))
+	roots := make([]*root, len(places)+len(releases))
 	builders := &errgroup.Group{}
 	builders.SetLimit(runtime.GOMAXPROCS(0))
 	for i, place := range places {
@@ -194,6 +199,15 @@ func (l *loader) readRoots(snapshot *fleet.Snapshot, cache *map[string]*root) ([
 		if !l.isCurrent(previous, place) {
 			builders.Go(func() (err error) {
 				roots[i], err = l.readRoot(place, previous)
+				return err
+			})
+		}
+	}
+	for i, next := range releases {
+		slot := &roots[len(places)+i]
+		if *slot = (*cache)[next.key()]; *slot == nil || (*slot).filter != l.filter || (*slot).hash != next.hash {
+			builders.Go(func() (err error) {
+				*slot, err = l.render(next)
 				return err
 			})
 		}
@@ -217,7 +231,21 @@ func (l *loader) readRoots(snapshot *fleet.Snapshot, cache *map[string]*root) ([
 	for i, place := range places {
 		(*cache)[place.path] = l.reusablePart(roots[i])
 	}
+	for i, next := range releases {
+		(*cache)[next.key()] = l.reusablePart(roots[len(places)+i])
+	}
 	return units, nil
+}
+
+// noteUnmatched reports a pattern, under one of the profile's keys, that matches nothing.
+func noteUnmatched(snapshot *fleet.Snapshot, pattern, key string) {
+	problem := fleet.Problem{Severity: fleet.Warning, Code: code.RootNotFound, File: pattern,
+		Message: "this matches nothing; correct it, or remove it from " + key}
+	if !hasWildcard(pattern) {
+		problem.Severity = fleet.Error
+		snapshot.Unreadable = append(snapshot.Unreadable, pattern)
+	}
+	snapshot.Problems = append(snapshot.Problems, problem)
 }
 
 // reusablePart leaves out what did not decrypt, if a key service may answer next time.
@@ -291,91 +319,21 @@ func (l *loader) excluded(file string) bool {
 	relative := strings.TrimPrefix(file, l.base+"/")
 	crdPath := l.profile.CRDs.Source.Path
 	isCRDSource := crdPath != "" && relative == path.Clean(crdPath)
-	if path.Base(file) == ProfileFile || isCRDSource {
-		return true
-	}
+	return path.Base(file) == ProfileFile || isCRDSource || l.chartPaths[file] || l.excludedByPattern(file)
+}
+
+func (l *loader) excludedByPattern(file string) bool {
+	relative := strings.TrimPrefix(file, l.base+"/")
 	return slices.ContainsFunc(l.profile.Exclude, func(pattern string) bool {
 		return doublestar.MatchUnvalidated(strings.TrimSuffix(strings.TrimPrefix(pattern, "./"), "/"), relative)
 	})
 }
 
-func (l *loader) excludedWithParents(file string) bool {
+func (l *loader) excludedWithParents(file string, excluded func(string) bool) bool {
 	for ; file != l.base && file != "."; file = path.Dir(file) {
-		if l.excluded(file) {
+		if excluded(file) {
 			return true
 		}
 	}
 	return false
-}
-
-var builtInKinds = map[string]string{
-	hypershift.HostedCluster: hypershift.Group, hypershift.NodePool: hypershift.Group,
-	hypershift.Secret: "", hypershift.ConfigMap: "", "Namespace": "",
-	"ExternalSecret": "external-secrets.io", "SealedSecret": "bitnami.com",
-}
-
-func isManaged(id fleet.ID, extraKinds []string) bool {
-	if group, builtIn := builtInKinds[id.Kind]; builtIn && group == id.Group {
-		return true
-	}
-	return slices.ContainsFunc(extraKinds, func(kind string) bool {
-		// The profile may write Kind, Kind.group, group/Kind or group/version/Kind.
-		inGroup := id.Group == "" || strings.HasPrefix(kind, id.Group+"/")
-		matchesWithSlash := inGroup && strings.HasSuffix(kind, "/"+id.Kind)
-		return kind == id.Kind || kind == id.Kind+"."+id.Group || matchesWithSlash
-	})
-}
-
-// assemble gathers the units' objects and problems into the snapshot.
-func assemble(snapshot *fleet.Snapshot, units []*unit) {
-	count := 0
-	for _, unit := range units {
-		count += len(unit.objects)
-	}
-	if count > maxObjects {
-		snapshot.Unreadable = append(snapshot.Unreadable, ".")
-		message := fmt.Sprintf("the revision holds more than %d objects; split the roots between instances", maxObjects)
-		problem := fleet.Problem{Severity: fleet.Error, Code: code.LimitExceeded, Message: message}
-		snapshot.Problems = append(snapshot.Problems, problem)
-		return
-	}
-	snapshot.Objects = make(map[fleet.ID]*fleet.Object, count)
-	for _, unit := range units {
-		snapshot.Problems = append(snapshot.Problems, unit.problems...)
-		snapshot.Rejected = append(snapshot.Rejected, unit.rejected...)
-		if unit.unreadable {
-			snapshot.Unreadable = append(snapshot.Unreadable, unit.path)
-		}
-		for _, object := range unit.objects {
-			switch first := snapshot.Objects[object.ID]; {
-			case !isManaged(object.ID, snapshot.Profile.ExtraKinds):
-				message := fmt.Sprintf("gitsync skips this object; "+
-					"add %s to extraKinds to manage it, or exclude the file", object.ID.Kind)
-				problem := object.Problem(fleet.Warning, code.KindNotManaged, "kind", message)
-				snapshot.Problems = append(snapshot.Problems, problem)
-				snapshot.Skipped = append(snapshot.Skipped, object.ID)
-			case first == nil:
-				snapshot.Objects[object.ID] = object
-			case first.File == object.File && unit.built && sameContent(first, object):
-				// Overlays of one base may all yield its Namespace or pull secret.
-			default:
-				snapshot.Rejected = append(snapshot.Rejected, object.ID)
-				snapshot.Problems = append(snapshot.Problems, duplicateProblem(first, object, unit))
-			}
-		}
-	}
-	for _, id := range snapshot.Rejected {
-		delete(snapshot.Objects, id)
-	}
-}
-
-// duplicateProblem reports the second definition of an object, which the given unit yielded.
-func duplicateProblem(first, second *fleet.Object, from *unit) fleet.Problem {
-	other := first.Problem(fleet.Error, "", "", "")
-	message := fmt.Sprintf("the object is also defined at %s:%d; keep one definition", other.File, other.Line)
-	if from.built && first.File == second.File {
-		message = fmt.Sprintf("%s and another root both build this object, with different content; "+
-			"rename it in one of them", from.path)
-	}
-	return second.Problem(fleet.Error, code.DuplicateObject, "metadata.name", message)
 }

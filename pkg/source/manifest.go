@@ -7,19 +7,16 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/go-git/go-git/v5/plumbing"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/suggest"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
-// unit is what one plain file or one kustomize build yields.
+// unit is what one plain file, one kustomize build or one Helm release yields.
 type unit struct {
 	path     string
 	hash     plumbing.Hash
@@ -30,7 +27,9 @@ type unit struct {
 	unreadable bool
 	// encrypted is set if something could not be decrypted.
 	encrypted bool
-	// built is set if kustomize made the objects.
+	// wrapped says, of each object of another kind that has a HostedCluster or NodePool inside, which of the two.
+	wrapped map[*fleet.Object]string
+	// built is set if kustomize or Helm made the objects.
 	built bool
 	// weight estimates the memory that the unit holds, in bytes.
 	weight int64
@@ -46,6 +45,20 @@ type origin struct {
 	line func(tree.Path) int
 	// decrypted is set if SOPS protected the document in Git.
 	decrypted bool
+	// namespace is for an object that names none.
+	namespace string
+	// openValues, if set, decrypts the values of a Secret that are SOPS files by themselves.
+	openValues func(secret tree.Map) (tree.Map, bool)
+	// complete, if set, adds to an object what only a Helm release knows of it.
+	complete func(*fleet.Object)
+}
+
+// originIn returns the origin of the objects in a file.
+func (l *loader) originIn(file string, decrypted bool, line func(tree.Path) int) origin {
+	return origin{
+		file: file, line: line, decrypted: decrypted, namespace: l.profile.Namespace,
+		openValues: func(secret tree.Map) (tree.Map, bool) { return l.keys.openValues(l.ctx, secret) },
+	}
 }
 
 func (o origin) below(prefix tree.Path) origin {
@@ -78,7 +91,7 @@ func (l *loader) parseManifests(file string, text []byte) (*unit, error) {
 	for _, document := range result.Documents {
 		index := document.Index
 		line := func(path tree.Path) int { return yamldoc.Line(text, index, path) }
-		u.add(document.Value, origin{file: file, decrypted: content.Decrypted, line: line})
+		u.add(document.Value, l.originIn(file, content.Decrypted, line))
 	}
 	if content.KeyFailure != "" {
 		u.noteKeyFailure(file, content.KeyFailure)
@@ -159,22 +172,34 @@ func (u *unit) addObject(content tree.Map, from origin) {
 	if tree.String(content, "apiVersion") == hypershift.APIVersion && content["spec"] != nil {
 		content["spec"] = tree.Share(content["spec"])
 	}
+	if from.namespace != "" && tree.String(content, "metadata", "namespace") == "" {
+		content = tree.With(content, from.namespace, "metadata", "namespace")
+	}
+	hadEncryptedValue := false
+	if content["kind"] == hypershift.Secret && from.openValues != nil {
+		content, hadEncryptedValue = from.openValues(content)
+	}
 	object := fleet.NewObject(withoutServerFields(content))
-	object.File, object.Decrypted = from.file, from.decrypted
+	object.File, object.Decrypted = from.file, from.decrypted || hadEncryptedValue
+	// The object outlives this revision, and must not keep its loader alive.
+	lineOf, hasData := from.line, content["data"] != nil
 	object.Locate = func(path string) int {
 		parsed := tree.ParsePath(path)
 		if len(parsed) == 2 && parsed[0] == "data" {
 			// The key may have been written under stringData.
-			if line := from.line(tree.Path{"stringData", parsed[1]}); line != from.line(tree.Path{"stringData"}) {
+			if line := lineOf(tree.Path{"stringData", parsed[1]}); line != lineOf(tree.Path{"stringData"}) {
 				return line
 			}
 		}
-		if len(parsed) > 0 && parsed[0] == "data" && content["data"] == nil {
+		if len(parsed) > 0 && parsed[0] == "data" && !hasData {
 			parsed[0] = "stringData"
 		}
-		return from.line(parsed)
+		return lineOf(parsed)
 	}
 
+	if from.complete != nil {
+		from.complete(object)
+	}
 	placeholders := findPlaceholders(object)
 	faults := checkMetadata(object)
 	if object.ID.IsSource() {
@@ -197,158 +222,9 @@ func (u *unit) addObject(content tree.Map, from origin) {
 	}
 	u.problems = append(u.problems, placeholders...)
 	u.objects = append(u.objects, object)
+	u.noteWrapped(object)
 }
 
 func sameContent(a, b *fleet.Object) bool {
 	return tree.Equal(a.Content, b.Content)
-}
-
-// serverMetadata are the keys of metadata that the API server and controllers set.
-var serverMetadata = []string{
-	"creationTimestamp", "resourceVersion", "uid", "generation", "managedFields", "selfLink",
-	"ownerReferences", "finalizers", "deletionTimestamp", "deletionGracePeriodSeconds",
-}
-
-// withoutServerFields drops what an export from a cluster carries along.
-func withoutServerFields(content tree.Map) tree.Map {
-	content = tree.With(tree.With(content, nil, "status"), nil, "sops")
-	for _, key := range serverMetadata {
-		content = tree.With(content, nil, "metadata", key)
-	}
-	if content["kind"] == "Namespace" {
-		content = tree.With(tree.With(content, nil, "spec"), nil, "metadata", "namespace")
-	}
-	content = tree.Without(content, "metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
-	for _, key := range []string{"labels", "annotations"} {
-		if members, isMap := tree.Get(content, "metadata", key).(tree.Map); isMap && len(members) == 0 {
-			content = tree.With(content, nil, "metadata", key)
-		}
-	}
-	return content
-}
-
-// misspeltKind returns the kind that was probably meant. Skipped as another kind, the object would read as deleted.
-func misspeltKind(id fleet.ID) string {
-	for kind, group := range builtInKinds {
-		if group == id.Group && levenshtein.ComputeDistance(strings.ToLower(id.Kind), strings.ToLower(kind)) <= 2 {
-			return kind
-		}
-	}
-	return ""
-}
-
-func checkMetadata(object *fleet.Object) fleet.Problems {
-	var faults fleet.Problems
-	fault := func(problem, path, format string, arguments ...any) {
-		faults = append(faults, object.Problem(fleet.Error, problem, path, fmt.Sprintf(format, arguments...)))
-	}
-	id := object.ID
-	group, builtIn := builtInKinds[id.Kind]
-	apiVersion := tree.String(object.Content, "apiVersion")
-	switch {
-	case !builtIn && misspeltKind(id) != "":
-		fault(code.InvalidObject, "kind", "unknown kind; did you mean %q?", misspeltKind(id))
-	case group == hypershift.Group && apiVersion != hypershift.APIVersion:
-		fault(code.UnservedVersion, "apiVersion",
-			"HyperShift does not serve %s; convert the manifest to %s", apiVersion, hypershift.APIVersion)
-	case builtIn && group == "" && !strings.Contains(id.Group, ".") && apiVersion != "v1":
-		fault(code.UnservedVersion, "apiVersion", "Kubernetes does not serve %s; write v1", apiVersion)
-	}
-	if !builtIn || group != id.Group {
-		return faults
-	}
-
-	if len(validation.IsDNS1123Subdomain(id.Name)) > 0 {
-		fault(code.InvalidObject, "metadata.name",
-			"the name is not valid; use lower-case letters, digits, dots and dashes")
-	}
-	if id.Kind != "Namespace" && len(validation.IsDNS1123Label(id.Namespace)) > 0 {
-		fault(code.InvalidObject, "metadata.namespace",
-			"the namespace is missing or not valid; set it here or in a kustomization")
-	}
-	known := []string{"name", "namespace", "labels", "annotations", "generateName"}
-	metadata := tree.Object(object.Content, "metadata")
-	for _, key := range tree.Keys(metadata) {
-		if !slices.Contains(known, key) {
-			fault(code.UnknownField, "metadata."+key, "unknown field %q; %s", key, suggest.Remedy(key, known))
-		}
-	}
-	for _, section := range []string{"labels", "annotations"} {
-		if metadata[section] != nil && tree.Object(metadata, section) == nil {
-			fault(code.InvalidObject, "metadata."+section, "this must be a map; write keys and values")
-		}
-		for key, value := range tree.Object(metadata, section) {
-			text, isString := value.(string)
-			path := tree.Path{"metadata", section, key}.String()
-			switch {
-			case !isString:
-				fault(code.InvalidObject, path, "the value is not a string; put it in quotes")
-			case len(validation.IsQualifiedName(strings.ToLower(key))) > 0:
-				fault(code.InvalidObject, path,
-					"the key is not valid; write name or example.com/name, the name of at most 63 characters")
-			case section == "labels" && len(validation.IsValidLabelValue(text)) > 0:
-				fault(code.InvalidObject, path,
-					"the value is not valid; use at most 63 letters, digits, dots, dashes and underscores")
-			}
-		}
-	}
-	return faults
-}
-
-var (
-	helmExpression = regexp.MustCompile(`\{\{-?\s*(\.Values\b|\.Release\.|\.Chart\.|include ")`)
-	placeholder    = regexp.MustCompile(`\$\{[A-Za-z_][^}\s]*\}|\{\{.*\}\}|<[A-Za-z][\w -]*>`)
-	// oauthVariables removes what a RequestHeader identity provider fills in for itself.
-	oauthVariables = strings.NewReplacer("${url}", "", "${query}", "")
-)
-
-// findPlaceholders finds values that a person or a tool forgot to fill in. The data of a Secret or
-// ConfigMap may be a script or a template in its own right, so there only a whole value counts.
-func findPlaceholders(object *fleet.Object) fleet.Problems {
-	var found fleet.Problems
-	var path tree.Path
-	var visit func(node any)
-	visit = func(node any) {
-		switch node := node.(type) {
-		case tree.Map:
-			for key, value := range node {
-				path = append(path, key)
-				visit(value)
-				path = path[:len(path)-1]
-			}
-		case []any:
-			for i, item := range node {
-				parent := path
-				path = path.Item(i)
-				visit(item)
-				path = parent
-			}
-		case string:
-			if !strings.ContainsAny(node, "{<") {
-				return
-			}
-			if key := path[len(path)-1]; key == "loginURL" || key == "challengeURL" {
-				node = oauthVariables.Replace(node)
-			}
-			match := placeholder.FindString(node)
-			inFleetSpec := path[0] == "spec" && object.Cluster() != fleet.ID{}
-			inNameOrLabel := path[0] == "metadata" && (len(path) == 2 || path[1] == "labels")
-			inData := object.ID.IsSource() && path[0] != "metadata"
-			isWholeValue := inData && match == strings.TrimSpace(node)
-			if match != "" && (inFleetSpec || inNameOrLabel || isWholeValue || helmExpression.MatchString(node)) {
-				shown := path
-				if inData {
-					shown = path[:min(len(path), 2)]
-				}
-				found = append(found, object.Problem(fleet.Error, code.UnrenderedTemplate, shown.String(),
-					"the value is an unrendered template or placeholder; "+
-						"fill it in, or render the file in CI and commit the result"))
-			}
-		}
-	}
-	visit(object.Content)
-	if len(found) > 1 {
-		return found.Sorted()
-	}
-	return found
 }

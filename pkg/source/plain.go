@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/kustomize/api/konfig"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/helm"
 )
 
 // budget bounds how many bytes one revision may have gitsync read.
@@ -151,6 +152,10 @@ func (l *loader) walk(place located, result *root, files []located, depth int) (
 	if kustomization := kustomizationIn(entries); kustomization != nil {
 		file := path.Join(place.path, kustomization.name)
 		return refuse(file, code.NestedKustomization, fmt.Sprintf(nested, place.path))
+	}
+	if findEntry(entries, helm.ChartFile) != nil {
+		return refuse(path.Join(place.path, helm.ChartFile), code.UnlistedChart,
+			"this is a Helm chart; list "+place.path+" under charts in the profile to render it, or exclude it")
 	}
 	for _, child := range entries {
 		childPath := path.Join(place.path, child.name)

@@ -93,6 +93,8 @@ func (p *profileReader) checkShape(at tree.Path, value any, want reflect.Type) {
 		if duration, err := time.ParseDuration(tree.String(value)); err != nil || duration < 0 {
 			p.fault(at.String(), "this is no duration; write one such as 90s, 30m or 4h")
 		}
+	case want.Kind() == reflect.Pointer:
+		p.checkShape(at, value, want.Elem())
 	case want.Kind() == reflect.Struct && isMap:
 		fields := map[string]reflect.Type{}
 		var names []string
@@ -179,15 +181,11 @@ func (p *profileReader) checkValues(profile *fleet.Profile) {
 	defaults := fleet.DefaultProfile()
 	p.oneOf("apiVersion", profile.APIVersion, defaults.APIVersion)
 	p.oneOf("kind", profile.Kind, defaults.Kind)
-	if len(profile.Roots) == 0 {
+	if len(profile.Roots)+len(profile.Charts) == 0 {
 		p.fault("roots", "no roots are listed; name the directories that hold the manifests, such as [clusters/*]")
 	}
 	for i, root := range profile.Roots {
-		if err := checkRoot(root); err != nil {
-			p.fault(fmt.Sprintf("roots[%d]", i), "%v", err)
-		} else if !filepath.IsLocal(path.Join(path.Dir(p.file), root)) {
-			p.fault(fmt.Sprintf("roots[%d]", i), "%q is outside the repository; name a path inside it", root)
-		}
+		p.checkPath(fmt.Sprintf("roots[%d]", i), root)
 	}
 	for i, pattern := range profile.Exclude {
 		if !doublestar.ValidatePattern(pattern) {
@@ -201,6 +199,8 @@ func (p *profileReader) checkValues(profile *fleet.Profile) {
 				"%q cannot be managed; write Kind or Kind.group, and leave CRDs to crds.source", kind)
 		}
 	}
+	p.checkNamespace("namespace", profile.Namespace)
+	p.checkCharts(profile.Charts)
 	p.checkCRDs(&profile.CRDs)
 	if _, err := hypershift.RulesOf(profile.Operator.Version); err != nil && profile.Operator.Version != "" {
 		p.fault("operator.version", "%v", err)
@@ -262,7 +262,7 @@ func (p *profileReader) checkCRDs(policy *fleet.CRDPolicy) {
 	p.oneOf("crds.featureSet", policy.FeatureSet, "Default", "TechPreviewNoUpgrade")
 	switch source := policy.Source; {
 	case source == fleet.CRDSource{}:
-	case len(policy.Platforms) == 0:
+	case len(policy.Platforms) == 0 && policy.Installs():
 		p.fault("crds.platforms", "a CRD source needs platforms; list them, or write [None] for the core CRDs alone")
 	case source.Path != "" && source.Git != fleet.GitSource{}:
 		p.fault("crds.source", "both path and git are set; keep one")

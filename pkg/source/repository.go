@@ -31,8 +31,10 @@ type Options struct {
 	Location string
 	// Path is the directory that holds the profile. Roots are relative to it.
 	Path string
-	// Roots, if set, replace the profile's and make the profile optional.
+	// Roots, if set, replace the profile's roots and charts, and make the profile optional.
 	Roots []string
+	// Profile, if set, stands in for the repository's own, and is not checked.
+	Profile *fleet.Profile
 	// CacheDir holds the clones of remote repositories. The default is below the user's cache directory.
 	CacheDir string
 

@@ -3,6 +3,7 @@ package source
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"filippo.io/age/agessh"
 
 	"filippo.io/age"
 	agearmor "filippo.io/age/armor"
@@ -26,6 +29,8 @@ import (
 	"github.com/getsops/sops/v3/stores/yaml"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
 )
 
@@ -33,6 +38,8 @@ import (
 type Keys struct {
 	// Age holds age identities, one to a line. PGP holds armored private keys without a passphrase.
 	Age, PGP []byte
+	// SSH holds a private key without a passphrase, for files whose age recipient is an SSH key.
+	SSH []byte
 	// GnuPG lets SOPS run gpg on the key ring in GNUPGHOME.
 	GnuPG bool
 	// KMS lets SOPS call AWS KMS, GCP KMS, Azure Key Vault and Vault with the environment's credentials.
@@ -50,7 +57,7 @@ type keyring struct {
 }
 
 func newKeyring(keys Keys) (*keyring, error) {
-	if len(keys.Age)+len(keys.PGP) == 0 && !keys.GnuPG && !keys.KMS {
+	if len(keys.Age)+len(keys.PGP)+len(keys.SSH) == 0 && !keys.GnuPG && !keys.KMS {
 		return nil, nil
 	}
 	ring := &keyring{pgp: readKeyRings(keys.PGP), gnuPG: keys.GnuPG, kms: keys.KMS}
@@ -65,6 +72,13 @@ func newKeyring(keys Keys) (*keyring, error) {
 		if ring.age, err = age.ParseIdentities(bytes.NewReader(keys.Age)); err != nil {
 			return nil, errors.New("the age key does not parse; give the output of age-keygen")
 		}
+	}
+	if len(keys.SSH) > 0 {
+		identity, err := agessh.ParseIdentity(keys.SSH)
+		if err != nil {
+			return nil, errors.New("the SSH key for SOPS does not parse; give an Ed25519 or RSA key without a passphrase")
+		}
+		ring.age = append(ring.age, identity)
 	}
 	return ring, nil
 }
@@ -106,7 +120,8 @@ func (k *keyring) decryptPGP(encrypted []byte) ([]byte, error) {
 	return io.ReadAll(message.UnverifiedBody)
 }
 
-func sopsStore(file string) sops.Store {
+// sopsStore returns the store for a file's extension. Without a known one, it goes by the metadata, as Flux does.
+func sopsStore(file string, text []byte) sops.Store {
 	stores := config.NewStoresConfig()
 	switch strings.ToLower(path.Ext(file)) {
 	case ".yaml", ".yml":
@@ -117,6 +132,19 @@ func sopsStore(file string) sops.Store {
 		return dotenv.NewStore(&stores.Dotenv)
 	case ".ini":
 		return ini.NewStore(&stores.INI)
+	}
+	for _, store := range []sops.Store{
+		json.NewStore(&stores.JSON), dotenv.NewStore(&stores.Dotenv), yaml.NewStore(&stores.YAML), ini.NewStore(&stores.INI),
+	} {
+		loaded, err := store.LoadEncryptedFile(text)
+		if err != nil {
+			continue
+		}
+		// SOPS keeps any other file as JSON with this one key.
+		if _, isJSON := store.(*json.Store); !isJSON || len(loaded.Branches[0]) != 1 || loaded.Branches[0][0].Key != "data" {
+			return store
+		}
+		break
 	}
 	return json.NewBinaryStore(&stores.JSONBinary)
 }
@@ -152,7 +180,7 @@ func (k *keyring) open(ctx context.Context, file string, text []byte) (result op
 			result, err = opened{}, errNotSOPS
 		}
 	}()
-	store := sopsStore(file)
+	store := sopsStore(file, normalized)
 	encrypted, err := store.LoadEncryptedFile(normalized)
 	if err != nil {
 		return opened{}, errNotSOPS
@@ -181,4 +209,18 @@ func (k *keyring) open(ctx context.Context, file string, text []byte) (result op
 
 func isManifestName(file string) bool {
 	return isRelevant(&entry{name: path.Base(file)})
+}
+
+// openValues decrypts each value of a Secret that is a whole SOPS file, as Flux does. A value that no key opens stays.
+func (k *keyring) openValues(ctx context.Context, secret tree.Map) (result tree.Map, decrypted bool) {
+	if k == nil || !hypershift.HoldsCiphertext(secret) {
+		return secret, false
+	}
+	for key := range tree.Object(secret, "data") {
+		value, _ := hypershift.Value(secret, key)
+		if content, err := k.open(ctx, "value", []byte(value)); err == nil && content.Decrypted {
+			secret, decrypted = tree.With(secret, base64.StdEncoding.EncodeToString(content.Text), "data", key), true
+		}
+	}
+	return secret, decrypted
 }

@@ -149,6 +149,10 @@ func TestCostFollowsTheChange(t *testing.T) {
 	w.commitAndSync(0)
 	service := w.run()
 	service.awaitText("/metrics", `gitsync_passes_total{cause="drift",result="ok"} 1`)
+	// The first write of a process also asks who it is, and where the history ends.
+	w.Write("clusters/a/extra.yaml", w.manifest("ConfigMap", "extra"))
+	warmUp := w.Commit("warm up")
+	w.eventually("the history", func() bool { return strings.Contains(w.gitsync(0, "history"), warmUp[:12]) })
 
 	w.proxy.Take()
 	w.Write("clusters/c/pull-secret.yaml", w.pullSecret("c-pull-secret", "second"))

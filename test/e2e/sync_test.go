@@ -38,7 +38,7 @@ func TestSyncWritesOnlyWhatDiffers(t *testing.T) {
 	w.commitAndSync(0)
 	w.expect(secrets, "extra", "data", `{"kept":"Mg==","new":"MQ=="}`)
 	for _, write := range w.writes() {
-		if write.Method == http.MethodPatch && filepath.Base(write.Path) != "extra" {
+		if write.Method == http.MethodPatch && filepath.Base(write.Path) != "extra" && !strings.Contains(write.Path, ".history.") {
 			t.Errorf("unexpected write: %s", write)
 		}
 	}

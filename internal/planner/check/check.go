@@ -13,15 +13,16 @@ import (
 // The checks, by what each looks at.
 var (
 	fleetChecks = []func(*draft.Draft) draft.Findings{
-		readingProblems, lostObjects, damagedRecords, aliasConflicts, namespaceCollisions, knownOperator,
+		readingProblems, lostObjects, damagedRecords, aliasConflicts, namespaceCollisions, knownOperator, holdsACluster,
 	}
 	objectChecks = []func(*draft.Draft, *draft.Object) draft.Findings{
-		acceptedByServer, operatorsOwn, notVetoed, notAnotherInstances, notAnotherControllers,
+		acceptedByServer, operatorsOwn, notVetoed, notAnotherInstances, notAnotherControllers, notMarked,
 	}
 	// Member checks look at each HostedCluster and NodePool of a cluster that is not idle.
 	memberChecks  = []func(*draft.Draft, *draft.Object) draft.Findings{references, casSurviveJoining, leftToWebhook}
 	clusterChecks = []func(*draft.Draft, *draft.Object) draft.Findings{
-		platformDeclared, clusterSpec, supportedRelease, noDowngrade, namespaceFits, sameRegion, sameFIPSMode,
+		platformDeclared, clusterSpec, validConfiguration, supportedRelease, noDowngrade, namespaceFits, sameRegion,
+		sameFIPSMode,
 	}
 	poolChecks = []func(*draft.Draft, *draft.Pool) draft.Findings{
 		clusterExists, poolSpec, acceptedByOperator, poolRelease, versionSkew,

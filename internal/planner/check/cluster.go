@@ -31,6 +31,11 @@ func clusterSpec(d *draft.Draft, cluster *draft.Object) draft.Findings {
 		hypershift.ClusterFaults(cluster.Plain))
 }
 
+func validConfiguration(d *draft.Draft, cluster *draft.Object) draft.Findings {
+	return specFaults(d, cluster, code.InvalidClusterSpec, hypershift.ValidationFaults(cluster.Before),
+		hypershift.ValidationFaults(cluster.Plain))
+}
+
 // specFaults reports the faults of a HostedCluster or NodePool, as errors unless it had them before.
 func specFaults(
 	d *draft.Draft, member *draft.Object, problemCode string, known, faults []hypershift.SpecFault,

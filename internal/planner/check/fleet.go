@@ -40,6 +40,22 @@ func readingProblems(d *draft.Draft) (found draft.Findings) {
 	return found
 }
 
+// holdsACluster keeps a revision in which nothing was found from passing for one in which nothing is wrong.
+func holdsACluster(d *draft.Draft) (found draft.Findings) {
+	for id := range d.Git.Objects {
+		if id.IsCluster() || id.IsPool() {
+			return nil
+		}
+	}
+	if d.Git.Problems.Errors() == 0 {
+		found.Add(fleet.Problem{
+			Severity: fleet.Warning, Code: code.NoClusterFound, Path: "roots",
+			Message: "the roots and charts hold no HostedCluster or NodePool; correct them, or see what gitsync init finds",
+		})
+	}
+	return found
+}
+
 // lostObjects holds the clusters of whatever was last seen in a file that cannot be read now.
 func lostObjects(d *draft.Draft) (found draft.Findings) {
 	for _, id := range slices.SortedFunc(maps.Keys(d.Objects), fleet.ID.Compare) {

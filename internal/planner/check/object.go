@@ -44,9 +44,10 @@ func schemaFaults(d *draft.Draft, object *draft.Object) (found draft.Findings) {
 	}
 	found.Add(fleet.Problem{
 		Severity: fleet.Warning, Code: code.ValidationSkipped,
-		Message: "HostedClusters and NodePools were not checked against their CRDs; " +
+		Message: "without their CRDs, HostedClusters and NodePools are checked only for unknown and immutable fields; " +
 			"set crds.source in the profile, or --crds",
 	})
+	problems = faultsByBuiltInFacts(d.Observed.Rules, object)
 	// Unnoticed, these would make the pool look empty, and so hide its rollout.
 	for _, path := range hypershift.UnreadableSizes(object.Plain) {
 		problems = append(
@@ -56,6 +57,31 @@ func schemaFaults(d *draft.Draft, object *draft.Object) (found draft.Findings) {
 		)
 	}
 	return append(found, ofObject(d, object.ID, problems...)...)
+}
+
+// faultsByBuiltInFacts gives errors where the operator's release is known to refuse, and warnings where it may.
+func faultsByBuiltInFacts(rules hypershift.Rules, object *draft.Object) (problems fleet.Problems) {
+	known := hypershift.UnknownFields(object.Before)
+	for _, fault := range hypershift.UnknownFields(object.Git.Content) {
+		severity := errorIf(rules.IsSure() && !slices.Contains(known, fault))
+		problems = append(problems, object.Problem(severity, code.UnknownField, fault.Path, "%s", fault.Message))
+	}
+	for _, edit := range rules.ImmutableEdits(object.Before, object.Plain) {
+		problems = append(problems, object.Problem(errorIf(edit.Certain), code.ImmutableField, edit.Path,
+			"the field is immutable in current releases of HyperShift; undo the edit, or create a new %s under another name",
+			object.ID.Kind))
+	}
+	return problems
+}
+
+// notMarked honours the annotation by which people keep Flux from an object during an incident.
+func notMarked(d *draft.Draft, object *draft.Object) draft.Findings {
+	mark := hypershift.MarkAgainstWriting(object.Before)
+	if mark == "" || !object.Pending() {
+		return nil
+	}
+	return ofObject(d, object.ID, object.Problem(fleet.Error, code.MarkedHandsOff, "",
+		"the live object has %s, so it is not written; remove that from it", mark))
 }
 
 func plaintextSecret(source *draft.Object) (found draft.Findings) {

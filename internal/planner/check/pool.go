@@ -35,6 +35,9 @@ func poolSpec(d *draft.Draft, pool *draft.Pool) draft.Findings {
 	found := slices.Concat(
 		specFaults(d, object, code.InvalidPoolSpec, hypershift.SpecFaults(before, was.Cluster),
 			hypershift.SpecFaults(plain, is.Cluster)),
+		specFaults(d, object, code.InvalidPoolSpec, hypershift.ArchitectureFaults(before, was.Cluster),
+			hypershift.ArchitectureFaults(plain, is.Cluster)),
+		specFaults(d, object, code.InvalidField, hypershift.UnparsableDurations(before), hypershift.UnparsableDurations(plain)),
 		specFaults(d, object, code.InvalidNodeConfig, was.ConfigFaults(), is.ConfigFaults()),
 	)
 	if is.HasRivalKubeletConfigs() {

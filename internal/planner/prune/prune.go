@@ -5,11 +5,13 @@
 package prune
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
@@ -121,9 +123,14 @@ func judgeMember(
 	// Consent to delete a cluster covers its pools, which HyperShift would delete with it.
 	goesWithCluster := !d.Git.Has(cluster.ID) && policy.Allows(cluster.ID)
 	var findings draft.Findings
-	switch {
+	switch keeper := markedToStay(d, member, cluster); {
 	case hypershift.IsBeingDeleted(member.Before):
 		return draft.HeldByUse, nil
+	case keeper != "":
+		findings.Add(problemOf(member, fleet.Error, code.DeletionNotAllowed,
+			"it is gone from Git but stays, since %s; restore it, and commit it without that mark before you remove it",
+			keeper), cluster.ID)
+		return draft.HeldByError, findings
 	case !policy.Allows(member.ID) && !goesWithCluster:
 		findings.Add(problemOf(member, fleet.Error, code.DeletionNotAllowed,
 			"it is gone from Git but stays, with all that it references; restore it, or list %s in prune.allow",
@@ -133,6 +140,18 @@ func judgeMember(
 		return heldClusters[cluster.ID], nil
 	}
 	return judgeCluster(d, member, cluster.Pools)
+}
+
+// markedToStay says which mark of another tool keeps a HostedCluster or NodePool, or returns "".
+// A cluster and its pools go together, so the mark of one keeps the others that have left Git with it.
+func markedToStay(d *draft.Draft, member *draft.Object, cluster *draft.Cluster) string {
+	for _, id := range cluster.Members() {
+		bearsOnIt := id == member.ID || !d.Git.Has(cluster.ID)
+		if mark := hypershift.MarkAgainstDeleting(d.Before(id)); mark != "" && bearsOnIt {
+			return fmt.Sprintf("%s has %s", id, mark)
+		}
+	}
+	return ""
 }
 
 // judgeCluster decides on a HostedCluster that may be deleted, by what becomes of its pools.
@@ -170,6 +189,11 @@ func (r *Result) add(d *draft.Draft, object *draft.Object, need need, memberRefu
 		return
 	case id.IsSource() && d.IsProvided(id):
 		r.Forget = append(r.Forget, id) // An ExternalSecret or SealedSecret takes it over.
+		return
+	case hypershift.MarkAgainstDeleting(object.Before) != "":
+		r.Findings.Add(problemOf(object, fleet.Warning, code.DeletionDeferred,
+			"it is gone from Git but stays, since it has %s; delete it by hand, or remove its label %s to be rid of this",
+			hypershift.MarkAgainstDeleting(object.Before), state.InstanceLabel))
 		return
 	case need.lasts() && staysByDesign(d, object, need.keeper):
 		return

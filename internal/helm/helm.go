@@ -1,0 +1,157 @@
+// Package helm renders a chart with Helm's own engine, as helm template would, from files that it is given.
+//
+// It reads no file, environment or network, and the same input always gives the same output:
+// a template function whose result could differ is an error.
+package helm
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io/fs"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
+	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	"helm.sh/helm/v4/pkg/engine"
+	"helm.sh/helm/v4/pkg/ignore"
+)
+
+// The files of a chart that have a fixed name.
+const (
+	ChartFile  = "Chart.yaml"
+	ValuesFile = "values.yaml"
+	SchemaFile = "values.schema.json"
+	IgnoreFile = ".helmignore"
+)
+
+// File is a file by its path: from the chart's directory if it is the chart's.
+type File struct {
+	Path string
+	Text []byte
+}
+
+// Release is what to render.
+type Release struct {
+	Chart []File
+	// Name defaults to the chart's, and Namespace to "default".
+	Name, Namespace string
+	Values          map[string]any
+	// SkipSchema is for values that stand in for others.
+	SkipSchema bool
+}
+
+// Error is why a release cannot be rendered. Its message may quote a value.
+type Error struct {
+	// File is the chart's file that is to blame, or empty if the values are. Path is then the value's, if it is known.
+	File    string
+	Line    int
+	Path    []string
+	Message string
+}
+
+// Ignores returns a function that reports whether a .helmignore leaves a path out of its chart.
+func Ignores(text []byte) (func(file string, isDirectory bool) bool, error) {
+	rules, err := ignore.Parse(bytes.NewReader(text))
+	if err != nil {
+		return nil, err
+	}
+	rules.AddDefaults()
+	return func(file string, isDirectory bool) bool {
+		return rules.Ignore(file, kindOfFile{isDirectory: isDirectory})
+	}, nil
+}
+
+// kindOfFile tells Helm's rules the one thing that they ask of a file.
+type kindOfFile struct {
+	fs.FileInfo
+	isDirectory bool
+}
+
+func (k kindOfFile) IsDir() bool { return k.isDirectory }
+
+// ReadValues decodes a values file as Helm does, in which a null removes one of the chart's defaults.
+func ReadValues(text []byte) (map[string]any, error) { return loader.LoadValues(bytes.NewReader(text)) }
+
+// Lay returns some values with others laid over them.
+func Lay(under, over map[string]any) map[string]any { return loader.MergeMaps(under, over) }
+
+// Render returns the text that each template gives, in the order of their paths.
+func Render(release Release) ([]File, *Error) {
+	chart, fault := load(release.Chart)
+	if fault != nil {
+		return nil, fault
+	}
+	if err := chartutil.ProcessDependencies(chart, release.Values); err != nil {
+		return nil, &Error{File: ChartFile, Message: err.Error() + "; correct the dependencies"}
+	}
+	options := common.ReleaseOptions{
+		Name: cmp.Or(release.Name, chart.Name()), Namespace: cmp.Or(release.Namespace, "default"), Revision: 1, IsInstall: true,
+	}
+	// Helm's own validation would follow a schema's $ref to files and URLs.
+	top, err := commonutil.ToRenderValuesWithSchemaValidation(chart, release.Values, options, nil, true)
+	if err != nil {
+		return nil, &Error{Message: err.Error() + "; correct the values"}
+	}
+	if values, _ := top["Values"].(common.Values); !release.SkipSchema {
+		if fault := validate(chart, values, nil); fault != nil {
+			return nil, fault
+		}
+	}
+	texts, err := engine.Engine{CustomTemplateFuncs: repeatableFunctions()}.Render(chart, top)
+	if err != nil {
+		return nil, explain(err, chart.Name())
+	}
+	var rendered []File
+	for _, name := range slices.Sorted(maps.Keys(texts)) {
+		if !strings.HasSuffix(name, "NOTES.txt") {
+			rendered = append(rendered, File{Path: strings.TrimPrefix(name, chart.Name()+"/"), Text: []byte(texts[name])})
+		}
+	}
+	return rendered, nil
+}
+
+func load(files []File) (*chartv2.Chart, *Error) {
+	buffered := make([]*archive.BufferedFile, len(files))
+	for i, file := range files {
+		buffered[i] = &archive.BufferedFile{Name: file.Path, Data: file.Text}
+	}
+	chart, err := loader.LoadFiles(buffered)
+	if err != nil {
+		return nil, &Error{File: ChartFile, Message: err.Error() + "; correct the chart"}
+	}
+	if chart.Metadata.Type == "library" {
+		return nil, &Error{File: ChartFile, Message: "a library chart renders nothing; name the chart that uses it"}
+	}
+	for _, needed := range chart.Metadata.Dependencies {
+		if !slices.ContainsFunc(chart.Dependencies(), func(sub *chartv2.Chart) bool { return sub.Name() == needed.Name }) {
+			return nil, &Error{File: ChartFile, Message: fmt.Sprintf("the dependency %q is not in charts/, and nothing is "+
+				"fetched; run helm dependency build, and commit what it adds", needed.Name)}
+		}
+	}
+	return chart, nil
+}
+
+// explain finds the template and the line in one of the engine's errors, which names the innermost last.
+func explain(err error, chartName string) *Error {
+	text := strings.Join(strings.Fields(err.Error()), " ")
+	fault := &Error{File: ChartFile, Message: text + "; correct the template or its values"}
+	place := regexp.MustCompile(regexp.QuoteMeta(chartName) + `/((?:charts/\S+/)?templates/[^:\s]+):(\d+)`)
+	if matches := place.FindAllStringSubmatch(text, -1); matches != nil {
+		last := matches[len(matches)-1]
+		fault.File = last[1]
+		fault.Line, _ = strconv.Atoi(last[2])
+	}
+	if refusal := refusalPattern.FindString(text); refusal != "" {
+		fault.Message = refusal
+	}
+	return fault
+}

@@ -1,0 +1,187 @@
+package source
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/helm"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// helmJob renders one release.
+type helmJob struct {
+	// Directory is the chart's, and File the release's own.
+	Directory, File string
+	Chart           []helm.File
+	Values          []valuesFile
+	Name, Namespace string
+	// MaxWeight, unless zero, bounds the memory that the objects may take.
+	MaxWeight int64
+}
+
+// valuesFile is one layer of a release's values.
+type valuesFile struct {
+	Path string
+	// Text is as Git has it. Plain is set if that is Encrypted, and a key has opened it.
+	Text, Plain []byte
+	Encrypted   bool
+	KeyFailure  string
+}
+
+func (v valuesFile) isLocked() bool { return v.Encrypted && v.Plain == nil }
+
+type helmOutput struct {
+	Objects  []renderedObject
+	Problems fleet.Problems
+	Failed   bool
+	// Secrets are the decrypted values, for messages to be cleared of.
+	Secrets []string
+}
+
+type renderedObject struct {
+	Content  any
+	Template string
+	// Secret is set if any of it depends on an encrypted value.
+	Secret bool
+}
+
+func (j helmJob) inContext(message string) string {
+	return fmt.Sprintf("rendered with %s: %s", j.File, message)
+}
+
+func (j helmJob) run() helmOutput {
+	values, problem := j.layValues()
+	if problem != nil {
+		return helmOutput{Failed: true, Problems: fleet.Problems{*problem}}
+	}
+	isLocked := slices.ContainsFunc(j.Values, valuesFile.isLocked)
+	output, problem := j.render(values.actual, isLocked)
+	if slices.ContainsFunc(j.Values, func(file valuesFile) bool { return file.Encrypted }) {
+		other, otherProblem := j.render(values.decoy, true)
+		problem = cmp.Or(withoutSecrets(problem, otherProblem, isLocked), j.markSecret(output.Objects, other.Objects, values))
+	}
+	if problem != nil {
+		return helmOutput{Failed: true, Problems: fleet.Problems{*problem}}
+	}
+	output.Secrets = values.secrets
+	return output
+}
+
+func (j helmJob) layValues() (laid layeredValues, problem *fleet.Problem) {
+	for _, file := range j.Chart {
+		if file.Path == helm.ValuesFile {
+			if _, problem := readValues(path.Join(j.Directory, file.Path), file.Text); problem != nil {
+				return laid, problem
+			}
+		}
+	}
+	for _, file := range j.Values {
+		stored, problem := readValues(file.Path, file.Text)
+		actual := stored
+		if problem == nil && file.Plain != nil {
+			actual, problem = readValues(file.Path, file.Plain)
+		}
+		if problem != nil {
+			return laid, problem
+		}
+		if file.Encrypted {
+			delete(actual, "sops")
+		}
+		laid.add(actual, stored)
+	}
+	return laid, nil
+}
+
+// readValues refuses what Helm would take in silence and read otherwise than it was meant, such as a key set twice.
+func readValues(file string, text []byte) (tree.Map, *fleet.Problem) {
+	if _, fault := yamldoc.Parse(text); fault != nil {
+		return nil, errorAt(file, fault.Code, fault.Line, fault.Message)
+	}
+	values, err := helm.ReadValues(text)
+	if err != nil {
+		return nil, errorAt(file, code.InvalidYAML, 1, "values must be keys and values; correct the file")
+	}
+	return values, nil
+}
+
+// render returns the objects that the chart makes of some values.
+func (j helmJob) render(values tree.Map, skipSchema bool) (output helmOutput, problem *fleet.Problem) {
+	files, fault := helm.Render(helm.Release{
+		Chart: j.Chart, Name: j.Name, Namespace: j.Namespace, Values: values, SkipSchema: skipSchema,
+	})
+	if fault != nil {
+		return output, j.explain(fault)
+	}
+	var weight int64
+	for _, file := range files {
+		documents, fault := yamldoc.Parse(file.Text)
+		if fault != nil {
+			return helmOutput{}, errorAt(path.Join(j.Directory, file.Path), fault.Code, 0,
+				j.inContext(fmt.Sprintf("in line %d of the result, %s", fault.Line, fault.Message)))
+		}
+		for _, document := range documents {
+			if weight += weigh(document.Value); j.MaxWeight > 0 && weight > j.MaxWeight {
+				return helmOutput{}, errorAt(j.File, code.LimitExceeded, 0, tooHeavy(j.MaxWeight))
+			}
+			if tree.String(document.Value, "metadata", "annotations", "helm.sh/hook") == "" {
+				output.Objects = append(output.Objects, renderedObject{Content: document.Value, Template: file.Path})
+			} else {
+				output.Problems = fleet.Problems{{
+					Severity: fleet.Warning, Code: code.HelmHookSkipped, File: j.Directory,
+					Message: "gitsync runs no Helm hooks, and leaves this chart's out; do their work in some other way",
+				}}
+			}
+		}
+	}
+	output.Problems = append(output.Problems, j.misreadNumbers(files)...)
+	return output, nil
+}
+
+func (j helmJob) explain(fault *helm.Error) *fleet.Problem {
+	if fault.File != "" {
+		return errorAt(path.Join(j.Directory, fault.File), code.HelmFailed, fault.Line, j.inContext(fault.Message))
+	}
+	var field tree.Path
+	for _, part := range fault.Path {
+		if index, err := strconv.Atoi(part); err == nil {
+			field = field.Item(index)
+		} else {
+			field = field.Child(part)
+		}
+	}
+	problem := errorAt(j.File, code.HelmFailed, 0, fault.Message)
+	problem.Path = field.String()
+	for _, file := range j.Values {
+		if documents, _ := yamldoc.Parse(file.Text); len(documents) > 0 && tree.Get(documents[0].Value, field...) != nil {
+			problem.File, problem.Line = file.Path, yamldoc.Line(file.Text, documents[0].Index, field)
+		}
+	}
+	return problem
+}
+
+// misreadNumbers warns of the numbers in the values that come out of the templates in another spelling.
+func (j helmJob) misreadNumbers(rendered []helm.File) (problems fleet.Problems) {
+	layers := slices.Clone(j.Values)
+	if i := slices.IndexFunc(j.Chart, func(file helm.File) bool { return file.Path == helm.ValuesFile }); i >= 0 {
+		layers = append(layers, valuesFile{Path: path.Join(j.Directory, helm.ValuesFile), Text: j.Chart[i].Text})
+	}
+	for _, layer := range layers {
+		for _, number := range yamldoc.Respellings(layer.Text) {
+			printed := regexp.MustCompile(`(^|\D)` + regexp.QuoteMeta(number.Printed) + `(\D|$)`)
+			if slices.ContainsFunc(rendered, func(file helm.File) bool { return printed.Match(file.Text) }) {
+				problems = append(problems, fleet.Problem{
+					Severity: fleet.Warning, Code: code.MisreadValue, File: layer.Path, Line: number.Line,
+					Message: "Helm reads this as a number, and prints it otherwise than it is written (4.20 as 4.2); put it in quotes",
+				})
+			}
+		}
+	}
+	return problems
+}

@@ -1,0 +1,113 @@
+package source
+
+import (
+	"fmt"
+	"path"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/helm"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// A template can do anything to a value, so no search for it would find all that it has touched. Instead a release with
+// encrypted values is rendered a second time, with a decoy in place of each. Whatever comes out differently is secret.
+
+// layeredValues holds a release's values, layer upon layer.
+type layeredValues struct {
+	actual, decoy tree.Map
+	// secrets are the texts that were encrypted.
+	secrets []string
+}
+
+// add lays one more file on top. stored is the file as Git has it.
+func (v *layeredValues) add(actual, stored tree.Map) {
+	v.actual, v.decoy = helm.Lay(v.actual, actual), helm.Lay(v.decoy, tree.Object(v.decoyFor(actual, stored)))
+}
+
+func (v *layeredValues) decoyFor(actual, stored any) any {
+	switch actual := actual.(type) {
+	case tree.Map:
+		decoy := tree.Map{}
+		for key, value := range actual {
+			decoy[key] = v.decoyFor(value, tree.Object(stored)[key])
+		}
+		return decoy
+	case []any:
+		decoy := make([]any, len(actual))
+		for i, item := range actual {
+			// SOPS turns a comment in a list into an item, and then the items cannot be paired.
+			if len(tree.List(stored)) == len(actual) {
+				decoy[i] = v.decoyFor(item, tree.List(stored)[i])
+			} else {
+				decoy[i] = v.decoyFor(item, tree.JSON(stored))
+			}
+		}
+		return decoy
+	}
+	if !hypershift.IsCiphertext(tree.String(stored)) {
+		return actual
+	}
+	v.secrets = append(v.secrets, fmt.Sprint(actual))
+	switch actual := actual.(type) {
+	case bool:
+		return !actual
+	case float64:
+		return actual + 1
+	}
+	return "ZGVjb3k0" // A template may take it for base64, or for a name.
+}
+
+// withoutSecrets returns a problem of the actual rendering in words that cannot hold a secret value.
+func withoutSecrets(actual, withDecoys *fleet.Problem, isLocked bool) *fleet.Problem {
+	switch {
+	case actual == nil || actual.Code != code.HelmFailed && !isLocked || actual.Path != "":
+		return actual // These never quote a value.
+	case withDecoys != nil && *withDecoys == *actual && !isLocked:
+		return actual
+	case isLocked:
+		return &fleet.Problem{
+			Severity: fleet.Warning, Code: code.SecretEncrypted, File: actual.File, Line: actual.Line,
+			Message: "this does not render while some values are encrypted, so what it changes is unknown; give their key",
+		}
+	}
+	return errorAt(actual.File, actual.Code, actual.Line,
+		"this fails in a way that depends on an encrypted value, so the message is hidden; helm template shows it")
+}
+
+// alwaysShown are the parts of an object that plans, logs and records name, whatever the object.
+var alwaysShown = []tree.Path{
+	{"kind"}, {"metadata", "name"}, {"metadata", "namespace"}, {"metadata", "labels"},
+	{"spec", "release"}, {"spec", "controlPlaneRelease"},
+}
+
+// markSecret marks the objects that differ from those made with decoys. It refuses one that could not be kept hidden.
+func (j helmJob) markSecret(objects, withDecoys []renderedObject, values layeredValues) *fleet.Problem {
+	byTemplate, conceal := map[string][]any{}, concealer(values.secrets).Replace
+	for _, object := range withDecoys {
+		byTemplate[object.Template] = append(byTemplate[object.Template], object.Content)
+	}
+	counts := map[string]int{}
+	for _, object := range objects {
+		counts[object.Template]++
+	}
+	seen := map[string]int{}
+	for i, object := range objects {
+		var other any
+		if others := byTemplate[object.Template]; len(others) == counts[object.Template] {
+			other = others[seen[object.Template]]
+		}
+		seen[object.Template]++
+		objects[i].Secret = !tree.Equal(object.Content, other)
+		for _, part := range alwaysShown {
+			shown := tree.JSON(tree.Get(object.Content, part...))
+			differs := other != nil && shown != tree.JSON(tree.Get(other, part...))
+			if differs || other == nil && conceal(shown) != shown {
+				return errorAt(path.Join(j.Directory, object.Template), code.HelmFailed, 0, j.inContext(part.String()+
+					" depends on an encrypted value, and gitsync shows it everywhere; move that value to a plain values file"))
+			}
+		}
+	}
+	return nil
+}

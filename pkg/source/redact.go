@@ -1,0 +1,113 @@
+package source
+
+import (
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
+)
+
+// keysAboveSecrets are the keys of a manifest or a kustomization below which any value may be secret.
+var keysAboveSecrets = []string{"data", "stringData", "literals", "annotations", "value", "patch"}
+
+// secretValues collects every scalar that may be secret. inside says that the node is below one of keysAboveSecrets.
+func secretValues(values []string, node any, inside bool) []string {
+	switch node := node.(type) {
+	case tree.Map:
+		for key, value := range node {
+			values = secretValues(values, value, inside || slices.Contains(keysAboveSecrets, key))
+		}
+	case []any:
+		for _, item := range node {
+			values = secretValues(values, item, inside)
+		}
+	default:
+		if inside {
+			text := fmt.Sprint(node)
+			_, afterKey, _ := strings.Cut(text, "=")
+			values = append(values, text, afterKey)
+		}
+		// A kustomization may hold patches and plugin configurations as text.
+		if text, _ := node.(string); strings.Contains(text, ": ") {
+			documents, _ := yamldoc.Parse([]byte(text))
+			for _, document := range documents {
+				if _, isString := document.Value.(string); !isString {
+					values = secretValues(values, document.Value, false)
+				}
+			}
+		}
+	}
+	return values
+}
+
+var (
+	// quotedConfig is a transformer's whole configuration, which kustomize puts before the cause.
+	quotedConfig = regexp.MustCompile("(?s) with config: `.*`: ")
+	// dump marks where kustomize starts to quote an object, a patch or a value.
+	dump = regexp.MustCompile("(?s)(map\\[|\\{|\\n|`|\\[[^\\]]*[ =]|\"[^\"]*(: |\\\\n)).*")
+)
+
+// pathLike matches what may be the path of a file or of a field.
+var pathLike = regexp.MustCompile(`[\w-]*([./][\w-]+)+`)
+
+func addPathParts(names map[string]bool, path string) {
+	for part := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '/' || r == '.' }) {
+		names[part] = true
+	}
+}
+
+// addKeys adds the names of a document's fields.
+func addKeys(names map[string]bool, node any) {
+	for _, item := range tree.List(node) {
+		addKeys(names, item)
+	}
+	for key, value := range tree.Object(node) {
+		addPathParts(names, key)
+		addKeys(names, value)
+	}
+}
+
+// redact removes secrets, and whatever quotes a whole object, from an error's text. A path that consists of known names
+// of files and fields stays whole, even if a value happens to be one of those words.
+func redact(message string, secrets []string, names map[string]bool) string {
+	message = strings.ReplaceAll(quotedConfig.ReplaceAllString(message, ": "), mountPoint+"/", "")
+	var kept []string
+	for _, candidate := range pathLike.FindAllString(message, -1) {
+		parts := map[string]bool{}
+		addPathParts(parts, candidate)
+		maps.DeleteFunc(parts, func(part string, _ bool) bool { return names[part] || len(part) < 3 })
+		if len(parts) == 0 {
+			kept = append(kept, candidate)
+		}
+	}
+	return dump.ReplaceAllString(concealer(secrets, kept...).Replace(message), "(hidden)")
+}
+
+// concealer replaces each secret, also where it is quoted or in base64. The kept texts stay, unless a secret holds them.
+func concealer(secrets []string, kept ...string) *strings.Replacer {
+	replacements := map[string]string{}
+	for _, secret := range secrets {
+		if secret = strings.TrimSpace(secret); len(secret) >= 4 {
+			quoted := strconv.Quote(secret)
+			for _, form := range []string{secret, quoted[1 : len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(secret))} {
+				replacements[form] = "(hidden)"
+			}
+		}
+	}
+	for _, text := range kept {
+		replacements[text] = text
+	}
+	var pairs []string
+	longestFirst := func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) }
+	for _, text := range slices.SortedFunc(maps.Keys(replacements), longestFirst) {
+		pairs = append(pairs, text, replacements[text])
+	}
+	return strings.NewReplacer(pairs...)
+}

@@ -1,0 +1,193 @@
+package source
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/helm"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// render turns a release into objects. Like a build, a failure is kept until something that it read changes.
+func (l *loader) render(next release) (*root, error) {
+	u, err := l.renderUnit(next)
+	if err != nil {
+		return nil, fmt.Errorf("rendering %s: %w", next.chart.path, err)
+	}
+	l.hold(u)
+	return &root{hash: next.hash, filter: l.filter, units: []*unit{u}}, nil
+}
+
+func (l *loader) renderUnit(next release) (*unit, error) {
+	failed := func(problem fleet.Problem) (*unit, error) {
+		return &unit{path: next.file(), unreadable: true, problems: fleet.Problems{problem}}, nil
+	}
+	if next.chart.fault != nil {
+		return failed(*next.chart.fault)
+	}
+	job := helmJob{Directory: next.chart.path, File: next.file(), Name: next.name, Namespace: next.namespace}
+	var err error
+	if job.Chart, err = next.chart.files(); errors.Is(err, errTooLarge) {
+		return failed(*errorAt(next.chart.path, code.LimitExceeded, 0, err.Error()))
+	} else if err != nil {
+		return nil, err
+	}
+	for _, file := range next.values {
+		values, problem, err := l.readValues(file)
+		if err != nil {
+			return nil, err
+		} else if problem != nil {
+			return failed(*problem)
+		}
+		job.Values = append(job.Values, values)
+	}
+	output, err := l.workers.helm(l.ctx, job)
+	if err != nil {
+		return nil, err
+	}
+	return l.unitOfRelease(next, job, output), nil
+}
+
+// readValues reads a values file, and decrypts it if it can. The error is for what is not the file's fault.
+func (l *loader) readValues(file located) (valuesFile, *fleet.Problem, error) {
+	refuse := func(problem string, line int, message string) (valuesFile, *fleet.Problem, error) {
+		return valuesFile{}, errorAt(file.path, problem, line, message), nil
+	}
+	if file.entry == nil || file.kind != regularFile {
+		return refuse(code.UnreadableFile, 0, "there is no such values file, and links are not followed; commit it, "+
+			"or correct charts in the profile")
+	}
+	text, err := l.read(file.entry)
+	if errors.Is(err, errTooLarge) {
+		return refuse(code.LimitExceeded, 0, err.Error())
+	} else if err != nil {
+		return valuesFile{}, nil, err
+	}
+	values := valuesFile{Path: file.path, Text: yamldoc.Normalize(text)}
+	if !holdsCiphertext(text) {
+		return values, nil, nil
+	}
+	err = l.workers.vet(l.ctx, text, largeManifest)
+	if fault, isFault := errors.AsType[*yamldoc.Error](err); isFault {
+		return refuse(fault.Code, fault.Line, fault.Message)
+	} else if err != nil {
+		return valuesFile{}, nil, err
+	}
+	content, err := l.keys.open(l.ctx, file.path, text)
+	if err != nil {
+		return refuse(code.DecryptionFailed, 0, err.Error())
+	}
+	if values.Encrypted, values.KeyFailure = true, content.KeyFailure; content.Decrypted {
+		values.Plain = content.Text
+	}
+	return values, nil, nil
+}
+
+func (l *loader) unitOfRelease(next release, job helmJob, output helmOutput) *unit {
+	u := &unit{path: next.file(), built: true, problems: output.Problems, unreadable: output.Failed}
+	for _, values := range job.Values {
+		u.weight += int64(len(values.Text))
+		if values.isLocked() {
+			u.noteLocked(values)
+		}
+	}
+	isProvisional, conceal := u.encrypted, concealer(output.Secrets).Replace
+	for _, rendered := range output.Objects {
+		u.weight += weigh(rendered.Content)
+		trace := job.tracer(rendered.Template)
+		from := l.originIn(u.path, rendered.Secret && !isProvisional, func(tree.Path) int { return 0 })
+		from.namespace = next.namespace
+		from.complete = func(object *fleet.Object) {
+			object.Provisional, object.Encrypted = isProvisional, isProvisional && rendered.Secret
+			object.Trace = func(path string) (string, int) { return trace(object.Content, tree.ParsePath(path)) }
+			if rendered.Secret {
+				object.Conceal = conceal
+			}
+		}
+		known := len(u.problems)
+		u.add(rendered.Content, from)
+		for i := known; i < len(u.problems); i++ {
+			if problem := &u.problems[i]; problem.Object == "" {
+				problem.File = path.Join(job.Directory, rendered.Template)
+				problem.Message = job.inContext(conceal(problem.Message))
+			}
+		}
+	}
+	return u
+}
+
+// noteLocked says that a values file stays encrypted.
+func (u *unit) noteLocked(values valuesFile) {
+	u.encrypted = true
+	u.problems = append(u.problems, fleet.Problem{
+		Severity: fleet.Warning, Code: code.SecretEncrypted, File: values.Path,
+		Message: "these values stay encrypted, since " + cmp.Or(values.KeyFailure, "no key at hand opens them") +
+			", so what the chart makes of them is a guess; give their SOPS key",
+	})
+}
+
+// tracer returns a function that finds where a field of a rendered object comes from: the values file that has its
+// value under a key of the same name, or as its only such value; or else the template.
+func (j helmJob) tracer(template string) func(object tree.Map, field tree.Path) (file string, line int) {
+	var layers []helm.File
+	var source []byte
+	for _, file := range j.Chart {
+		if file.Path == helm.ValuesFile {
+			layers = append(layers, helm.File{Path: path.Join(j.Directory, file.Path), Text: file.Text})
+		} else if file.Path == template {
+			source = file.Text
+		}
+	}
+	for _, values := range j.Values {
+		layers = append(layers, helm.File{Path: values.Path, Text: values.Text})
+	}
+	template = path.Join(j.Directory, template)
+	return func(object tree.Map, field tree.Path) (string, int) {
+		if len(field) == 0 {
+			return template, 0
+		}
+		for _, layer := range slices.Backward(layers) {
+			if line := lineOfValue(layer.Text, field[len(field)-1], tree.Get(object, field...)); line > 0 {
+				return layer.Path, line
+			}
+		}
+		if at := bytes.Index(source, []byte(" "+field[len(field)-1]+":")); at >= 0 {
+			return template, 1 + bytes.Count(source[:at], []byte("\n"))
+		}
+		return template, 0
+	}
+}
+
+func lineOfValue(text []byte, key string, value any) int {
+	documents, _ := yamldoc.Parse(text)
+	if len(documents) == 0 || value == nil {
+		return 0
+	}
+	var matches []tree.Path
+	var visit func(node any, at tree.Path)
+	visit = func(node any, at tree.Path) {
+		if len(at) > 0 && tree.Equal(node, value) {
+			matches = append(matches, at)
+		}
+		for i, item := range tree.List(node) {
+			visit(item, at.Item(i))
+		}
+		for _, name := range tree.Keys(tree.Object(node)) {
+			visit(tree.Get(node, name), at.Child(name))
+		}
+	}
+	visit(documents[0].Value, nil)
+	for _, match := range matches {
+		if match[len(match)-1] == key || len(matches) == 1 {
+			return yamldoc.Line(text, documents[0].Index, match)
+		}
+	}
+	return 0
+}
