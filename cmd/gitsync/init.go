@@ -9,14 +9,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gitsync-hcp/gitsync/internal/report"
 	"github.com/gitsync-hcp/gitsync/internal/scaffold"
 	"github.com/gitsync-hcp/gitsync/pkg/source"
 )
 
 func (a *app) initCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:         "init",
-		Short:       "Write a profile for the repository that it finds",
+	command := &cobra.Command{
+		Use:   "init",
+		Short: "Write a profile for the repository that it finds",
+		Long: `Looks for HostedClusters and NodePools in plain files, kustomizations and Helm charts, and at what
+Argo CD and Flux objects in the repository deploy. It lists what it leaves out, and why.`,
 		Example:     "  gitsync init\n  gitsync init --repo ~/fleet --path management/eu",
 		Args:        cobra.NoArgs,
 		Annotations: map[string]string{"formats": "text"},
@@ -26,15 +29,25 @@ func (a *app) initCommand() *cobra.Command {
 			if _, err := os.Lstat(file); !errors.Is(err, fs.ErrNotExist) {
 				return fmt.Errorf("%s exists; edit it, or remove it to start again", file)
 			}
-			profile, err := scaffold.Profile(command.Context(), directory, a.roots)
+			options, err := a.sourceOptions()
 			if err != nil {
 				return err
 			}
-			if err := os.WriteFile(file, []byte(profile), 0o644); err != nil {
+			proposal, err := scaffold.Propose(command.Context(), options)
+			if err != nil {
 				return err
 			}
-			fmt.Printf("%s\nWrote %s. Read its roots, then run gitsync validate.\n", profile, file)
+			if err := os.WriteFile(file, []byte(proposal.Profile), 0o644); err != nil {
+				return err
+			}
+			report.Terminal{Out: os.Stdout, Full: a.full}.Proposal(file, proposal)
+			if proposal.Clusters+proposal.Pools == 0 {
+				return exitProblem
+			}
 			return nil
 		},
 	}
+	a.addFull(command)
+	a.addGitFlags(command)
+	return command
 }

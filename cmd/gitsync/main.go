@@ -58,6 +58,7 @@ Every flag can be set in the environment: --git-token-file is GITSYNC_GIT_TOKEN_
 Exit status: 0 done, or waiting by policy; 1 could not run; 2 a problem of severity error;
 3 --fail-on matched, or drift found and not fixed.`,
 		Example: `  gitsync init          # write a profile for this repository
+  gitsync import        # or write a repository for the clusters that already run
   gitsync plan          # what would my uncommitted edits do?
   gitsync sync          # apply HEAD once
   gitsync run           # keep applying it`,
@@ -69,7 +70,7 @@ Exit status: 0 done, or waiting by policy; 1 could not run; 2 a problem of sever
 	})
 	app.addCommonFlags(root)
 	root.AddCommand(
-		app.initCommand(), app.planCommand(), app.validateCommand(), app.renderCommand(),
+		app.initCommand(), app.importCommand(), app.planCommand(), app.validateCommand(), app.renderCommand(),
 		app.syncCommand(),
 		app.runCommand(), app.driftCommand(), app.statusCommand(), app.approveCommand(),
 		app.pauseCommand(), app.resumeCommand(), app.historyCommand(),

@@ -234,6 +234,9 @@ func (a *app) validateCommand() *cobra.Command {
 			if err == nil {
 				planned, err = a.planOffline(command.Context(), nil, snapshot)
 			}
+			if err == nil && snapshot.CRDs == nil {
+				failIfNoCluster(planned)
+			}
 			switch {
 			case planned == nil:
 				return err
@@ -247,4 +250,14 @@ func (a *app) validateCommand() *cobra.Command {
 	a.addFull(command)
 	a.addGitFlags(command)
 	return command
+}
+
+// failIfNoCluster keeps a check of nothing from passing. A plan only warns, since a commit may delete the last cluster.
+func failIfNoCluster(planned *plan.Plan) {
+	for i, problem := range planned.Problems {
+		if problem.Code == code.NoClusterFound {
+			planned.Problems[i].Severity = fleet.Error
+			planned.Summary.Errors, planned.Summary.Warnings = planned.Summary.Errors+1, planned.Summary.Warnings-1
+		}
+	}
 }

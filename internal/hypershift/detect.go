@@ -80,14 +80,7 @@ func (v VersionReport) rules() Rules {
 	if exact != 0 {
 		return Rules{possible: exact}
 	}
-	var supported struct{ Versions []string }
-	_ = json.Unmarshal([]byte(v.Supported), &supported) // What cannot be read lists no version.
-	newest, name := 0, ""
-	for _, version := range supported.Versions {
-		if minor, ok := parseMinor(version); ok && minor > newest {
-			newest, name = minor, version
-		}
-	}
+	newest, name := v.newestSupported()
 	if newest == 0 {
 		return Rules{possible: released, Warning: "the operator's ConfigMap " + VersionConfigMap + " lists no version, " +
 			"so whatever rolls nodes on any release counts as a rollout; delete it, and the operator writes it again"}
@@ -97,6 +90,28 @@ func (v VersionReport) rules() Rules {
 		return b.newestMinor == newest || newest == mainBranch && b.tag == 0 && b.newestMinor == newestBranch
 	})
 	return Rules{possible: possible}.orNearest(name, newest > mainBranch)
+}
+
+func (v VersionReport) newestSupported() (newest int, name string) {
+	var supported struct{ Versions []string }
+	_ = json.Unmarshal([]byte(v.Supported), &supported) // What cannot be read lists no version.
+	for _, version := range supported.Versions {
+		if minor, ok := parseMinor(version); ok && minor > newest {
+			newest, name = minor, version
+		}
+	}
+	return newest, name
+}
+
+// Version returns what a profile should say as operator.version, or "" if the report does not tell.
+func (v VersionReport) Version() string {
+	for _, b := range builds {
+		if b.tag != 0 && b.commit != "" && strings.HasPrefix(v.Commit, b.commit) {
+			return b.name
+		}
+	}
+	_, name := v.newestSupported()
+	return name
 }
 
 // telltaleFields are the fields of a NodePool that only some releases have.

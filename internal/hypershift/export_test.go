@@ -8,3 +8,6 @@ func Defaults(kind string) map[string]any {
 	}
 	return values
 }
+
+// KnownFields and ImmutableFields are the facts that stand in for the CRDs.
+var KnownFields, ImmutableFields = knownFields, immutableFields

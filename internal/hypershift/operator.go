@@ -136,15 +136,37 @@ func accommodateCluster(desired, live tree.Map, last Declared, managers Managers
 
 // withOwnershipTag keeps the tag that the operator appends to an atomic list.
 func withOwnershipTag(desired, live tree.Map) tree.Map {
-	isOwnership := func(tag any) bool {
-		return tree.String(tag, "key") == "kubernetes.io/cluster/"+tree.String(live, "spec", "infraID")
-	}
+	isOwnership := isOwnershipTagOf(live)
 	tags, liveTags := tree.List(desired, tagsPath...), tree.List(live, tagsPath...)
 	i := slices.IndexFunc(liveTags, isOwnership)
 	if i < 0 || slices.ContainsFunc(tags, isOwnership) {
 		return desired
 	}
 	return tree.With(desired, slices.Insert(slices.Clone(tags), min(i, len(tags)), liveTags[i]), tagsPath...)
+}
+
+func isOwnershipTagOf(cluster tree.Map) func(tag any) bool {
+	return func(tag any) bool {
+		return tree.String(tag, "key") == "kubernetes.io/cluster/"+tree.String(cluster, "spec", "infraID")
+	}
+}
+
+// WithoutOwnershipTag returns a live HostedCluster without the tag that the operator has appended.
+func WithoutOwnershipTag(cluster tree.Map) tree.Map {
+	tags := slices.DeleteFunc(slices.Clone(tree.List(cluster, tagsPath...)), isOwnershipTagOf(cluster))
+	if len(tags) == 0 {
+		return tree.Without(cluster, tagsPath...)
+	}
+	return tree.With(cluster, tags, tagsPath...)
+}
+
+// OperatorChooses reports whether a value that only the operator manages is all its own choice.
+// Tags and ARNs are not: it makes those of what a person has written.
+func OperatorChooses(path tree.Path) bool {
+	if path.Within(tagsPath) || slices.ContainsFunc(arnPaths, path.Within) {
+		return false
+	}
+	return slices.ContainsFunc(filledByOperator, path.Within) || path.Within(tree.Path{"spec", "secretEncryption"})
 }
 
 // Displaced lists the fields that cannot stay beside what desired declares, whoever owns them.
@@ -219,4 +241,16 @@ func FieldGroup(path tree.Path) tree.Path {
 // IsFilledByHostedCluster reports whether a Secret's content is supplied from inside the hosted cluster.
 func IsFilledByHostedCluster(source tree.Map) bool {
 	return annotation(source, "hosted-cluster-sourced") == "true"
+}
+
+// ControllerOf returns what controls a live object, as Kind/name, or "". A HostedCluster that owns one leaves it as it is.
+func ControllerOf(object tree.Map) string {
+	for _, owner := range tree.List(object, "metadata", "ownerReferences") {
+		group, _, _ := strings.Cut(tree.String(owner, "apiVersion"), "/")
+		kind := tree.String(owner, "kind")
+		if isHostedCluster := group == Group && kind == HostedCluster; tree.Get(owner, "controller") == true && !isHostedCluster {
+			return kind + "/" + tree.String(owner, "name")
+		}
+	}
+	return ""
 }

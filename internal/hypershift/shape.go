@@ -122,3 +122,6 @@ func (r Rules) ImmutableEdits(before, after tree.Map) (edits []ImmutableEdit) {
 func (r Rules) IsSure() bool {
 	return (r.Basis == FromCluster || r.Basis == FromProfile) && r.Warning == ""
 }
+
+// KnowsEveryField reports whether a field that gitsync does not know is surely a mistake. Main keeps gaining fields.
+func (r Rules) KnowsEveryField() bool { return r.IsSure() && r.newestSupported() < mainBranch }

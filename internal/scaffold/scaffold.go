@@ -1,207 +1,200 @@
 // Package scaffold proposes a profile for a repository that has none.
 //
-// It only proposes: a skeleton builds as cleanly as a real cluster,
-// so a person must read the roots before they are used.
+// It proposes only what holds or serves a hosted cluster, and each place that seems to hold one is either proposed or
+// listed with a cause. A skeleton builds as cleanly as a real cluster, so a person must still read the proposal.
 package scaffold
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path"
+	"regexp"
 	"slices"
-	"strings"
 
-	"sigs.k8s.io/kustomize/api/konfig"
-	"sigs.k8s.io/yaml"
-
-	"github.com/gitsync-hcp/gitsync/internal/code"
-	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/tree"
-	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/source"
 )
 
-// Profile returns the text of a profile for the manifests below a directory.
-// If roots are given, it looks at those alone.
-func Profile(ctx context.Context, directory string, given []string) (string, error) {
-	files := os.DirFS(directory)
-	kustomized, included, err := findKustomizations(files)
+// defaultNamespace is where HyperShift's CLI puts clusters.
+const defaultNamespace = "clusters"
+
+// Proposal is a profile, and an account of how it came about.
+type Proposal struct {
+	Profile string
+	// Clusters and Pools count what the profile reads.
+	Clusters, Pools int
+	// Found lists the profile's roots and charts, for a person.
+	Found   []string
+	LeftOut []Omission
+}
+
+// Omission is a place that seems to hold a cluster, and is not proposed.
+type Omission struct {
+	Place string
+	// Why gives the cause and the remedy.
+	Why string
+}
+
+// place is a file, a kustomization or a release of a chart.
+type place struct {
+	path string
+	// chart is set for a release, whose path is that of its last values file, or else of the chart.
+	chart *fleet.Chart
+	// deployer is what names the place in the repository, if anything does.
+	deployer *deployer
+	// seemsToHoldCluster goes by the text alone, and so holds for what cannot be read.
+	seemsToHoldCluster bool
+
+	objects       []*fleet.Object
+	hasOtherKinds bool
+	// namespace is set if its objects need one to be given.
+	namespace string
+	// fault is why it cannot be used.
+	fault string
+}
+
+func (p *place) holdsCluster() bool { return slices.ContainsFunc(p.objects, isMember) }
+
+func isMember(object *fleet.Object) bool { return object.ID.IsCluster() || object.ID.IsPool() }
+
+// proposer chooses among the places of one directory.
+type proposer struct {
+	*survey
+	ctx     context.Context
+	options source.Options
+
+	kept      []*place
+	leftOut   []Omission
+	definedBy map[fleet.ID]*place
+	namespace string
+}
+
+// Propose looks at the directory that the options name. If they have roots, it looks at those alone.
+func Propose(ctx context.Context, options source.Options) (*Proposal, error) {
+	found, err := surveyOf(os.DirFS(path.Join(options.Location, options.Path)))
 	if err != nil {
-		return "", fmt.Errorf("%w; run gitsync init in a checkout", err)
+		return nil, fmt.Errorf("%w; run gitsync init in a checkout", err)
 	}
-	var roots []string
-	platforms, excluded, otherKinds := map[string]bool{}, map[string]bool{}, map[string]bool{}
-	if given == nil {
-		given = candidates(files, ".", kustomized, included)
+	p := &proposer{survey: found, ctx: ctx, options: options, definedBy: map[fleet.ID]*place{}}
+	if len(options.Roots) > 0 {
+		return p.proposal(selection{roots: options.Roots})
 	}
-	for _, candidate := range given {
-		repository, err := source.Open(source.Options{Location: directory, Roots: []string{candidate}})
-		if err != nil {
-			return "", err
-		}
-		snapshot, err := repository.WorkingTree(ctx)
-		repository.Close()
-		if err != nil {
-			return "", err
-		}
-		if len(snapshot.Objects) == 0 || isInstallation(snapshot) {
+	places := slices.Concat(found.kustomizations(), found.releases(), found.plainFiles())
+	// Of two places with the same cluster, the one that is deployed wins.
+	slices.SortStableFunc(places, func(a, b *place) int { return cmp.Compare(rank(a), rank(b)) })
+	if err := p.read(places); err != nil {
+		return nil, err
+	}
+	p.keepClusters(places)
+	p.keepWhatServesThem(places)
+	return p.proposal(p.keptRoots())
+}
+
+func rank(p *place) int {
+	if p.deployer != nil {
+		return 0
+	}
+	return 1
+}
+
+var (
+	sampleDirectory = regexp.MustCompile(`(?i)(^|/)(tests?|testdata|ci|(example|sample)[^/]*|docs?)/`)
+	sampleFile      = regexp.MustCompile(`(?i)(example|sample)[^/]*\.(ya?ml|json)$`)
+	// testEnvironment is a real cluster that people test on.
+	testEnvironment = regexp.MustCompile(`(clusters|envs|environments|overlays)/(test|ci)/`)
+)
+
+func (p *place) isSample() bool {
+	isInSampleDirectory := sampleDirectory.MatchString(testEnvironment.ReplaceAllString(p.path+"/", ""))
+	return p.deployer == nil && (isInSampleDirectory || sampleFile.MatchString(p.path))
+}
+
+func (p *proposer) keepClusters(places []*place) {
+	for _, next := range places {
+		if !next.seemsToHoldCluster && !next.holdsCluster() {
 			continue
 		}
-		roots = append(roots, candidate)
-		for id, object := range snapshot.Objects {
-			platform, known := hypershift.CanonicalPlatform(hypershift.Platform(object.Content))
-			if known && id.IsCluster() {
-				platforms[platform] = true
-			}
-		}
-		for _, problem := range snapshot.Problems {
-			switch problem.Code {
-			case code.NotAManifest:
-				excluded[relative(files, problem.File)] = true
-			case code.KindNotManaged:
-				kind, _, _ := strings.Cut(problem.Object, "/")
-				otherKinds[kind] = true
-			}
+		if next.fault = p.whyNot(next); next.fault == "" {
+			p.keep(next)
+		} else {
+			p.leftOut = append(p.leftOut, Omission{next.path, next.fault})
 		}
 	}
-	if len(roots) == 0 {
-		roots = []string{"clusters/*"}
-	}
-	list := func(values []string) string {
-		return strings.ReplaceAll(tree.JSON(append([]string{}, values...)), `","`, `", "`)
-	}
-	sorted := func(set map[string]bool) string { return list(slices.Sorted(maps.Keys(set))) }
-	skipped := ""
-	if len(otherKinds) > 0 {
-		skipped = " # also found, and skipped unless listed: " + sorted(otherKinds)
-	}
-	return fmt.Sprintf(template, list(collapse(files, roots)), sorted(excluded), skipped, sorted(platforms)), nil
 }
 
-const template = `apiVersion: gitsync.hcp/v1
-kind: Profile
-# Everything in these roots is applied. Remove any that is a skeleton or an example.
-roots: %s
-exclude: %s
-extraKinds: []%s
-# operator: {version: "4.21"} # the release of your HyperShift operator, by whose rules offline plans go
-crds:
-  platforms: %s
-  # source: {path: crds} # the output of hypershift install render; without it gitsync installs no CRDs
-rollouts:
-  approval: automatic # or: required
-  maxConcurrentPools: 5
-prune:
-  allow: [] # a cluster or pool is deleted only if listed, as HostedCluster/clusters/prod
-drift:
-  schedule: "*/10 * * * *"
-  action: correct # or: report
-`
-
-// findKustomizations returns the directories that have a kustomization, and the paths that cannot be roots:
-// those that a kustomization includes, and Helm charts.
-func findKustomizations(files fs.FS) (kustomized, included map[string]bool, err error) {
-	kustomized, included = map[string]bool{}, map[string]bool{}
-	err = fs.WalkDir(files, ".", func(file string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case entry.IsDir() && file != "." && entry.Name()[0] == '.':
-			return fs.SkipDir
-		case entry.Name() == "Chart.yaml":
-			included[path.Dir(file)] = true // A chart's templates are no manifests until Helm renders them.
-			return nil
-		case !slices.Contains(konfig.RecognizedKustomizationFileNames(), entry.Name()):
-			return nil
-		}
-		kustomized[path.Dir(file)] = true
-		text, err := fs.ReadFile(files, file)
-		var parts struct{ Resources, Bases, Components []string }
-		if err == nil && yaml.Unmarshal(yamldoc.Normalize(text), &parts) == nil {
-			for _, part := range slices.Concat(parts.Resources, parts.Bases, parts.Components) {
-				included[path.Join(path.Dir(file), part)] = true
-			}
-		}
-		return err
-	})
-	return kustomized, included, err
-}
-
-// candidates lists the kustomizations that no other includes, and the largest trees that hold none.
-func candidates(files fs.FS, directory string, kustomized, included map[string]bool) []string {
+func (p *proposer) whyNot(next *place) string {
+	key := "roots"
+	if next.chart != nil {
+		key = "charts"
+	}
 	switch {
-	case included[directory]:
-		return nil
-	case kustomized[directory], directory != "." && !holdsAny(directory, kustomized) && !holdsAny(directory, included):
-		return []string{directory}
+	case next.deployer != nil && next.deployer.changes != "":
+		return fmt.Sprintf("%s changes it with %s, which gitsync would not; move that into files, and list them under %s",
+			next.deployer.name, next.deployer.changes, key)
+	case next.isSample():
+		return "by its name it is an example or a test; if it is real, list it under " + key
+	case next.fault != "" && !next.holdsCluster(): // Of a cluster that can be read, validate tells the rest.
+		return next.fault
+	case !next.holdsCluster():
+		return "it mentions a HostedCluster or NodePool but yields none; if it should, list it under " + key +
+			" and run gitsync render"
+	case next.chart == nil && next.namespace != "" && cmp.Or(p.namespace, next.namespace) != next.namespace:
+		return "its objects have no namespace, and others already take the profile's; write " + next.namespace + " into them"
 	}
-	var found []string
-	entries, _ := fs.ReadDir(files, directory) // The walk has read it already.
-	for _, entry := range entries {
-		child := path.Join(directory, entry.Name())
-		isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(child))
-		switch {
-		case entry.Name()[0] == '.':
-		case entry.IsDir():
-			found = append(found, candidates(files, child, kustomized, included)...)
-		case isManifest && !included[child]:
-			found = append(found, child)
+	for _, object := range next.objects {
+		if first := p.definedBy[object.ID]; first != nil && isMember(object) {
+			return fmt.Sprintf("%s is in %s too; keep the one that is real under %s", object.ID, first.path, key)
 		}
 	}
-	return found
+	return ""
 }
 
-// relative turns a path from the repository's top into one from the directory, which may lie deeper.
-func relative(files fs.FS, file string) string {
-	for {
-		_, rest, deeper := strings.Cut(file, "/")
-		if _, err := fs.Stat(files, file); err == nil || !deeper {
-			return file
+func (p *proposer) keep(next *place) {
+	p.kept = append(p.kept, next)
+	if next.chart == nil {
+		p.namespace = cmp.Or(p.namespace, next.namespace)
+	}
+	for _, object := range next.objects {
+		p.definedBy[object.ID] = next
+		if secret, provides := object.Provides(); provides {
+			p.definedBy[secret] = next
 		}
-		file = rest
 	}
 }
 
-func holdsAny(directory string, paths map[string]bool) bool {
-	for other := range paths {
-		if strings.HasPrefix(other, directory+"/") {
-			return true
+// keepWhatServesThem adds the files beside a cluster's, and the places with what a cluster refers to and lacks.
+func (p *proposer) keepWhatServesThem(places []*place) {
+	wanted, homes := map[fleet.ID]bool{}, map[string]bool{}
+	for _, kept := range p.kept {
+		homes[path.Dir(kept.path)] = homes[path.Dir(kept.path)] || p.isPlain(kept)
+		for _, object := range slices.DeleteFunc(slices.Clone(kept.objects), func(o *fleet.Object) bool { return !isMember(o) }) {
+			for _, id := range append(object.References(), fleet.NewID("Namespace", "", object.ID.Namespace)) {
+				wanted[id] = true
+			}
 		}
 	}
-	return false
+	isLacking := func(object *fleet.Object) bool {
+		id := object.ID
+		if secret, provides := object.Provides(); provides {
+			id = secret
+		}
+		return wanted[id] && p.definedBy[id] == nil
+	}
+	isSource := func(object *fleet.Object) bool { return object.ID.Kind != "Namespace" }
+	for _, next := range places {
+		if next.fault != "" || next.holdsCluster() || next.isSample() {
+			continue
+		}
+		isBesideCluster := p.isPlain(next) && homes[path.Dir(next.path)] && path.Dir(next.path) != "."
+		// Many things declare a namespace, such as an operator's installation.
+		offered := slices.DeleteFunc(slices.Clone(next.objects), func(o *fleet.Object) bool { return next.hasOtherKinds && !isSource(o) })
+		if isBesideCluster || slices.ContainsFunc(offered, isLacking) {
+			p.keep(next)
+		}
+	}
 }
 
-// isInstallation reports whether a snapshot is an operator's own manifests: CRDs, and no cluster or pool.
-func isInstallation(snapshot *fleet.Snapshot) bool {
-	for id := range snapshot.Objects {
-		if id.IsCluster() || id.IsPool() {
-			return false
-		}
-	}
-	isAboutCRD := func(p fleet.Problem) bool { return strings.HasPrefix(p.Object, "CustomResourceDefinition/") }
-	return slices.ContainsFunc(snapshot.Problems, isAboutCRD)
-}
-
-// collapse writes parent/* where every entry of a directory is a root,
-// so that a new cluster needs no edit of the profile.
-func collapse(files fs.FS, roots []string) []string {
-	var collapsed []string
-	for _, root := range roots {
-		parent := path.Dir(root)
-		entries, _ := fs.ReadDir(files, parent)
-		isLeftOut := func(entry fs.DirEntry) bool {
-			isHidden := entry.Name()[0] == '.'
-			isMarkdown := !entry.IsDir() && path.Ext(entry.Name()) == ".md"
-			return !isHidden && !isMarkdown && !slices.Contains(roots, path.Join(parent, entry.Name()))
-		}
-		if parent != "." && !slices.ContainsFunc(entries, isLeftOut) {
-			root = parent + "/*"
-		}
-		collapsed = append(collapsed, root)
-	}
-	return slices.Compact(collapsed)
-}
+func sortedKeys[V any](set map[string]V) []string { return slices.Sorted(maps.Keys(set)) }

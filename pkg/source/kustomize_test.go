@@ -107,7 +107,7 @@ func TestKustomizeReachesNothingOutside(t *testing.T) {
 		{"transformers: [../../remote]", ""},
 		{"generators: [" + builtin("HelmChartInflationGenerator", "repo: 'URL'") + "]", "no plugins"},
 		{"generators: [plugin.yaml]", "no plugins"},
-		{"helmCharts: [{name: a, repo: URL}]", "no Helm"},
+		{"helmCharts: [{name: a, repo: URL}]", "under charts"},
 		{"resources: [HOST]", "not in the repository"},
 		{"resources: [../../../../../../../..HOST]", "not in the repository"},
 		{"configMapGenerator: [{name: a, files: [HOST]}]", "outside the repository"},

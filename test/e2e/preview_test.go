@@ -108,6 +108,12 @@ func TestAPullRequestFromPreviewToDone(t *testing.T) {
 	f.await(pools, "a-batch", "spec.replicas", "4")
 }
 
+// job returns the environment that Gitea Actions gives a job for a pull request.
+func (f *forgeWorld) job(number int) []string {
+	return []string{"HOME=" + f.TempDir(), "GITEA_ACTIONS=true", "GITHUB_ACTIONS=true", "GITHUB_SERVER_URL=" + f.gitea.URL, "GITHUB_API_URL=" + f.gitea.URL + "/api/v1",
+		"GITHUB_REPOSITORY=" + f.gitea.User + "/fleet", fmt.Sprintf("GITHUB_REF=refs/pull/%d/head", number), "GITHUB_EVENT_NAME=pull_request"}
+}
+
 func TestPreviewInCI(t *testing.T) {
 	f := newForgeWorld(t)
 	identity, recipient := testenv.NewAgeKey(t)
@@ -119,9 +125,7 @@ func TestPreviewInCI(t *testing.T) {
 	number := f.gitea.OpenPullRequest(t, "fleet", "change", "main")
 
 	summary := filepath.Join(t.TempDir(), "summary.md")
-	job := []string{"HOME=" + t.TempDir(), "GITEA_ACTIONS=true", "GITHUB_ACTIONS=true", "GITHUB_SERVER_URL=" + f.gitea.URL, "GITHUB_API_URL=" + f.gitea.URL + "/api/v1",
-		"GITHUB_REPOSITORY=" + f.gitea.User + "/fleet", fmt.Sprintf("GITHUB_REF=refs/pull/%d/head", number), "GITHUB_EVENT_NAME=pull_request",
-		"GITHUB_STEP_SUMMARY=" + summary, "SOPS_AGE_KEY=" + identity}
+	job := append(f.job(number), "GITHUB_STEP_SUMMARY="+summary, "SOPS_AGE_KEY="+identity)
 
 	f.environment = append(job, "GITSYNC_FORGE_TOKEN="+f.gitea.CreateToken(t, f.gitea.User, "read:repository", "read:issue", "read:user"))
 	printed, _ := f.execute(0, "preview")

@@ -66,6 +66,11 @@ var CRDs = sync.OnceValues(func() (string, error) {
 
 // InstallHyperShiftCRDs installs the Default HostedCluster and NodePool CRDs, and any others given.
 func (s *APIServer) InstallHyperShiftCRDs(others ...*apiextensionsv1.CustomResourceDefinition) error {
+	return s.InstallFeatureSet("Default", others...)
+}
+
+// InstallFeatureSet is InstallHyperShiftCRDs for any feature set.
+func (s *APIServer) InstallFeatureSet(featureSet string, others ...*apiextensionsv1.CustomResourceDefinition) error {
 	directory, err := CRDs()
 	if err != nil {
 		return err
@@ -76,7 +81,7 @@ func (s *APIServer) InstallHyperShiftCRDs(others ...*apiextensionsv1.CustomResou
 	}
 	for _, crd := range available {
 		isClusterOrPool := strings.HasPrefix(crd.Name, "hostedclusters.") || strings.HasPrefix(crd.Name, "nodepools.")
-		if !isClusterOrPool || !crd.In("Default") {
+		if !isClusterOrPool || !crd.In(featureSet) {
 			continue
 		}
 		content, err := crd.Decode()

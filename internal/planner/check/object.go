@@ -63,7 +63,7 @@ func schemaFaults(d *draft.Draft, object *draft.Object) (found draft.Findings) {
 func faultsByBuiltInFacts(rules hypershift.Rules, object *draft.Object) (problems fleet.Problems) {
 	known := hypershift.UnknownFields(object.Before)
 	for _, fault := range hypershift.UnknownFields(object.Git.Content) {
-		severity := errorIf(rules.IsSure() && !slices.Contains(known, fault))
+		severity := errorIf(rules.KnowsEveryField() && !slices.Contains(known, fault))
 		problems = append(problems, object.Problem(severity, code.UnknownField, fault.Path, "%s", fault.Message))
 	}
 	for _, edit := range rules.ImmutableEdits(object.Before, object.Plain) {

@@ -2,7 +2,6 @@ package draft
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/state"
@@ -16,15 +15,7 @@ func (o *Object) Controller() string {
 	if !o.ID.IsSource() {
 		return ""
 	}
-	for _, owner := range tree.List(o.Before, "metadata", "ownerReferences") {
-		group, _, _ := strings.Cut(tree.String(owner, "apiVersion"), "/")
-		kind := tree.String(owner, "kind")
-		isHostedCluster := group == hypershift.Group && kind == hypershift.HostedCluster
-		if tree.Get(owner, "controller") == true && !isHostedCluster {
-			return kind + "/" + tree.String(owner, "name")
-		}
-	}
-	return ""
+	return hypershift.ControllerOf(o.Before)
 }
 
 // IsFilledByOthers reports whether another controller keeps a source's content, with an owner reference or without.
