@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -14,6 +15,7 @@ const kvCluster, kvPool = "clusters/kv/cluster.yaml", "clusters/kv/workers.yaml"
 
 func newCheckout(t *testing.T) *world {
 	w := newWorld(t)
+	w.environment = slices.DeleteFunc(w.environment, func(setting string) bool { return strings.Contains(setting, "KUBECONFIG") })
 	w.addKubeVirtCluster()
 	w.profile(`operator: {version: "4.21"}`)
 	w.Commit("start")
@@ -24,8 +26,8 @@ func TestMistakesAreCaughtWithoutCRDs(t *testing.T) {
 	t.Parallel()
 	const route = "{type: Route}"
 	for name, c := range map[string]struct{ file, old, new, code, says string }{
-		"a duration without a unit": {kvPool, "  replicas: 2", "  nodeDrainTimeout: '30'", code.InvalidPoolSpec, "spec.nodeDrainTimeout"},
-		"a duration in days":        {kvPool, "  replicas: 2", "  nodeVolumeDetachTimeout: 1d", code.InvalidPoolSpec, "spec.nodeVolumeDetachTimeout"},
+		"a duration without a unit": {kvPool, "  replicas: 2", "  nodeDrainTimeout: '30'", code.InvalidField, "spec.nodeDrainTimeout"},
+		"a duration in days":        {kvPool, "  replicas: 2", "  nodeVolumeDetachTimeout: 1d", code.InvalidField, "spec.nodeVolumeDetachTimeout"},
 		"a misspelt field":          {kvPool, "replicas", "replcas", code.UnknownField, "replicas"},
 		"an immutable field":        {kvCluster, "LoadBalancer", "Route, route: {hostname: api.example.com}", code.ImmutableField, "spec.services"},
 		"overlapping networks": {kvCluster, "  dns:", "  networking: {machineNetwork: [{cidr: 10.132.0.0/24}]}\n  dns:",
@@ -65,7 +67,10 @@ func TestABranchIsNotBlamedForWhatMainDid(t *testing.T) {
 	w.Git("branch", "behind")
 	w.Replace(kvPool, "cores: 4", "cores: 8")
 	w.Commit("bigger")
-	w.plan(0, "plan", "--from", "HEAD", "--to", "behind").expectProblem(code.BranchBehind, "")
+	w.Git("checkout", "-q", "behind")
+	w.Replace(kvPool, "replicas: 2", "replicas: 3")
+	w.Commit("more")
+	w.plan(0, "plan", "--from", "main", "--to", "behind").expectProblem(code.BranchBehind, "")
 }
 
 func TestCommitsOlderThanTheProfileArePlanned(t *testing.T) {
