@@ -234,7 +234,7 @@ func (a *app) validateCommand() *cobra.Command {
 			if err == nil {
 				planned, err = a.planOffline(command.Context(), nil, snapshot)
 			}
-			if err == nil && snapshot.CRDs == nil {
+			if err == nil && len(snapshot.Objects)+len(snapshot.CRDs) == 0 {
 				failIfNoCluster(planned)
 			}
 			switch {
@@ -252,7 +252,7 @@ func (a *app) validateCommand() *cobra.Command {
 	return command
 }
 
-// failIfNoCluster keeps a check of nothing from passing. A plan only warns, since a commit may delete the last cluster.
+// failIfNoCluster keeps a check of no object at all from passing. A plan only warns, since a commit may delete the last cluster.
 func failIfNoCluster(planned *plan.Plan) {
 	for i, problem := range planned.Problems {
 		if problem.Code == code.NoClusterFound {
