@@ -139,7 +139,7 @@ Without permission to comment, it prints the Markdown and writes the job summary
 		RunE: func(command *cobra.Command, _ []string) error {
 			job, _ := forge.Detect(os.Getenv)
 			number = cmp.Or(number, job.Number)
-			if number <= 0 {
+			if number <= 0 && job.MergeGroup.Head == "" {
 				return errors.New("this is no CI job for a pull request; name one with --pr")
 			}
 			previewer, err := a.previewer(job, command.Flags().Changed("repo"))
@@ -149,7 +149,13 @@ Without permission to comment, it prints the Markdown and writes the job summary
 			defer previewer.Close()
 			ctx, cancel := context.WithTimeout(command.Context(), 15*time.Minute)
 			defer cancel()
-			return a.preview(ctx, previewer, number, job.SummaryFile)
+			request := job.MergeGroup
+			if number > 0 {
+				if request, err = previewer.Forge.PullRequest(ctx, number); err != nil {
+					return err
+				}
+			}
+			return a.preview(ctx, previewer, request, job.SummaryFile)
 		},
 	}
 	command.Flags().IntVar(&number, "pr", 0, "the pull request's `number` (default: the CI job's)")
@@ -159,10 +165,12 @@ Without permission to comment, it prints the Markdown and writes the job summary
 	return command
 }
 
-func (a *app) preview(ctx context.Context, previewer *preview.Previewer, number int, summaryFile string) error {
-	request, err := previewer.Forge.PullRequest(ctx, number)
-	if err != nil {
-		return err
+func (a *app) preview(ctx context.Context, previewer *preview.Previewer, request forge.PullRequest, summaryFile string) error {
+	if request.Number == 0 {
+		// A merge group's base may be another group, which no branch has yet. Fetching its head brings both.
+		if _, err := previewer.Repository.Resolve(ctx, request.HeadRef); err != nil {
+			return err
+		}
 	}
 	base, err := previewer.Repository.Resolve(ctx, request.Base)
 	if err != nil {

@@ -6,6 +6,17 @@
 # cannot be protected, or merge requests would not get it, so whoever can push a branch can use it.
 #
 # A fork's pipeline has no such variable: for a public project, its preview goes to the log.
+
+# Keep these rules, or merge them into your own. Without them this job would be alone in the merge request's pipeline,
+# which is the only one that GitLab checks, and your other jobs would stop gating merges.
+# A job with rules of its own must match merge requests too.
+workflow:
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    - if: $CI_COMMIT_BRANCH && $CI_OPEN_MERGE_REQUESTS && $CI_PIPELINE_SOURCE == "push"
+      when: never # the merge request's pipeline runs in its place
+    - when: always
+
 gitsync-preview:
   image:
     name: registry.example.com/platform/gitsync:v0.1.0

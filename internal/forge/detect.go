@@ -15,6 +15,8 @@ type CI struct {
 	URL, Repository string
 	// Number is 0 if the job does not run for a pull request.
 	Number int
+	// MergeGroup is set if it runs for GitHub's merge queue. Its Base is a commit.
+	MergeGroup PullRequest
 	// Token is empty unless the workflow passes one on.
 	Token string
 	// SummaryFile takes Markdown for the job's page. GitLab has none.
@@ -44,11 +46,14 @@ func Detect(getenv func(string) string) (CI, bool) {
 }
 
 func actionsJob(kind Kind, token string, getenv func(string) string) CI {
+	event := readEvent(getenv("GITHUB_EVENT_PATH"))
+	group := event.MergeGroup
 	return CI{
 		Kind:        kind,
 		URL:         getenv("GITHUB_SERVER_URL"),
 		Repository:  getenv("GITHUB_REPOSITORY"),
-		Number:      cmp.Or(numberInRef(getenv("GITHUB_REF")), numberInEvent(getenv("GITHUB_EVENT_PATH"))),
+		Number:      cmp.Or(numberInRef(getenv("GITHUB_REF")), event.PullRequest.Number),
+		MergeGroup:  PullRequest{Head: group.Head, HeadRef: group.HeadRef, Base: group.Base},
 		Token:       token,
 		SummaryFile: getenv("GITHUB_STEP_SUMMARY"),
 	}
@@ -64,16 +69,22 @@ func numberInRef(ref string) int {
 	return numberOrZero(number)
 }
 
-// numberInEvent serves pull_request_target, whose ref is a branch.
-func numberInEvent(file string) int {
-	var event struct {
-		PullRequest struct{ Number int } `json:"pull_request"`
-	}
+// actionsEvent is what the job's ref does not tell: for pull_request_target and merge_group, that is a branch.
+type actionsEvent struct {
+	PullRequest struct{ Number int } `json:"pull_request"`
+	MergeGroup  struct {
+		Head    string `json:"head_sha"`
+		HeadRef string `json:"head_ref"`
+		Base    string `json:"base_sha"`
+	} `json:"merge_group"`
+}
+
+func readEvent(file string) (event actionsEvent) {
 	data, err := os.ReadFile(file)
 	if err != nil || json.Unmarshal(data, &event) != nil {
-		return 0
+		return actionsEvent{}
 	}
-	return event.PullRequest.Number
+	return event
 }
 
 func numberOrZero(text string) int {

@@ -49,6 +49,7 @@ type Config struct {
 
 // PullRequest is a pull request, or a GitLab merge request.
 type PullRequest struct {
+	// Number is 0 for a merge group: the commit that GitHub's merge queue tests, which takes a status and no comment.
 	Number int
 	// Head is the newest commit.
 	Head string
@@ -58,6 +59,14 @@ type PullRequest struct {
 	// Base is the branch to merge into.
 	Base string
 	Open bool
+	// Pipeline is the GitLab pipeline that decides whether it may be merged, or the zero value.
+	Pipeline Pipeline
+}
+
+// Pipeline is a GitLab pipeline. Its commit is a merge request's head, or the result of merging that.
+type Pipeline struct {
+	ID     int64
+	Commit string
 }
 
 // driver translates to one forge's API. It decides nothing.
@@ -74,9 +83,9 @@ type driver interface {
 	editComment(ctx context.Context, number int, id int64, body string) error
 	deleteComment(ctx context.Context, number int, id int64) error
 
-	// status returns the newest status with this context, or the zero Status.
-	status(ctx context.Context, commit, name string) (Status, error)
-	createStatus(ctx context.Context, commit string, status Status) error
+	// status returns the newest status with this context, or the zero Status. A pipeline without an ID is its commit.
+	status(ctx context.Context, on Pipeline, name string) (Status, error)
+	createStatus(ctx context.Context, on Pipeline, status Status) error
 
 	traits() traits
 }
@@ -91,6 +100,8 @@ type traits struct {
 	hasRunning bool
 	// forwardOnly is true where an unfinished status changes only by moving to a later state.
 	forwardOnly bool
+	// joinsPipeline is true where a status becomes part of a pipeline, and makes one if there is none.
+	joinsPipeline bool
 	// permissions is what a token needs, in the words of the forge's settings page.
 	permissions string
 }
@@ -219,6 +230,19 @@ func (c *Client) OpenPullRequests(ctx context.Context, base string) ([]PullReque
 	slices.SortFunc(pulls, func(a, b PullRequest) int { return a.Number - b.Number })
 	// One that is opened during the listing pushes another onto a second page.
 	return slices.CompactFunc(pulls, func(a, b PullRequest) bool { return a.Number == b.Number }), nil
+}
+
+// MergeGroups returns what the merge queue of the branch base is testing. Only GitHub has such a queue.
+func (c *Client) MergeGroups(ctx context.Context, base string) ([]PullRequest, error) {
+	github, hasQueue := c.driver.(*githubDriver)
+	if !hasQueue {
+		return nil, nil
+	}
+	groups, err := github.mergeGroups(ctx, base)
+	if err != nil {
+		return nil, c.explain(err, "listing the merge queue")
+	}
+	return groups, nil
 }
 
 // allPages reads pages from the first for as long as the forge names a later one. Waiting for an

@@ -86,8 +86,10 @@ func TestPullRequests(t *testing.T) {
 			t.Errorf("New made %d requests", s.requests)
 		}
 
-		if got, err := client.OpenPullRequests(t.Context(), "main"); err != nil || !slices.Equal(got, intoMain) || s.requests != 3 {
-			t.Errorf("got %d pull requests in %d requests, %v; want %d in 3", len(got), s.requests, err, len(intoMain))
+		// GitLab tells a merge request's pipeline only when asked for that one.
+		requests := 3 + map[Kind]int{GitLab: len(intoMain)}[s.kind]
+		if got, err := client.OpenPullRequests(t.Context(), "main"); err != nil || !slices.Equal(got, intoMain) || s.requests != requests {
+			t.Errorf("got %d pull requests in %d requests, %v; want %d in %d", len(got), s.requests, err, len(intoMain), requests)
 		}
 		if got, err := client.OpenPullRequests(t.Context(), ""); err != nil || len(got) != 400 {
 			t.Errorf("got %d pull requests into any branch, %v; want 400", len(got), err)

@@ -133,11 +133,11 @@ func (d *giteaDriver) deleteComment(ctx context.Context, _ int, id int64) error 
 	return err
 }
 
-func (d *giteaDriver) status(ctx context.Context, commit, name string) (Status, error) {
+func (d *giteaDriver) status(ctx context.Context, on Pipeline, name string) (Status, error) {
 	// The SDK cannot page through the combined status, so this reads the whole history.
 	statuses, err := allPages(func(page int) ([]*gitea.Status, int, error) {
 		options := gitea.ListStatusesOption{ListOptions: giteaPage(page)}
-		statuses, response, err := d.api(ctx).ListStatuses(d.owner, d.name, commit, options)
+		statuses, response, err := d.api(ctx).ListStatuses(d.owner, d.name, on.Commit, options)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -161,8 +161,8 @@ func (d *giteaDriver) status(ctx context.Context, commit, name string) (Status, 
 	}, nil
 }
 
-func (d *giteaDriver) createStatus(ctx context.Context, commit string, status Status) error {
-	_, _, err := d.api(ctx).CreateStatus(d.owner, d.name, commit, gitea.CreateStatusOption{
+func (d *giteaDriver) createStatus(ctx context.Context, on Pipeline, status Status) error {
+	_, _, err := d.api(ctx).CreateStatus(d.owner, d.name, on.Commit, gitea.CreateStatusOption{
 		Context:     status.Context,
 		State:       gitea.StatusState(status.State),
 		Description: status.Description,

@@ -65,6 +65,15 @@ func (d *githubDriver) openPullRequests(ctx context.Context, base string) ([]Pul
 	})
 }
 
+// mergeGroups reads the queue's temporary branches, which are named gh-readonly-queue/BASE/pr-NUMBER-COMMIT.
+func (d *githubDriver) mergeGroups(ctx context.Context, base string) (groups []PullRequest, err error) {
+	refs, _, err := d.api.Git.ListMatchingRefs(ctx, d.owner, d.name, "heads/gh-readonly-queue/"+base+"/pr-")
+	for _, ref := range refs {
+		groups = append(groups, PullRequest{Head: ref.GetObject().GetSHA(), HeadRef: ref.GetRef(), Base: base, Open: true})
+	}
+	return groups, err
+}
+
 func (d *githubDriver) self(ctx context.Context) (int64, error) {
 	user, _, err := d.api.Users.Get(ctx, "")
 	if !errors.Is(err, ErrForbidden) {
@@ -112,11 +121,11 @@ func (d *githubDriver) deleteComment(ctx context.Context, _ int, id int64) error
 	return err
 }
 
-func (d *githubDriver) status(ctx context.Context, commit, name string) (Status, error) {
+func (d *githubDriver) status(ctx context.Context, on Pipeline, name string) (Status, error) {
 	// The combined status has only the newest of each context.
 	statuses, err := allPages(func(page int) ([]*github.RepoStatus, int, error) {
 		options := githubPage(page)
-		combined, response, err := d.api.Repositories.GetCombinedStatus(ctx, d.owner, d.name, commit, &options)
+		combined, response, err := d.api.Repositories.GetCombinedStatus(ctx, d.owner, d.name, on.Commit, &options)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -135,7 +144,7 @@ func (d *githubDriver) status(ctx context.Context, commit, name string) (Status,
 	return Status{}, err
 }
 
-func (d *githubDriver) createStatus(ctx context.Context, commit string, status Status) error {
+func (d *githubDriver) createStatus(ctx context.Context, on Pipeline, status Status) error {
 	request := github.RepoStatus{
 		Context:     &status.Context,
 		State:       new(string(status.State)),
@@ -144,7 +153,7 @@ func (d *githubDriver) createStatus(ctx context.Context, commit string, status S
 	if status.URL != "" {
 		request.TargetURL = &status.URL
 	}
-	_, _, err := d.api.Repositories.CreateStatus(ctx, d.owner, d.name, commit, request)
+	_, _, err := d.api.Repositories.CreateStatus(ctx, d.owner, d.name, on.Commit, request)
 	return err
 }
 

@@ -42,6 +42,7 @@ func (*gitlabDriver) traits() traits {
 		urlLength:         255,
 		hasRunning:        true,
 		forwardOnly:       true,
+		joinsPipeline:     true,
 		permissions: "the api scope and the Developer role " +
 			"(for a status on a protected branch, the right to merge into it)",
 	}
@@ -52,10 +53,27 @@ func (d *gitlabDriver) pullRequest(ctx context.Context, number int) (PullRequest
 	if err != nil {
 		return PullRequest{}, err
 	}
-	return gitlabPullRequest(&request.BasicMergeRequest), nil
+	pull := gitlabPullRequest(&request.BasicMergeRequest)
+	// Until a push has a pipeline, GitLab names that of the push before. One in a fork cannot be posted to.
+	if pipeline := request.HeadPipeline; pipeline != nil && pipeline.ProjectID == request.ProjectID {
+		isOfMergedResult := pipeline.Ref == fmt.Sprintf("refs/merge-requests/%d/merge", request.IID)
+		if pipeline.SHA == request.SHA || isOfMergedResult {
+			pull.Pipeline = Pipeline{ID: pipeline.ID, Commit: pipeline.SHA}
+		}
+	}
+	return pull, nil
 }
 
+// openPullRequests reads each by itself too, since the list leaves out their pipelines.
 func (d *gitlabDriver) openPullRequests(ctx context.Context, base string) ([]PullRequest, error) {
+	pulls, err := d.listOpen(ctx, base)
+	for i := 0; i < len(pulls) && err == nil; i++ {
+		pulls[i], err = d.pullRequest(ctx, pulls[i].Number)
+	}
+	return pulls, err
+}
+
+func (d *gitlabDriver) listOpen(ctx context.Context, base string) ([]PullRequest, error) {
 	return allPages(func(page int) ([]PullRequest, int, error) {
 		options := &gitlab.ListProjectMergeRequestsOptions{State: new("opened"), ListOptions: gitlabPage(page)}
 		if base != "" {
@@ -112,10 +130,10 @@ func (d *gitlabDriver) deleteComment(ctx context.Context, number int, id int64) 
 	return err
 }
 
-func (d *gitlabDriver) status(ctx context.Context, commit, name string) (Status, error) {
+func (d *gitlabDriver) status(ctx context.Context, on Pipeline, name string) (Status, error) {
 	statuses, err := allPages(func(page int) ([]*gitlab.CommitStatus, int, error) {
-		options := &gitlab.GetCommitStatusesOptions{Name: &name, ListOptions: gitlabPage(page)}
-		statuses, response, err := d.api.Commits.GetCommitStatuses(d.project, commit, options, gitlab.WithContext(ctx))
+		options := &gitlab.GetCommitStatusesOptions{Name: &name, PipelineID: on.idOrNil(), ListOptions: gitlabPage(page)}
+		statuses, response, err := d.api.Commits.GetCommitStatuses(d.project, on.Commit, options, gitlab.WithContext(ctx))
 		if err != nil {
 			return nil, 0, err
 		}
@@ -138,11 +156,12 @@ func (d *gitlabDriver) status(ctx context.Context, commit, name string) (Status,
 	return Status{Context: newest.Name, State: state, Description: newest.Description, URL: newest.TargetURL}, nil
 }
 
-func (d *gitlabDriver) createStatus(ctx context.Context, commit string, status Status) error {
+func (d *gitlabDriver) createStatus(ctx context.Context, on Pipeline, status Status) error {
 	options := &gitlab.SetCommitStatusOptions{
 		Name:        &status.Context,
 		State:       gitlab.BuildStateValue(status.State),
 		Description: &status.Description,
+		PipelineID:  on.idOrNil(),
 	}
 	if status.State == Failure {
 		options.State = gitlab.Failed
@@ -150,11 +169,18 @@ func (d *gitlabDriver) createStatus(ctx context.Context, commit string, status S
 	if status.URL != "" {
 		options.TargetURL = &status.URL
 	}
-	_, _, err := d.api.Commits.SetCommitStatus(d.project, commit, options, gitlab.WithContext(ctx))
+	_, _, err := d.api.Commits.SetCommitStatus(d.project, on.Commit, options, gitlab.WithContext(ctx))
 	if refusedWith(err, http.StatusBadRequest) && strings.Contains(err.Error(), "Cannot transition status") {
 		return nil // Another writer got there since the read.
 	}
 	return err
+}
+
+func (p Pipeline) idOrNil() *int64 {
+	if p.ID == 0 {
+		return nil
+	}
+	return &p.ID
 }
 
 func gitlabPage(page int) gitlab.ListOptions {

@@ -15,6 +15,12 @@ func newGitLabStandIn(t *testing.T) *standIn {
 		state := map[bool]string{true: "opened", false: "merged"}[p.Open]
 		return object{"id": 1000 + p.Number, "iid": p.Number, "state": state, "sha": p.Head, "target_branch": p.Base}
 	}
+	// Only a single merge request is served with its pipeline.
+	renderWithPipeline := func(p PullRequest) object {
+		rendered := renderRequest(p)
+		rendered["project_id"], rendered["head_pipeline"] = 7, s.headPipeline
+		return rendered
+	}
 	renderNote := func(c comment) object { return object{"id": c.id, "body": c.body, "author": object{"id": c.author}} }
 	renderStatus := func(s storedStatus) object {
 		return object{"id": s.id, "name": s.name, "status": s.state, "description": s.description, "target_url": s.url}
@@ -32,7 +38,7 @@ func newGitLabStandIn(t *testing.T) *standIn {
 	routes.HandleFunc("GET /api/v4/user", func(w http.ResponseWriter, r *http.Request) {
 		reply(w, http.StatusOK, object{"id": userOf(r)})
 	})
-	routes.HandleFunc("GET "+project+"/merge_requests/{number}", s.servePull(renderRequest))
+	routes.HandleFunc("GET "+project+"/merge_requests/{number}", s.servePull(renderWithPipeline))
 	routes.HandleFunc("GET "+project+"/merge_requests", func(w http.ResponseWriter, r *http.Request) {
 		requests := s.pulls
 		if r.FormValue("state") == "opened" {

@@ -59,6 +59,8 @@ type standIn struct {
 	comments []comment
 	statuses []storedStatus
 	lastID   int64
+	// headPipeline is what GitLab gives as that of every merge request.
+	headPipeline object
 	// requests counts all that arrive. writes has the method of each that could change something.
 	requests int
 	writes   []string

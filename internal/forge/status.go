@@ -38,14 +38,32 @@ var commitID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 // GitLab cannot reword an unfinished status or move it from Running back to Pending. There the
 // status stays as it is until it moves forward.
 func (c *Client) SetStatus(ctx context.Context, commit string, status Status) error {
-	if err := c.setStatus(ctx, commit, c.driver.traits().fit(status)); err != nil {
-		return c.explain(err, "setting status %q of commit %.12s", status.Context, commit)
+	return c.setStatus(ctx, Pipeline{Commit: commit}, status)
+}
+
+// SetVerdict is SetStatus for the status that says whether a pull request may be merged.
+//
+// On GitLab it goes into the merge request's own pipeline. If there is none it posts only a failure: a success would
+// make a green pipeline of its own, and satisfy "Pipelines must succeed" before any test has run.
+func (c *Client) SetVerdict(ctx context.Context, request PullRequest, status Status) error {
+	switch {
+	case request.Pipeline.ID != 0:
+		return c.setStatus(ctx, request.Pipeline, status)
+	case c.driver.traits().joinsPipeline && status.State != Failure:
+		return nil
+	}
+	return c.SetStatus(ctx, request.Head, status)
+}
+
+func (c *Client) setStatus(ctx context.Context, on Pipeline, status Status) error {
+	if err := c.postIfNews(ctx, on, c.driver.traits().fit(status)); err != nil {
+		return c.explain(err, "setting status %q of commit %.12s", status.Context, on.Commit)
 	}
 	return nil
 }
 
-func (c *Client) setStatus(ctx context.Context, commit string, status Status) error {
-	if err := checkStatus(commit, status); err != nil {
+func (c *Client) postIfNews(ctx context.Context, on Pipeline, status Status) error {
+	if err := checkStatus(on.Commit, status); err != nil {
 		return err
 	}
 	if err := c.reporting.acquire(ctx); err != nil {
@@ -53,14 +71,14 @@ func (c *Client) setStatus(ctx context.Context, commit string, status Status) er
 	}
 	defer c.reporting.release()
 
-	current, err := c.driver.status(ctx, commit, status.Context)
+	current, err := c.driver.status(ctx, on, status.Context)
 	if err != nil {
 		return err
 	}
 	if !c.driver.traits().wouldChange(current, status) {
 		return nil
 	}
-	return c.driver.createStatus(ctx, commit, status)
+	return c.driver.createStatus(ctx, on, status)
 }
 
 func checkStatus(commit string, status Status) error {

@@ -141,18 +141,21 @@ func (p *Previewer) Fails(preview *Preview) bool {
 func (p *Previewer) Post(ctx context.Context, preview *Preview) error {
 	ctx, cancel := context.WithTimeout(ctx, postTimeout)
 	defer cancel()
-	request := preview.Request
-	if current, err := p.Forge.PullRequest(ctx, request.Number); err != nil {
-		return err
-	} else if current.Head != request.Head {
-		return ErrHeadMoved
-	}
 	status := forge.Status{
 		Context: "gitsync/" + p.Instance + "/preview", State: forge.Success, Description: report.Verdict(preview.Plan),
 	}
 	if p.Fails(preview) {
 		status.State = forge.Failure
 	}
-	_, err := p.Forge.Comment(ctx, request.Number, strings.TrimSpace(p.marker()), preview.Markdown)
-	return errors.Join(err, p.Forge.SetStatus(ctx, request.Head, status))
+	if isMergeGroup := preview.Request.Number == 0; isMergeGroup {
+		return p.Forge.SetVerdict(ctx, preview.Request, status)
+	}
+	current, err := p.Forge.PullRequest(ctx, preview.Request.Number)
+	if err != nil {
+		return err
+	} else if current.Head != preview.Request.Head {
+		return ErrHeadMoved
+	}
+	_, err = p.Forge.Comment(ctx, current.Number, strings.TrimSpace(p.marker()), preview.Markdown)
+	return errors.Join(err, p.Forge.SetVerdict(ctx, current, status))
 }

@@ -33,12 +33,12 @@ func (t *term) hints() observed.Hints {
 	return hints
 }
 
-// previewPullRequests previews each open pull request into the synced branch,
-// again whenever its head or its base moves, or the operator changes.
+// previewPullRequests previews each open pull request and merge group for the synced branch,
+// again whenever its head, its base, its pipeline or the operator changes.
 func (t *term) previewPullRequests(ctx context.Context) {
 	previewer := *t.Previewer
 	previewer.Hints, previewer.CRDs = t.hints, t.applier.Schemas
-	previewed := map[int]string{}
+	previewed := map[string]string{}
 	failures, delay := 0, time.Duration(0)
 	for ; t.previewNow.wait(ctx, delay); delay = backoff(t.Interval, failures, 5*time.Minute) {
 		var ready bool
@@ -56,7 +56,7 @@ func (t *term) previewPullRequests(ctx context.Context) {
 	}
 }
 
-func (t *term) previewOnce(ctx context.Context, previewer *preview.Previewer, previewed map[int]string) error {
+func (t *term) previewOnce(ctx context.Context, previewer *preview.Previewer, previewed map[string]string) error {
 	base, err := previewer.Repository.Resolve(ctx, t.Ref)
 	if err != nil {
 		return err
@@ -71,13 +71,15 @@ func (t *term) previewOnce(ctx context.Context, previewer *preview.Previewer, pr
 	if err != nil {
 		return err
 	}
-	maps.DeleteFunc(previewed, func(number int, _ string) bool {
-		return !slices.ContainsFunc(requests, func(request forge.PullRequest) bool { return request.Number == number })
+	groups, err := previewer.Forge.MergeGroups(listing, branch)
+	requests = append(groups, requests...)
+	maps.DeleteFunc(previewed, func(ref, _ string) bool {
+		return !slices.ContainsFunc(requests, func(request forge.PullRequest) bool { return request.HeadRef == ref })
 	})
-	var errs []error
+	errs := []error{err}
 	for _, request := range requests {
-		judged := base + request.Head + t.cluster.Records.Instance().Operator.Rules
-		if previewed[request.Number] == judged {
+		judged := fmt.Sprint(base, request.Head, request.Pipeline.ID, t.cluster.Records.Instance().Operator.Rules)
+		if previewed[request.HeadRef] == judged {
 			continue
 		}
 		planned, err := previewer.Plan(ctx, request, base)
@@ -90,13 +92,13 @@ func (t *term) previewOnce(ctx context.Context, previewer *preview.Previewer, pr
 		case errors.Is(err, preview.ErrHeadMoved):
 			continue
 		case err == nil:
-			t.Log.Info("previewed", "pullRequest", request.Number, "verdict", report.Verdict(planned.Plan))
+			t.Log.Info("previewed", "pullRequest", request.Number, "ref", request.HeadRef, "verdict", report.Verdict(planned.Plan))
 		default:
-			errs = append(errs, fmt.Errorf("pull request %d: %w", request.Number, err))
+			errs = append(errs, fmt.Errorf("%s: %w", request.HeadRef, err))
 		}
 		// Asking again will not bring the permission.
 		if err == nil || errors.Is(err, forge.ErrForbidden) {
-			previewed[request.Number] = judged
+			previewed[request.HeadRef] = judged
 		}
 	}
 	return errors.Join(errs...)
