@@ -7,6 +7,7 @@ package code
 // Problems in reading a repository.
 const (
 	InvalidProfile      = "InvalidProfile"
+	EitherDay           = "EitherDay"
 	RootNotFound        = "RootNotFound"
 	NestedKustomization = "NestedKustomization"
 	KustomizeFailed     = "KustomizeFailed"

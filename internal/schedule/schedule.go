@@ -5,8 +5,11 @@
 package schedule
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 	"time"
 	_ "time/tzdata" // Minimal images have no zone files.
@@ -32,7 +35,7 @@ func Parse(expression, zone string) (*Schedule, error) {
 	if strings.Contains(expression, "TZ=") {
 		return nil, errors.New("a schedule cannot carry a time zone; move it to timeZone")
 	}
-	parsed, err := cron.ParseStandard(expression)
+	parsed, err := cron.ParseStandard(withSundayAsZero(expression))
 	if err != nil {
 		return nil, fmt.Errorf("%q is not a cron schedule: %w; write five fields, such as \"0 2 * * 1-5\"",
 			expression, err)
@@ -41,6 +44,45 @@ func Parse(expression, zone string) (*Schedule, error) {
 		return nil, fmt.Errorf("%q names a day that never comes; correct the day or the month", expression)
 	}
 	return &Schedule{cron: parsed, zone: location}, nil
+}
+
+// toSunday matches a weekday item that ends in 7: the day itself, or a range with an optional step.
+var toSunday = regexp.MustCompile(`^(?:(\w+)-)?7(?:/([1-7]))?$`)
+
+// withSundayAsZero rewrites the weekday 7, which other crons take for Sunday and the parser refuses.
+func withSundayAsZero(expression string) string {
+	fields := strings.Fields(expression)
+	if len(fields) != 5 {
+		return expression
+	}
+	items := strings.Split(fields[4], ",")
+	for i, item := range items {
+		match := toSunday.FindStringSubmatch(item)
+		if match == nil {
+			continue
+		}
+		from, step := cmp.Or(match[1], "7"), cmp.Or(match[2], "1")
+		first, err := strconv.Atoi(from)
+		stride, _ := strconv.Atoi(step)
+		switch {
+		case from == "7":
+			items[i] = "0"
+		case stride == 1 || err == nil && (7-first)%stride == 0:
+			items[i] = from + "-6/" + step + ",0"
+		case err == nil:
+			items[i] = from + "-6/" + step
+		}
+	}
+	fields[4] = strings.Join(items, ",")
+	return strings.Join(fields, " ")
+}
+
+// HasEitherDay reports whether the expression restricts both the day of the month and the weekday.
+// It then fires on the days that match either, which is seldom what was meant.
+func (s *Schedule) HasEitherDay() bool {
+	const star = 1 << 63 // The parser's mark on a field that is * or ?.
+	fields, hasFields := s.cron.(*cron.SpecSchedule)
+	return hasFields && fields.Dom&star == 0 && fields.Dow&star == 0
 }
 
 func loadZone(zone string) (*time.Location, error) {

@@ -93,3 +93,22 @@ func TestParseRefuses(t *testing.T) {
 		}
 	}
 }
+
+func TestSevenIsSunday(t *testing.T) {
+	for weekdays, want := range map[string]string{
+		"7": "Sun", "6,7": "Sat Sun", "5-7": "Fri Sat Sun", "fri-7": "Fri Sat Sun", "1-7/3": "Mon Thu Sun", "2-7/2": "Tue Thu Sat",
+	} {
+		times, err := Parse("0 2 * * "+weekdays, "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		var days []string
+		monday := time.Date(2026, 12, 7, 0, 0, 0, 0, time.UTC)
+		for at := times.Next(monday); at.Before(monday.AddDate(0, 0, 7)); at = times.Next(at) {
+			days = append(days, at.Format("Mon"))
+		}
+		if got := strings.Join(days, " "); got != want {
+			t.Errorf("%s fires on %s, want %s", weekdays, got, want)
+		}
+	}
+}

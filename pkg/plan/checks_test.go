@@ -219,3 +219,11 @@ func TestDeletions(t *testing.T) {
 		})
 	}
 }
+
+func TestAWindowOnADayAndAWeekdayIsWarnedOf(t *testing.T) {
+	for expression, want := range map[string]int{"0 2 1-7 * 6": 1, "0 2 1-7 * *": 0, "0 2 * * 7": 0} {
+		p := change{after: edits{profile(`rollouts: {windows: [{schedule: "` + expression + `", duration: 2h}]}`)}}.plan()
+		expect(t, p, "warnings of "+expression, len(problemsOf(p, "EitherDay")), want)
+		expect(t, p, "errors", p.Summary.Errors, 0)
+	}
+}

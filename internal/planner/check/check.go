@@ -14,6 +14,7 @@ import (
 var (
 	fleetChecks = []func(*draft.Draft) draft.Findings{
 		readingProblems, lostObjects, damagedRecords, aliasConflicts, namespaceCollisions, knownOperator, holdsACluster,
+		eitherDay,
 	}
 	objectChecks = []func(*draft.Draft, *draft.Object) draft.Findings{
 		acceptedByServer, operatorsOwn, notVetoed, notAnotherInstances, notAnotherControllers, notMarked,
