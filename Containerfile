@@ -1,19 +1,20 @@
 # Two images: the default target is gitsync, and --target agent is the node agent.
-FROM docker.io/library/golang:1.26 AS build
-WORKDIR /src
-COPY go.mod go.sum ./
-RUN go mod download
-COPY . .
-ARG VERSION=devel
-RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /out/ ./cmd/...
+# The context is a directory with the two Linux binaries. make images builds all of it.
+
+# gitsync needs nothing beside itself. A CI runner needs a shell in a job's image, so for that give a base with one.
+ARG BASE=scratch
 
 FROM scratch AS agent
-COPY --from=build /out/gitsync-agent /gitsync-agent
+COPY gitsync-agent /gitsync-agent
 ENTRYPOINT ["/gitsync-agent"]
 
-# CI runners need a shell and sleep in a job's image; gitsync itself needs only the CA certificates.
-FROM docker.io/library/alpine:3.22
-COPY --from=build /out/gitsync /usr/local/bin/gitsync
+FROM scratch AS directories
+WORKDIR /made/tmp
+
+FROM $BASE AS gitsync
+COPY --from=directories --chmod=1777 /made/ /
+COPY gitsync /usr/local/bin/gitsync
 USER 65532
-ENV XDG_CACHE_HOME=/tmp
-ENTRYPOINT ["gitsync"]
+# With a read-only root, mount a volume on /tmp or give --cache-dir.
+ENV PATH=/usr/local/bin:/usr/bin:/bin XDG_CACHE_HOME=/tmp
+ENTRYPOINT ["/usr/local/bin/gitsync"]

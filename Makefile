@@ -3,18 +3,23 @@ export CGO_ENABLED := 0
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 LDFLAGS := -s -w -X main.version=$(VERSION)
 
-.PHONY: build test sim demo bench lint dist clean
+.PHONY: build test sim demo bench lint dist images clean
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
 # The servers are fetched first, so that test binaries running side by side do not each do it.
 test:
+	hack/schemas.sh
 	assets=$$(hack/servers.sh) && KUBEBUILDER_ASSETS=$$assets go test -count=1 -timeout 30m ./...
 	@[ -n "$$GITSYNC_TEST_GITEA" ] || command -v gitea >/dev/null || \
 	  echo "Left out: the tests against a real Gitea. To run them, put gitea on PATH or set GITSYNC_TEST_GITEA to its binary."
 	@command -v chromium >/dev/null || \
 	  echo "Left out: the test of the status page in a browser. To run it, put chromium on PATH."
+	@command -v promtool >/dev/null || \
+	  echo "Left out: the test of the alerts. To run it, put promtool on PATH."
+	@command -v buildah >/dev/null && unshare --mount true 2>/dev/null || \
+	  echo "Left out: the test of the images. To run it, be root and put buildah on PATH."
 	@command -v ssh-keygen >/dev/null || \
 	  echo "Left out: the test of commits that git itself signed. To run it, put ssh-keygen on PATH."
 	@reason=$$(hack/node-root.sh --check 2>&1) || \
@@ -38,6 +43,12 @@ lint:
 
 dist:
 	VERSION='$(VERSION)' LDFLAGS='$(LDFLAGS)' hack/dist.sh
+
+# make images BASE=docker.io/library/alpine:3.22 gives gitsync's image the shell that a CI job needs.
+ARCH ?= $(shell go env GOARCH)
+images:
+	GOOS=linux GOARCH=$(ARCH) go build -ldflags '$(LDFLAGS)' -o bin/linux_$(ARCH)/ ./cmd/...
+	hack/images.sh bin/linux_$(ARCH) $(ARCH) $(VERSION) bin
 
 clean:
 	rm -rf bin dist

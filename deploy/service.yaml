@@ -3,6 +3,7 @@ kind: Service
 metadata:
   name: gitsync
   namespace: gitsync
+  labels: {app.kubernetes.io/name: gitsync}
 spec:
   selector: {app.kubernetes.io/name: gitsync}
   ports:

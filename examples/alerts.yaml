@@ -1,49 +1,101 @@
-# Prometheus rules for gitsync. Every replica exports the same gauges, hence the max.
+# Prometheus rules for gitsync. The replicas of an instance export the same gauges, so each rule drops the labels that
+# tell replicas apart. It keeps those that tell instances apart, such as job and namespace.
 groups:
 - name: gitsync
   rules:
   - alert: GitsyncHasNoLeader
-    expr: (sum(gitsync_leader) or vector(0)) == 0
+    expr: |
+      (max without (instance, pod) (max_over_time(gitsync_leader[1d])) unless max without (instance, pod) (gitsync_leader) == 1)
+      or absent(gitsync_build_info)
     for: 5m
-    annotations: {summary: No gitsync replica leads, so nothing is applied.}
+    labels: {severity: critical}
+    annotations:
+      summary: No replica of this instance leads, so nothing is applied.
   - alert: GitsyncCannotReadGit
-    expr: min(gitsync_source_readable) == 0
+    expr: min without (instance, pod) (gitsync_source_readable) == 0
     for: 15m
-    annotations: {summary: The newest revision cannot be fetched or read. gitsync status says why.}
+    labels: {severity: warning}
+    annotations:
+      summary: The newest revision cannot be fetched or read. gitsync status says why.
   - alert: GitsyncPassesFail
-    expr: sum(rate(gitsync_passes_total{result="error"}[5m])) > 0
+    expr: sum without (instance, pod) (rate(gitsync_passes_total{result="error"}[5m])) > 0
     for: 15m
-    annotations: {summary: gitsync cannot use the management cluster. See its log.}
+    labels: {severity: critical}
+    annotations:
+      summary: gitsync cannot use the management cluster. See its log.
   - alert: GitsyncCannotSeeTheCluster
-    expr: min(gitsync_api_server_reachable) == 0
+    expr: min without (instance, pod) (gitsync_api_server_reachable) == 0
     for: 5m
-    annotations: {summary: A replica cannot reach the API server or read its records. Its status page says why.}
+    labels: {severity: critical}
+    annotations:
+      summary: A replica cannot reach the API server or read its records. Its status page says why.
   - alert: GitsyncOverdue
-    expr: max by (activity) (gitsync_overdue) > 0
+    expr: max without (instance, pod) (gitsync_overdue) > 0
     for: 5m
-    annotations: {summary: "A {{ $labels.activity }} has been running for too long, so new commits wait."}
+    labels: {severity: warning}
+    annotations:
+      summary: A {{ $labels.activity }} has been running for too long, so new commits wait.
   - alert: GitsyncGuardRefusedAWrite
-    expr: sum(increase(gitsync_guard_refusals_total[1h])) > 0
-    annotations: {summary: The guard stopped a write that would have rolled nodes unadmitted. gitsync status names it.}
+    expr: sum without (instance, pod) (increase(gitsync_guard_refusals_total[1h])) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: The guard stopped a write that would have rolled nodes unadmitted. gitsync status names it.
   - alert: GitsyncErrors
-    expr: max(gitsync_errors) > 0
+    expr: max without (instance, pod) (gitsync_errors) > 0
     for: 15m
-    annotations: {summary: An error holds back a cluster. gitsync status names it.}
+    labels: {severity: warning}
+    annotations:
+      summary: An error holds back a cluster. gitsync status names it.
   - alert: GitsyncRolloutStuck
-    expr: max(gitsync_rollouts_stuck) > 0
-    annotations: {summary: A rollout is stuck, and no other starts until it is fixed or reverted.}
+    expr: max without (instance, pod) (gitsync_rollouts_stuck) > 0
+    labels: {severity: critical}
+    annotations:
+      summary: A rollout is stuck, and no other starts until it is fixed or reverted.
+  - alert: GitsyncUpgradeStuck
+    expr: max without (instance, pod) (gitsync_upgrades_stuck) > 0
+    labels: {severity: critical}
+    annotations:
+      summary: The upgrade of a control plane is stuck, and nothing else starts until it is fixed.
   - alert: GitsyncAwaitsApproval
-    expr: max(gitsync_rollouts_waiting{reason="approval"}) > 0
+    expr: |
+      max without (instance, pod) (gitsync_rollouts_waiting{reason="approval"}) > 0
+      or max without (instance, pod) (gitsync_upgrades_waiting{reason="approval"}) > 0
     for: 24h
-    annotations: {summary: A rollout has waited a day for gitsync approve.}
+    labels: {severity: info}
+    annotations:
+      summary: A rollout or an upgrade has waited a day for gitsync approve.
   - alert: GitsyncRotationPending
-    expr: max(gitsync_rotations_pending) > 0
+    expr: max without (instance, pod) (gitsync_rotations_pending) > 0
     for: 30m
-    annotations: {summary: A new pull secret or CA has not arrived, and new nodes may fail to boot.}
+    labels: {severity: warning}
+    annotations:
+      summary: A new pull secret or CA has not arrived, and new nodes may fail to boot.
+  - alert: GitsyncPropagationFails
+    expr: sum without (instance, pod) (increase(gitsync_propagation_failures_total[5m])) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: A change cannot be carried on to copies, boot payloads or Nodes. The log says why.
+  - alert: GitsyncAgentErrors
+    expr: max without (instance, pod) (gitsync_agent_errors) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: The node agent has failed in a cluster, or cannot be driven there. gitsync status says why.
+  - alert: GitsyncForgeFails
+    expr: sum without (instance, pod) (increase(gitsync_forge_failures_total[15m])) > 0
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: Previews or commit statuses cannot be posted, as when the token has expired. See the log.
   - alert: GitsyncDrift
-    expr: max(gitsync_drifted_objects) > 0
+    expr: max without (instance, pod) (gitsync_drifted_objects) > 0
     for: 1h
-    annotations: {summary: Objects differ from Git and were not corrected.}
+    labels: {severity: info}
+    annotations:
+      summary: Objects differ from Git and were not corrected.
   - alert: GitsyncCertificateExpires
-    expr: min by (cluster, object) (gitsync_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
-    annotations: {summary: "A certificate in {{ $labels.object }} expires within 14 days."}
+    expr: min without (instance, pod) (gitsync_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+    labels: {severity: warning}
+    annotations:
+      summary: A certificate in {{ $labels.object }} expires within 14 days.

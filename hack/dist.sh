@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Builds the release archives into dist/. The Makefile sets VERSION and LDFLAGS.
+# Builds the release archives and the images into dist/. The Makefile sets VERSION and LDFLAGS.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+command -v buildah >/dev/null || { echo "make dist needs buildah, for the images." >&2; exit 1; }
 rm -rf dist
 for platform in ${PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64}; do
   name=gitsync_${VERSION}_${platform/\//_}
@@ -10,6 +11,7 @@ for platform in ${PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64};
   [[ $platform != linux/* ]] || commands+=(./cmd/gitsync-agent)
   echo "Building $name"
   GOOS=${platform%/*} GOARCH=${platform#*/} go build -trimpath -ldflags "$LDFLAGS" -o "dist/$name/" "${commands[@]}"
+  [[ $platform != linux/* ]] || hack/images.sh "dist/$name" "${platform#*/}" "$VERSION" dist
   cp -R LICENSE README.md docs deploy examples "dist/$name/"
   tar -C dist -czf "dist/$name.tar.gz" "$name"
   rm -r "dist/$name"
