@@ -14,8 +14,45 @@ import (
 const (
 	namespace = "clusters"
 	release   = "releases.example.com/openshift/ocp-image:4.19.10-multi"
-	profile   = "apiVersion: gitsync.hcp/v1\nkind: Profile\nroots: [clusters/*]\ninPlace: {preflight: false}\n"
+	// sharedFile holds the pull secret of a fleet whose clusters share one.
+	sharedFile = "clusters/shared/pull-secret.yaml"
 )
+
+// layout is how a repository declares its fleet.
+type layout int
+
+const (
+	// plain: a directory per cluster with a HostedCluster, three NodePools, two Secrets and a ConfigMap, one to a file.
+	plain layout = iota
+	// kustomized: the same, with a kustomization in each directory.
+	kustomized
+	// charted: the same objects from one Helm chart, with a values file per cluster.
+	charted
+	// sharing: plain, but all clusters name one pull secret, and each has a Secret for its identity provider instead.
+	sharing
+)
+
+func (l layout) profile() string {
+	const common = "apiVersion: gitsync.hcp/v1\nkind: Profile\ninPlace: {preflight: false}\n"
+	if l == charted {
+		return common + "charts: [{chart: chart, each: clusters/*/values.yaml}]\n"
+	}
+	return common + "roots: [clusters/*]\n"
+}
+
+// secretOf returns the Secret that a one-Secret commit changes in a cluster, with its file and that file's text.
+func (l layout) secretOf(cluster string, generation int) (name, file, text string) {
+	directory := "clusters/" + cluster + "/"
+	switch l {
+	case charted:
+		return cluster + "-pull-secret", directory + "values.yaml", "pullSecret: " + auths(cluster, generation) + "\n"
+	case sharing:
+		users := b64([]byte("admin:$2y$05$" + b64(filler(fmt.Sprint(cluster, generation), 39))))
+		return cluster + "-users", directory + "users.yaml",
+			header("v1", "Secret", cluster+"-users", cluster) + "data:\n  htpasswd: " + users + "\n"
+	}
+	return cluster + "-pull-secret", directory + "pull-secret.yaml", pullSecret(cluster, auths(cluster, generation))
+}
 
 func clusterName(i int) string { return fmt.Sprintf("hc-%04d", i) }
 
@@ -28,30 +65,61 @@ func header(apiVersion, kind, name, cluster string) string {
 		"  labels:\n    fleet.example.com/cluster: %s\n", apiVersion, kind, name, namespace, cluster)
 }
 
-// writeFleet writes one directory per cluster: a HostedCluster, three NodePools, two Secrets and a ConfigMap,
-// one to a file.
-func writeFleet(repo *testenv.Repo, clusters int, kustomized bool) {
-	repo.Write("gitsync.yaml", profile)
+func writeFleet(repo *testenv.Repo, clusters int, how layout) {
+	repo.Write("gitsync.yaml", how.profile())
+	switch how {
+	case charted:
+		repo.Write("chart/Chart.yaml", "apiVersion: v2\nname: cluster\nversion: 1.0.0\n")
+		templates := manifestsOf("{{ .Release.Name }}", "us-east-1")
+		templates["pull-secret.yaml"] = pullSecret("{{ .Release.Name }}", "{{ .Values.pullSecret }}")
+		for file, text := range templates {
+			repo.Write("chart/templates/"+file, text)
+		}
+	case sharing:
+		repo.Write(sharedFile, pullSecret("shared", auths("shared", 0)))
+	}
 	for i := range clusters {
 		name := clusterName(i)
-		region := []string{"us-east-1", "us-east-2", "us-west-2", "eu-west-1"}[i%4]
-		files := map[string]string{
-			"hostedcluster.yaml":  hostedCluster(name, region),
-			"pull-secret.yaml":    pullSecret(name, 0),
-			"ssh-key.yaml":        sshKey(name),
-			"kubelet-config.yaml": header("v1", "ConfigMap", name+"-kubelet", name) + kubeletConfig,
+		_, secretFile, secret := how.secretOf(name, 0)
+		repo.Write(secretFile, secret)
+		if how == charted {
+			continue
 		}
-		for _, zone := range []string{"a", "b", "c"} {
-			files["nodepool-"+zone+".yaml"] = nodePool(name, zone)
-		}
-		if kustomized {
-			files["kustomization.yaml"] = "resources: [" + strings.Join(slices.Sorted(maps.Keys(files)), ", ") + "]\n"
+		files := manifestsOf(name, []string{"us-east-1", "us-east-2", "us-west-2", "eu-west-1"}[i%4])
+		switch how {
+		case kustomized:
+			listed := strings.Join(slices.Sorted(maps.Keys(files)), ", ")
+			files["kustomization.yaml"] = "resources: [pull-secret.yaml, " + listed + "]\n"
+		case sharing:
+			cluster := strings.Replace(files["hostedcluster.yaml"], name+"-pull-secret", "shared-pull-secret", 1)
+			files["hostedcluster.yaml"] = cluster + fmt.Sprintf(identityProvider, name)
 		}
 		for file, text := range files {
 			repo.Write("clusters/"+name+"/"+file, text)
 		}
 	}
 }
+
+// manifestsOf returns a cluster's files, but for the Secret that commits change.
+func manifestsOf(name, region string) map[string]string {
+	files := map[string]string{
+		"hostedcluster.yaml":  hostedCluster(name, region),
+		"ssh-key.yaml":        sshKey(name),
+		"kubelet-config.yaml": header("v1", "ConfigMap", name+"-kubelet", name) + kubeletConfig,
+	}
+	for _, zone := range zones {
+		files["nodepool-"+zone+".yaml"] = nodePool(name, zone)
+	}
+	return files
+}
+
+var zones = []string{"a", "b", "c"}
+
+const identityProvider = `  configuration:
+    oauth:
+      identityProviders:
+      - {name: local, type: HTPasswd, htpasswd: {fileData: {name: %s-users}}}
+`
 
 func subnet(cluster, zone string) string {
 	return fmt.Sprintf("subnet-%x", filler(cluster+zone, 9))[:24]
@@ -145,20 +213,24 @@ func nodePool(name, zone string) string {
 `, name, release, subnet(name, zone))
 }
 
-func pullSecret(name string, generation int) string {
-	var auths []string
+// auths returns the content of a pull secret, in base64.
+func auths(name string, generation int) string {
+	var entries []string
 	for i := range 4 {
 		auth := b64(append([]byte("robot:"), filler(fmt.Sprint(name, i, generation), 444)...))
-		auths = append(auths, fmt.Sprintf(`"registry%d.example.com": {"auth": "%s"}`, i, auth))
+		entries = append(entries, fmt.Sprintf(`"registry%d.example.com": {"auth": "%s"}`, i, auth))
 	}
+	return b64([]byte(`{"auths": {` + strings.Join(entries, ", ") + "}}"))
+}
+
+func pullSecret(name, auths string) string {
 	return header("v1", "Secret", name+"-pull-secret", name) +
-		"type: kubernetes.io/dockerconfigjson\ndata:\n  .dockerconfigjson: " +
-		b64([]byte(`{"auths": {`+strings.Join(auths, ", ")+"}}")) + "\n"
+		"type: kubernetes.io/dockerconfigjson\ndata:\n  .dockerconfigjson: " + auths + "\n"
 }
 
 func sshKey(name string) string {
 	key := append([]byte("\x00\x00\x00\x0bssh-ed25519\x00\x00\x00\x20"), filler(name+"ssh", 32)...)
-	line := "ssh-ed25519 " + b64(key) + " " + name + "\n"
+	line := "ssh-ed25519 " + b64(key) + " core@example.com\n"
 	return header("v1", "Secret", name+"-ssh-key", name) +
 		"type: Opaque\ndata:\n  id_rsa.pub: " + b64([]byte(line)) + "\n"
 }

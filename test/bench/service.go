@@ -35,9 +35,41 @@ func (s *stage) startService() *service {
 		"--interval", "1h", "--cache-dir", running.cache)
 	command.Env = append(command.Env, "GITSYNC_GIT_TOKEN="+running.git.Token, "GITSYNC_WEBHOOK_SECRET="+webhookSecret)
 	running.Service = s.StartService(command)
-	s.Await("the first drift pass", func() bool { return running.driftPasses() > 0 })
-	time.Sleep(time.Second)
+	// A first apply may take longer than one wait lasts, and a scrape of a large fleet is work.
+	for deadline := time.Now().Add(30 * time.Minute); running.driftPasses() == 0; time.Sleep(running.pause()) {
+		if time.Now().After(deadline) {
+			s.Fatalf("timed out waiting for the first drift pass")
+		}
+	}
+	running.awaitRest()
 	return running
+}
+
+// pause is how long the service must have written nothing to count as at rest.
+func (s *service) pause() time.Duration {
+	return 2*time.Second + time.Duration(s.clusters)*time.Millisecond
+}
+
+func (s *service) awaitRest() {
+	s.Await("the writes to end", func() bool {
+		return s.counted(func() sample { time.Sleep(s.pause()); return sample{} }).writes == 0
+	})
+}
+
+// apply commits all that has been edited, and measures what the service does about it until it is at rest.
+func (s *service) apply(message string) sample {
+	commit := s.repo.Commit(message)
+	s.repo.Git("push", "-q", s.git.Dir, "main")
+	return s.counted(func() sample {
+		before := s.metric("process_cpu_seconds_total")
+		s.prompt()
+		s.Await("the commit "+message, func() bool {
+			time.Sleep(s.pause())
+			return strings.Contains(s.Get("/metrics"), commit)
+		})
+		s.awaitRest()
+		return sample{cpu: time.Duration((s.metric("process_cpu_seconds_total") - before) * float64(time.Second))}
+	})
 }
 
 func (s *service) metric(name string) float64 {
@@ -83,7 +115,7 @@ func (s *service) push() time.Duration {
 func (s *service) warm() sample {
 	result := s.counted(func() sample {
 		wall := s.push()
-		time.Sleep(700 * time.Millisecond)
+		time.Sleep(700*time.Millisecond + time.Duration(s.clusters)*100*time.Microsecond)
 		return sample{wall: wall}
 	})
 	result.peakMiB = s.peakMiB()
@@ -103,11 +135,8 @@ func (s *service) peakMiB() int {
 // drift measures a drift pass that finds nothing.
 func (s *service) drift() sample {
 	schedule := func(lines string) {
-		s.repo.Write("gitsync.yaml", profile+lines)
-		commit := s.repo.Commit("schedule")
-		s.repo.Git("push", "-q", s.git.Dir, "main")
-		s.prompt()
-		s.Await("the new schedule", func() bool { return strings.Contains(s.Get("/metrics"), commit) })
+		s.repo.Write("gitsync.yaml", s.layout.profile()+lines)
+		s.apply("schedule")
 	}
 	nextPass := func() {
 		before := s.driftPasses()

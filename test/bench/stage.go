@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +16,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/gitsync-hcp/gitsync/test/testenv"
@@ -26,21 +26,25 @@ import (
 type stage struct {
 	*testenv.Program
 	kube       kubernetes.Interface
+	dynamic    dynamic.Interface
 	kubeconfig string
+	layout     layout
 	repo       *testenv.Repo
 	clusters   int
 	rotations  int
-	stop       func()
+	// environment is added to that of each command.
+	environment []string
+	stop        func()
 }
 
-func newStage(p *testenv.Program, clusters int) *stage {
+func newStage(p *testenv.Program, clusters int, how layout) *stage {
 	server, kubeconfig, stop := p.StartManagementCluster()
 	s := &stage{
 		Program: p, kube: kubernetes.NewForConfigOrDie(server.Config), kubeconfig: kubeconfig,
-		repo: testenv.NewRepo(p), clusters: clusters, stop: stop,
+		repo: testenv.NewRepo(p), dynamic: dynamic.NewForConfigOrDie(server.Config), clusters: clusters, layout: how, stop: stop,
 	}
 	s.createNamespace(namespace)
-	writeFleet(s.repo, clusters, false)
+	writeFleet(s.repo, clusters, how)
 	s.repo.Commit("fleet")
 	s.repo.Git("gc", "-q") // As a clone would be.
 	return s
@@ -55,43 +59,10 @@ func (s *stage) createNamespace(name string) {
 // rotate commits a change of one Secret, in the next cluster each time, and returns the Secret's name.
 func (s *stage) rotate() string {
 	s.rotations++
-	cluster := clusterName(s.rotations % s.clusters)
-	file := "clusters/" + cluster + "/pull-secret.yaml"
-	s.repo.Write(file, pullSecret(cluster, s.rotations))
+	name, file, text := s.layout.secretOf(clusterName(s.rotations%s.clusters), s.rotations)
+	s.repo.Write(file, text)
 	s.repo.Git("commit", "-q", "-m", "rotate", file)
-	return cluster + "-pull-secret"
-}
-
-// sample is one measured run.
-type sample struct {
-	wall             time.Duration
-	requests, writes int
-	peakMiB          int
-}
-
-func median(samples []sample) sample {
-	middle := func(of func(sample) int64) int64 {
-		values := make([]int64, len(samples))
-		for i, s := range samples {
-			values[i] = of(s)
-		}
-		slices.Sort(values)
-		return values[len(values)/2]
-	}
-	return sample{
-		wall:     time.Duration(middle(func(s sample) int64 { return int64(s.wall) })),
-		requests: int(middle(func(s sample) int64 { return int64(s.requests) })),
-		writes:   int(middle(func(s sample) int64 { return int64(s.writes) })),
-		peakMiB:  int(middle(func(s sample) int64 { return int64(s.peakMiB) })),
-	}
-}
-
-func repeat(times int, measure func() sample) sample {
-	samples := make([]sample, times)
-	for i := range samples {
-		samples[i] = measure()
-	}
-	return median(samples)
+	return name
 }
 
 var requestCounter = regexp.MustCompile(`(?m)^apiserver_request_total\{.*dry_run="(\w*)".*` +
@@ -136,6 +107,7 @@ func (s *stage) command(program string, arguments ...string) *exec.Cmd {
 	command.Env = []string{
 		"KUBECONFIG=" + s.kubeconfig, "HOME=" + filepath.Dir(s.kubeconfig), "PATH=" + os.Getenv("PATH"),
 	}
+	command.Env = append(command.Env, s.environment...)
 	return command
 }
 
@@ -168,16 +140,4 @@ func (s *stage) plan() sample {
 	crds, err := testenv.CRDs()
 	s.Must(err)
 	return s.time(0, "gitsync", "plan", "--from", "HEAD~1", "--to", "HEAD", "--crds", crds)
-}
-
-func (s sample) String() string {
-	precision := 10 * time.Millisecond
-	if s.wall < time.Second {
-		precision = time.Millisecond
-	}
-	text := fmt.Sprintf("%s, %d requests", s.wall.Round(precision), s.requests)
-	if s.peakMiB > 0 {
-		text += fmt.Sprintf(", %d MiB", s.peakMiB)
-	}
-	return text
 }
