@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -134,15 +133,7 @@ func (a *app) setUp(command *cobra.Command) error {
 	klog.SetLogger(libraries)
 	controllerlog.SetLogger(libraries)
 
-	// A command that exits in a second gains little from collecting garbage, so it collects less often.
-	// The service is mostly idle, and keeps the fleet in memory twice (Git's and the cluster's), so it collects more.
-	switch {
-	case os.Getenv("GOGC") != "":
-	case command.Name() == "run":
-		debug.SetGCPercent(50)
-	default:
-		debug.SetGCPercent(200)
-	}
+	tuneCollector(command.Name() == "run", a.worker.memoryMiB<<20)
 	return errors.Join(errs...)
 }
 

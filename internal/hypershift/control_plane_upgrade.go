@@ -124,6 +124,11 @@ func WellSince(object tree.Map) (since time.Time) {
 	return since
 }
 
+func isSymptom(conditionType string) bool {
+	isNamed := func(s symptom) bool { return s.condition == conditionType }
+	return slices.ContainsFunc(clusterSymptoms, isNamed) || slices.ContainsFunc(poolSymptoms, isNamed)
+}
+
 func symptomsOf(object tree.Map) []symptom {
 	if tree.String(object, "kind") == HostedCluster {
 		return clusterSymptoms

@@ -3,6 +3,7 @@ package hypershift
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/blang/semver/v4"
@@ -13,7 +14,8 @@ import (
 // Condition is one entry of status.conditions. The zero value stands for one that is absent.
 type Condition struct {
 	Type, Status, Reason, Message string
-	Since                         time.Time
+	// Since may be zero for a condition that is true: see DropUnreadTimes.
+	Since time.Time
 	// Current is false for a condition that predates the object's spec.
 	Current bool
 }
@@ -21,7 +23,7 @@ type Condition struct {
 // ConditionOf returns the named condition of a HostedCluster or NodePool.
 func ConditionOf(object tree.Map, conditionType string) Condition {
 	for _, entry := range tree.List(object, "status", "conditions") {
-		if tree.String(entry, "type") == conditionType {
+		if fields, _ := entry.(tree.Map); fields["type"] == conditionType {
 			since, _ := time.Parse(time.RFC3339, tree.String(entry, "lastTransitionTime"))
 			return Condition{
 				Type: conditionType, Status: tree.String(entry, "status"), Reason: tree.String(entry, "reason"),
@@ -39,6 +41,18 @@ func (c Condition) String() string {
 		text += ": " + c.Message
 	}
 	return text
+}
+
+// DropUnreadTimes removes, from the conditions of a HostedCluster or NodePool, the times that nothing here reads:
+// Since counts only for a condition that is not true, or that is a symptom. It edits the object.
+// What is left is the same in most clusters, so a cache can share it.
+func DropUnreadTimes(object tree.Map) {
+	for _, entry := range tree.List(object, "status", "conditions") {
+		condition := tree.Object(entry)
+		if condition["status"] == "True" && !isSymptom(tree.String(condition, "type")) {
+			delete(condition, "lastTransitionTime")
+		}
+	}
 }
 
 // HasOperator reports whether an operator has ever reported on the object.
@@ -100,6 +114,16 @@ func PoolFailure(pool tree.Map, now time.Time, grace time.Duration) (Condition, 
 	return Condition{}, false
 }
 
+// inWords tells the conditions that every rollout passes through. Those of a failure are quoted as they are.
+var inWords = map[string]string{
+	"UpdatingVersion":                 "the nodes are moving to the new release",
+	"UpdatingConfig":                  "the nodes are getting the new configuration",
+	"UpdatingPlatformMachineTemplate": "the nodes are being replaced from the new machine template",
+	"AllMachinesReady":                "some machines are not ready yet",
+	"AllNodesHealthy":                 "some nodes are not healthy yet",
+	"Ready":                           "the pool is not ready yet",
+}
+
 // PoolUnsettled says why the pool's own status does not yet show a finished rollout, or returns "".
 func PoolUnsettled(pool tree.Map) string {
 	if !HasOperator(pool) {
@@ -108,8 +132,10 @@ func PoolUnsettled(pool tree.Map) string {
 	for _, name := range updatingConditions {
 		if condition := ConditionOf(pool, name); condition.Type != "" && !condition.Current {
 			return "the operator has not seen the change yet"
-		} else if condition.Status == "True" || condition.Reason == "InplaceUpgradeFailed" {
+		} else if condition.Reason == "InplaceUpgradeFailed" {
 			return condition.String()
+		} else if condition.Status == "True" {
+			return inWords[name]
 		}
 	}
 	// While it refuses the spec, the operator reports on the last one that it accepted.
@@ -123,7 +149,7 @@ func PoolUnsettled(pool tree.Map) string {
 	for _, name := range []string{"AllMachinesReady", "AllNodesHealthy", "Ready"} {
 		if condition := ConditionOf(pool, name); condition.Type != "" && condition.Status != "True" &&
 			max(least, nodes) > 0 {
-			return condition.String()
+			return strings.TrimSuffix(inWords[name]+": "+condition.Message, ": ")
 		}
 	}
 	if nodes < least || nodes > most {

@@ -36,7 +36,7 @@ type Cache struct {
 	mutex     sync.RWMutex
 	objects   map[fleet.ID]*fleet.Object
 	followed  map[fleet.ID]*following
-	watched   map[schema.GroupKind]string
+	watched   map[schema.GroupKind]*feed
 	listeners []func(fleet.ID)
 }
 
@@ -53,7 +53,7 @@ func newCache(cluster *Cluster) *Cache {
 		cluster:  cluster,
 		objects:  map[fleet.ID]*fleet.Object{},
 		followed: map[fleet.ID]*following{},
-		watched:  map[schema.GroupKind]string{},
+		watched:  map[schema.GroupKind]*feed{},
 	}
 }
 
@@ -73,14 +73,20 @@ func (c *Cache) OnChange(listener func(fleet.ID)) {
 	c.listeners = append(c.listeners, listener)
 }
 
-// Watch starts to cache the kind of the given object, unless it does already.
+// Watch starts to cache the kind of the given object, unless it does already. If the version in which it
+// does is no longer served, it starts again with the given one.
 // It returns ErrKindNotServed for an unknown one.
 func (c *Cache) Watch(ctx context.Context, id fleet.ID, apiVersion string) error {
 	c.mutex.RLock()
-	_, watched := c.watched[kindOf(id)]
+	running := c.watched[kindOf(id)]
 	c.mutex.RUnlock()
-	if watched {
-		return nil
+	if running != nil {
+		if _, isBuiltIn := builtIn[kindOf(id)]; isBuiltIn || !apierrors.IsNotFound(running.lastError()) {
+			return nil
+		}
+		running.stop()
+		c.forget(kindOf(id))
+		c.cluster.Mapper.Reset()
 	}
 	resource, _, err := c.cluster.Resource(id, apiVersion)
 	if err != nil {
@@ -102,8 +108,16 @@ func (c *Cache) Watch(ctx context.Context, id fleet.ID, apiVersion string) error
 	}
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	c.watched[kindOf(id)] = resource.GroupVersion().String()
+	c.watched[kindOf(id)] = f
 	return nil
+}
+
+func (c *Cache) forget(kind schema.GroupKind) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	delete(c.watched, kind)
+	maps.DeleteFunc(c.objects, func(id fleet.ID, _ *fleet.Object) bool { return kindOf(id) == kind })
+	maps.DeleteFunc(c.followed, func(id fleet.ID, _ *following) bool { return kindOf(id) == kind })
 }
 
 // Watches reports whether the cache keeps objects of this one's kind.
@@ -322,7 +336,11 @@ func (c *Cache) namesIn(ctx context.Context, place fleet.ID, wanted int) (map[st
 // Refresh reads one object from the server.
 func (c *Cache) Refresh(ctx context.Context, id fleet.ID) error {
 	c.mutex.RLock()
-	apiVersion, old := c.watched[kindOf(id)], c.objects[id]
+	var apiVersion string
+	if running := c.watched[kindOf(id)]; running != nil {
+		apiVersion = running.resource.GroupVersion().String()
+	}
+	old := c.objects[id]
 	c.mutex.RUnlock()
 	client, err := c.cluster.Client(id, apiVersion)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 )
 
@@ -33,6 +34,8 @@ type feed struct {
 	ready func(error)
 	// restored reports that the server has gone back in time.
 	restored func()
+	// stop ends a feed that has been started.
+	stop func()
 
 	// newest is the highest resource version that the server has shown.
 	newest atomic.Int64
@@ -53,6 +56,7 @@ func (c *Cluster) start(ctx context.Context, f *feed) error {
 	requests := source{feed: f, cluster: c}
 	lister := listThenWatch{&cache.ListWatch{ListWithContextFunc: requests.list, WatchFuncWithContext: requests.watch}}
 	running, stop := context.WithCancel(c.lifetime)
+	f.stop = stop
 	// The default waits up to a minute, for which the cache would be stale after the server is back.
 	retries := &wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 4, Cap: 4 * time.Second}
 	options := cache.ReflectorOptions{Name: f.resource.Resource, Backoff: retries}
@@ -173,6 +177,10 @@ func compact(object *unstructured.Unstructured) {
 			}
 		}
 		metadata["managedFields"] = tree.JSON(entries)
+		if keepsAll(idOf(object)) {
+			hypershift.DropUnreadTimes(object.Object)
+		}
+		tree.ShareKeys(object.Object)
 		for _, key := range []string{"spec", "status"} {
 			if object.Object[key] != nil {
 				object.Object[key] = tree.Share(object.Object[key])

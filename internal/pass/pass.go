@@ -62,6 +62,8 @@ type Runner struct {
 	settled          map[*fleet.Object]bool
 	settledProfile   string
 	settledInventory map[fleet.ID]state.Entry
+	// settledCommit is the snapshot that they are from.
+	settledCommit *fleet.Snapshot
 	// calm is what findCalm last found.
 	calm map[*fleet.Object]*state.Cluster
 	// notReplacing holds the pools that looked as if they might be rolling, and have no machine of an older spec.
@@ -91,6 +93,12 @@ type Pass struct {
 	// Rules are those of the operator. The caller sets them before Observe.
 	Rules hypershift.Rules
 
+	// commit is Git as the pass was given it, before the caller corrected any of its objects.
+	commit *fleet.Snapshot
+	// isLocal is set for a pass that looks only at the changed objects and their clusters.
+	isLocal bool
+	changed []fleet.ID
+
 	// seen is the last observation, and work what the planner made of it.
 	seen *observed.Observed
 	work *work.Work
@@ -117,21 +125,13 @@ type Pass struct {
 // Begin starts a pass.
 func (r *Runner) Begin(git *fleet.Snapshot, scope observed.Scope) *Pass {
 	profile := tree.JSON(git.Profile)
-	if profile != r.settledProfile || !maps.Equal(r.Records.Inventory(), r.settledInventory) {
+	if profile != r.settledProfile || !isSameMap(r.Records.Inventory(), r.settledInventory) {
 		r.settled, r.settledProfile = nil, profile
 	}
 	return &Pass{
-		Runner: r, Git: git, Scope: scope, Now: r.Clock().UTC().Truncate(time.Second),
+		Runner: r, Git: git, commit: git, Scope: scope, Now: r.Clock().UTC().Truncate(time.Second),
 		failures: map[fleet.ID][]failure{}, unrecorded: map[fleet.ID]bool{}, progress: map[string]progress{},
 	}
-}
-
-// Settled returns the objects from Git that this pass need not look at.
-func (p *Pass) Settled() map[*fleet.Object]bool {
-	if p.Scope != observed.CommitsOnly {
-		return nil
-	}
-	return p.settled
 }
 
 // Observe returns what the cache and the records hold, and which pools are in motion. The caller adds the other facts.
@@ -140,12 +140,17 @@ func (p *Pass) Observe(ctx context.Context, key state.Key) *observed.Observed {
 		Now: p.Now, Rules: p.Rules, Scope: p.Scope, Instance: p.Instance, Key: key,
 		Objects: p.Server.All(), Inventory: p.Records.Inventory(), Settled: p.Settled(),
 		Records: p.Records.Clusters(), Approvals: p.Records.Approvals(), Overrides: p.Records.Overrides(),
-		Brakes: p.Records.Brakes(), Stages: p.Records.Instance().Stages,
+		Brakes: p.Records.Brakes(), Stages: p.Records.Instance().Stages, Local: p.isLocal, Changed: p.changed,
 	}
 	p.seen.Calm = p.findCalm(p.seen)
 	restless := restlessPools(p.seen)
 	p.seen.Replacing = p.findReplacing(ctx, p.seen, restless)
-	p.index = sync.OnceValue(func() *guard.Index { return guard.NewIndex(p.seen.Objects) })
+	p.index = sync.OnceValue(func() *guard.Index {
+		if p.isLocal {
+			return guard.NewIndexFor(p.seen.Objects, p.changed)
+		}
+		return guard.NewIndex(p.seen.Objects)
+	})
 	if len(p.seen.Settled) == 0 {
 		p.strays = p.straysIn(p.seen.Objects, p.seen.Inventory)
 	}
@@ -238,25 +243,6 @@ func (p *Pass) noteWhatIsLeft() {
 	p.result.Waiting = p.result.Waiting || p.work.DeletionWaits || p.work.RolloutWaits()
 	for _, outcome := range p.work.Clusters {
 		p.result.Waiting = p.result.Waiting || outcome.Held || len(outcome.Problems) > 0
-	}
-}
-
-// markSettled notes which objects the next pass for commits may skip.
-func (p *Pass) markSettled() {
-	if len(p.unrecorded) > 0 {
-		clear(p.settled) // What the records lack has to be found again.
-		return
-	}
-	if p.Scope == observed.DriftOnly {
-		return
-	}
-	p.settledInventory = p.Records.Inventory()
-	p.settled = make(map[*fleet.Object]bool, len(p.Git.Objects))
-	for _, object := range p.Git.Objects {
-		p.settled[object] = true
-	}
-	for _, id := range p.unsettled {
-		delete(p.settled, p.Git.Objects[id])
 	}
 }
 

@@ -67,7 +67,7 @@ func (p *Pass) recordCluster(ctx context.Context, id fleet.ID, starting starts) 
 	old := cmp.Or(p.seen.Records[id], &state.Cluster{})
 	problems, failed := state.Bounded(slices.Concat(outcome.Problems, p.problemsOf(id)).Sorted()), p.hasFailed(id)
 	err := p.Records.UpdateCluster(ctx, id, func(record *state.Cluster) {
-		record.Managed, record.Suspended = outcome.Managed, outcome.Suspended
+		record.Managed, record.Suspended, record.Stage = outcome.Managed, outcome.Suspended, outcome.Stage
 		record.Waiting, record.Problems, record.Wanted = outcome.Waiting, problems, outcome.Wanted
 		record.Drifted, record.Uncorrected = outcome.Drifted, p.stillUnsettled(outcome.ToCorrect)
 		if uid := tree.String(p.content(id), "metadata", "uid"); uid != "" && uid != record.UID {

@@ -31,11 +31,12 @@ func surveyStages(
 	for i := range progress.Members {
 		member := &progress.Members[i]
 		member.Pending, member.Held = pending[member.ID], checks.HeldClusters[member.ID] == draft.HeldByError
-		if cluster := d.ClusterOf(member.ID); cluster != nil {
+		cluster := d.ClusterOf(member.ID)
+		if cluster != nil {
 			member.Pending = member.Pending || slices.ContainsFunc(d.ObjectsOf(cluster), isPostponed)
 		}
-		// A pass for drift does not plan the commits that wait.
-		if d.Observed.Scope == observed.DriftOnly {
+		// A pass for drift does not plan the commits that wait, and a local one only those of its own clusters.
+		if d.Observed.Scope == observed.DriftOnly || d.Observed.Local && cluster == nil {
 			member.TakeRecordsWord()
 		}
 	}

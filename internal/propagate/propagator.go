@@ -301,14 +301,21 @@ func (p *Propagator) watch(cluster fleet.ID, read []fleet.ID) {
 	if slices.Equal(p.watching[cluster], read) {
 		return
 	}
-	for _, id := range p.watching[cluster] {
-		p.watchers[id] = slices.DeleteFunc(slices.Clone(p.watchers[id]), func(c fleet.ID) bool { return c == cluster })
+	// A source that the whole fleet shares has a long list, which is touched only if this cluster joins or leaves it.
+	before := p.watching[cluster]
+	for _, id := range before {
+		if slices.Contains(read, id) {
+			continue
+		}
+		p.watchers[id] = slices.DeleteFunc(p.watchers[id], func(c fleet.ID) bool { return c == cluster })
 		if len(p.watchers[id]) == 0 {
 			delete(p.watchers, id)
 		}
 	}
 	for _, id := range read {
-		p.watchers[id] = append(slices.Clip(p.watchers[id]), cluster)
+		if !slices.Contains(before, id) {
+			p.watchers[id] = append(p.watchers[id], cluster)
+		}
 	}
 	p.watching[cluster] = read
 	if read == nil {
@@ -323,7 +330,7 @@ func (p *Propagator) Concerned(id fleet.ID) []fleet.ID {
 	}
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	return p.watchers[id]
+	return slices.Clone(p.watchers[id])
 }
 
 // Announce sends an event for each credential whose verdict is news. The first call only takes note of them.

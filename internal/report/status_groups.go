@@ -12,6 +12,7 @@ import (
 func likenessOfState(cluster status.Cluster) string {
 	rest := cluster
 	rest.Namespace, rest.Name, rest.Waiting, rest.Rollouts, rest.Upgrade, rest.Rotations = "", "", nil, nil, nil, nil
+	rest.Stage, rest.Pools = "", nil
 	if cluster.State == status.Failed || cluster.Upgrade != nil && cluster.Upgrade.Halts {
 		return clusterName(cluster)
 	}

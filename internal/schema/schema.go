@@ -5,6 +5,7 @@ package schema
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -47,7 +48,12 @@ type Schema struct {
 	shape     *structural.Structural
 	validator func() (validation.SchemaValidator, error)
 	rules     func() *cel.Validator
+	// accepted holds the fingerprints of the edits that had no fault.
+	accepted *lru.Cache
 }
+
+// acceptedKept has room for an edit to every cluster and pool of the largest fleet.
+const acceptedKept = 1 << 16
 
 // loaded keeps schemas between plans, by the digest of their CRD.
 var loaded = lru.New(8)
@@ -112,7 +118,8 @@ func load(crd *fleet.CRD) (*Schema, error) {
 		return nil, err
 	}
 	return &Schema{
-		shape: shape,
+		accepted: lru.New(acceptedKept),
+		shape:    shape,
 		validator: sync.OnceValues(func() (validation.SchemaValidator, error) {
 			validator, _, err := validation.NewSchemaValidator(&properties)
 			return validator, err
@@ -129,7 +136,8 @@ func (s *Schema) Default(object tree.Map) tree.Map {
 	}
 	filled := runtime.DeepCopyJSONValue(object["spec"])
 	defaulting.Default(filled, &spec)
-	return tree.With(object, filled, "spec")
+	// A first apply holds one of these for every cluster and pool.
+	return tree.With(object, tree.Share(filled), "spec")
 }
 
 // Fault is one reason for which the API server would refuse an object.
@@ -138,7 +146,26 @@ type Fault struct {
 }
 
 // Validate checks a defaulted object, as an update of old unless that is nil.
+// An edit that waits for its rollout is checked by every pass, so one that has passed is remembered.
 func (s *Schema) Validate(object, old tree.Map) []Fault {
+	edit := sha256.Sum256([]byte(tree.JSON([]any{withoutBookkeeping(object), withoutBookkeeping(old)})))
+	if _, isKnown := s.accepted.Get(edit); isKnown {
+		return nil
+	}
+	faults := s.validate(object, old)
+	if len(faults) == 0 {
+		s.accepted.Add(edit, true)
+	}
+	return faults
+}
+
+// withoutBookkeeping leaves out what changes with every report of status, and what no rule can read.
+func withoutBookkeeping(object tree.Map) tree.Map {
+	object = tree.With(object, nil, "status")
+	return tree.With(tree.With(object, nil, "metadata", "managedFields"), nil, "metadata", "resourceVersion")
+}
+
+func (s *Schema) validate(object, old tree.Map) []Fault {
 	object = runtime.DeepCopyJSON(tree.With(object, nil, "status"))
 	var faults []Fault
 	trackUnknown := structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}

@@ -11,6 +11,8 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/gitsync-hcp/gitsync/internal/propagate"
+	"github.com/gitsync-hcp/gitsync/internal/rollout"
+	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
@@ -79,13 +81,15 @@ func (t *term) deliverTo(
 		queue.Forget(id)
 		return
 	}
+	t.metrics.propagationFailures.Add(float64(bit(len(outcome.Problems) > 0 && ctx.Err() == nil)))
 	for _, problem := range outcome.Problems {
 		if queue.NumRequeues(id) == 0 && ctx.Err() == nil {
 			t.Log.Error(problem.Message, "code", problem.Code, "at", problem.Place())
 		}
 	}
-	if outcome.Refreshed {
-		t.passNow.raise()
+	awaitsPayload := func(waiting state.Waiting) bool { return waiting.For == string(rollout.BootPayload) }
+	if outcome.Refreshed && (before.IsDisrupted() || slices.ContainsFunc(before.Waiting, awaitsPayload)) {
+		t.askForPass()
 	}
 	// Progress is a sign of more to come, so it resets the backoff.
 	unfinished := outcome.Busy || len(outcome.Problems) > 0

@@ -135,7 +135,7 @@ func (t *term) followEdits(ctx context.Context) {
 			continue
 		}
 		if drift.WorthRechecking(snapshot.Profile, t.cluster.Records.Instance()) {
-			t.passNow.raise()
+			t.askForPass()
 		}
 	}
 }

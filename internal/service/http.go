@@ -1,41 +1,21 @@
 package service
 
 import (
-	"bytes"
-	_ "embed"
+	"context"
 	"encoding/json"
 	"fmt"
-	"html/template"
 	"net/http"
-	"slices"
-	"strconv"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/gitsync-hcp/gitsync/internal/clock"
 	"github.com/gitsync-hcp/gitsync/internal/forge"
-	"github.com/gitsync-hcp/gitsync/internal/report"
-	"github.com/gitsync-hcp/gitsync/internal/status"
+	"github.com/gitsync-hcp/gitsync/internal/history"
+	"github.com/gitsync-hcp/gitsync/internal/live"
+	"github.com/gitsync-hcp/gitsync/internal/statuspage"
 )
-
-const (
-	clustersPerPage  = 100
-	credentialsShown = 20
-)
-
-//go:embed page.html
-var pageSource string
-
-var pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
-	"short": func(commit string) string { return fmt.Sprintf("%.12s", commit) },
-	"time":  func(at time.Time) string { return at.UTC().Format("2006-01-02 15:04:05 UTC") },
-	"class": func(state any) string { return strings.ReplaceAll(fmt.Sprint(state), " ", "-") },
-	"count": report.Count,
-	"rules": report.Rules,
-	"join":  strings.Join,
-	"sum":   func(a, b, c int) int { return a + b + c },
-}).Parse(pageSource))
 
 func (s *service) routes() http.Handler {
 	mux := http.NewServeMux()
@@ -52,7 +32,7 @@ func (s *service) routes() http.Handler {
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(s.page()) // Only the client can fail.
 	})
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, request *http.Request) { servePage(w, request, s.page()) })
+	mux.HandleFunc("GET /{$}", s.servePage)
 	if len(s.WebhookSecret) > 0 {
 		mux.Handle("POST /webhook", forge.Webhook(s.WebhookSecret, func() {
 			s.pollNow.raise()
@@ -62,36 +42,45 @@ func (s *service) routes() http.Handler {
 	return mux
 }
 
-func servePage(w http.ResponseWriter, request *http.Request, p page) {
-	view := struct {
-		page
-		States               []status.State
-		Shown                []status.Cluster
-		ShownCredentials     []status.Credential
-		Query                string
-		Matches, First, Last int
-		Previous, Next       int
-	}{page: p, States: status.States, Query: request.FormValue("q")}
-	view.ShownCredentials = p.Credentials[:min(len(p.Credentials), credentialsShown)]
-	matches := slices.DeleteFunc(slices.Clone(p.Clusters), func(cluster status.Cluster) bool {
-		return string(cluster.State) != view.Query && !strings.Contains(cluster.Namespace+"/"+cluster.Name, view.Query)
-	})
-	number, _ := strconv.Atoi(request.FormValue("page"))
-	number = max(1, min(number, (len(matches)+clustersPerPage-1)/clustersPerPage))
-	first, last := (number-1)*clustersPerPage, min(number*clustersPerPage, len(matches))
-	view.Shown, view.Matches = matches[first:last], len(matches)
-	view.First, view.Last, view.Previous = first+1, last, number-1
-	if last < len(matches) {
-		view.Next = number + 1
+func (s *service) servePage(w http.ResponseWriter, request *http.Request) {
+	shown, cluster := s.page(), s.connected()
+	content := statuspage.Content{
+		Status: shown.Status, Namespace: cluster.Records.Namespace, Leading: shown.Leading, StandingBy: shown.StandingBy,
+		ServedAt: shown.ServedAt, DriftCheckedAt: shown.DriftCheckedAt,
 	}
+	for _, recent := range shown.RecentPlans {
+		content.Plans = append(content.Plans, statuspage.Plan{
+			At: recent.At, Commit: recent.Commit, Cause: recent.Cause, Verdict: recent.Verdict, Text: recent.Text,
+		})
+	}
+	content.History, content.HistoryError = s.history.read(request.Context(), cluster)
+	statuspage.Serve(w, request, content)
+}
 
-	var html bytes.Buffer
-	if err := pageTemplate.Execute(&html, view); err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
+const (
+	historyKeptFor = 5 * time.Second
+	historyTimeout = 2 * time.Second
+)
+
+// historyCache keeps the load on the API server the same, however many people have the page open.
+type historyCache struct {
+	mutex   sync.Mutex
+	readAt  time.Time
+	entries []history.Entry
+	failure string
+}
+
+func (c *historyCache) read(ctx context.Context, cluster *live.Cluster) (entries []history.Entry, failure string) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if time.Since(c.readAt) > historyKeptFor {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), historyTimeout)
+		defer cancel()
+		entries, err := history.Open(cluster.Core, cluster.Instance, cluster.Records.Namespace, clock.Now).Read(ctx)
+		if err == nil || len(entries) > 0 {
+			c.entries = entries
+		}
+		c.readAt, c.failure = time.Now(), messageOf(err)
 	}
-	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.Header().Set("Content-Security-Policy",
-		"default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none'")
-	_, _ = html.WriteTo(w) // Only the client can fail.
+	return c.entries, c.failure
 }

@@ -30,7 +30,7 @@ type metrics struct {
 	passes                                     *prometheus.CounterVec
 	passSeconds                                *prometheus.HistogramVec
 	gitFailures, forgeFailures, driftCorrected prometheus.Counter
-	guardRefusals                              prometheus.Counter
+	guardRefusals, propagationFailures         prometheus.Counter
 }
 
 func newMetrics(s *service) *metrics {
@@ -50,6 +50,8 @@ func newMetrics(s *service) *metrics {
 	m.forgeFailures = counter("gitsync_forge_failures_total", "Failed previews and commit statuses.")
 	m.driftCorrected = counter("gitsync_drift_corrected_total", "Objects restored to what Git declares.")
 	m.guardRefusals = counter("gitsync_guard_refusals_total", "Writes that were planned, and that the guard refused.")
+	m.propagationFailures = counter("gitsync_propagation_failures_total",
+		"Failed attempts to carry a change on to copies, boot payloads or Nodes.")
 	m.registry.MustRegister(m, collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
@@ -118,7 +120,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	upgradesWaiting := maps.Clone(waiting)
 	objects := m.service.connected().Objects
-	var running, stuck, unplanned, notStarted, rotating, upgrading, upgradesStuck, paused int
+	var running, stuck, unplanned, notStarted, rotating, upgrading, upgradesStuck, paused, agentErrors int
 	for _, cluster := range page.Clusters {
 		for _, entry := range cluster.Waiting {
 			upgradesWaiting[entry.For] += bit(entry.Upgrade != nil)
@@ -129,6 +131,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		for _, rollout := range cluster.Rollouts {
 			running, stuck, unplanned = running+1, stuck+bit(rollout.Stuck), unplanned+bit(rollout.Unplanned)
 		}
+		agentErrors += bit(cluster.AgentError != "" || cluster.AgentFailed())
 		notStarted += len(cluster.NotStarted)
 		for _, rotation := range cluster.Rotations {
 			rotating += bit(rotation.Count(status.Pending) > 0)
@@ -156,6 +159,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	for _, stage := range page.Stages {
 		gauge("stage_info", "How far each stage has come.", 1, "stage", stage.Name, "state", stage.State)
 	}
+	gauge("agent_errors", "Clusters in which the node agent has failed, or cannot be driven.", agentErrors)
 	gauge("upgrades_running", "Control planes that are upgrading.", upgrading)
 	gauge("upgrades_stuck", "Control planes whose upgrade is blocked, stalled or unwell.", upgradesStuck)
 	gauge("clusters_paused", "Clusters that gitsync pause holds.", paused)

@@ -41,6 +41,9 @@ func (t *term) makePasses(ctx context.Context) {
 	t.update(func() { t.driftAt = t.cluster.Records.Instance().DriftCheckedAt })
 	var last *fleet.Snapshot
 	var known fleet.Problems
+	// wholeDue is when the next pass over the whole fleet is due. No number of local ones puts it off.
+	var wholeDue time.Time
+	var wholeTook time.Duration
 	for failures, delay := 0, time.Duration(0); t.passNow.wait(ctx, delay); {
 		snapshot := t.current()
 		if snapshot == nil {
@@ -50,11 +53,15 @@ func (t *term) makePasses(ctx context.Context) {
 		}
 		began := time.Now()
 		finish := t.begin(passing)
-		result, err := t.passForCommits(ctx, snapshot)
+		mayBeLocal := !t.wholePassWanted.Swap(false) && snapshot != last && began.Before(wholeDue)
+		result, wasLocal, err := t.passForCommits(ctx, snapshot, mayBeLocal)
 		t.metrics.observe("commit", began, result.Plan, err)
 		// Looking again and again at what is outstanding must not take most of the time.
-		follow := max(min(followEvery, t.Interval), 4*time.Since(began))
-		if snapshot != last {
+		if !wasLocal {
+			wholeTook = time.Since(began)
+		}
+		follow := max(min(followEvery, t.Interval), 4*wholeTook)
+		if snapshot != last && !wasLocal {
 			follow = min(followEvery, t.Interval)
 		}
 		if result.Plan != nil {
@@ -96,18 +103,36 @@ func (t *term) makePasses(ctx context.Context) {
 		case result.Waiting:
 			failures, delay = 0, min(delay, follow, time.Minute)
 		}
+		if wasLocal {
+			delay = min(delay, time.Until(wholeDue))
+		}
+		wholeDue = time.Now().Add(delay)
 	}
 }
 
+// askForPass is for news from anywhere but Git, which may concern any cluster.
+func (t *term) askForPass() {
+	t.wholePassWanted.Store(true)
+	t.passNow.raise()
+}
+
 // passForCommits records a new commit before anything of it is written, so that no restart goes back to an older one.
-func (t *term) passForCommits(ctx context.Context, snapshot *fleet.Snapshot) (apply.Result, error) {
+func (t *term) passForCommits(
+	ctx context.Context, snapshot *fleet.Snapshot, mayBeLocal bool,
+) (result apply.Result, wasLocal bool, err error) {
 	if record := t.cluster.Records.Instance(); record.Commit != "" && record.Commit != snapshot.Revision {
 		err := t.cluster.Records.UpdateInstance(ctx, func(record *state.Instance) { record.Begun = snapshot.Revision })
 		if err != nil {
-			return apply.Result{}, t.cluster.Explain(err)
+			return result, false, t.cluster.Explain(err)
 		}
 	}
-	return t.applier.Pass(ctx, snapshot, apply.CommitsOnly)
+	if mayBeLocal {
+		if result, wasLocal, err = t.applier.LocalPass(ctx, snapshot); wasLocal {
+			return result, true, err
+		}
+	}
+	result, err = t.applier.Pass(ctx, snapshot, apply.CommitsOnly)
+	return result, false, err
 }
 
 // noticeMotion is told of every change in the cache, and asks for a pass when a pool begins to look as if it were
@@ -123,7 +148,7 @@ func (t *term) noticeMotion(id fleet.ID) {
 	}
 	_, wasKnown := t.stirring.Swap(id, true)
 	if !wasKnown && !t.cluster.Records.Cluster(pool.Cluster()).Follows(id.Name) {
-		t.passNow.raise()
+		t.askForPass()
 	}
 }
 

@@ -50,6 +50,7 @@ type Options struct {
 type service struct {
 	Options
 	metrics *metrics
+	history historyCache
 
 	// Each signal wakes one loop.
 	pollNow, passNow, previewNow, reportNow signal

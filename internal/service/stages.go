@@ -15,7 +15,7 @@ const askPeersEvery = 30 * time.Second
 func (t *term) askPeers(ctx context.Context) {
 	for len(t.Peers) > 0 && t.askPeersNow.wait(ctx, min(t.Interval, askPeersEvery)) {
 		if snapshot := t.current(); snapshot != nil && t.peers.Refresh(ctx, snapshot) {
-			t.passNow.raise()
+			t.askForPass()
 		}
 	}
 }
@@ -40,6 +40,6 @@ func (t *term) noticeHealth(id fleet.ID) {
 	}
 	// What is rolling is looked at often enough.
 	if isUnwell != wasUnwell && !t.cluster.Records.Cluster(object.Cluster()).IsDisrupted() {
-		t.passNow.raise()
+		t.askForPass()
 	}
 }

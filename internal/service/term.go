@@ -24,6 +24,8 @@ type term struct {
 	deliveries deliveryQueue
 	peers      *peer.Peers
 
+	// wholePassWanted is set if the next pass must not be a local one.
+	wholePassWanted atomic.Bool
 	// driftMayDiffer is set if Git or the cluster has changed since drift was last looked for.
 	driftMayDiffer                     atomic.Bool
 	edited, recordChanged, askPeersNow signal
@@ -128,13 +130,13 @@ func (s *service) newTerm(cluster *live.Cluster) *term {
 		t.noticeMotion(id)
 		t.noticeHealth(id)
 	})
-	cluster.Operator.OnChange(t.passNow.raise)
+	cluster.Operator.OnChange(t.askForPass)
 	cluster.Records.OnChange(func(id fleet.ID, ordered bool) {
 		if id.IsCluster() {
 			t.enqueue(id)
 		}
 		if ordered {
-			t.passNow.raise()
+			t.askForPass()
 		}
 		t.reportNow.raise()
 		t.recordChanged.raise()

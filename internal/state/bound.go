@@ -38,6 +38,7 @@ func (c *Cluster) Bound() {
 	c.Problems, c.Waiting = Bounded(c.Problems), slices.Clone(c.Waiting)
 	for i := range c.Waiting {
 		c.Waiting[i].Reasons, c.Waiting[i].Message = firstOf(c.Waiting[i].Reasons), shortened(c.Waiting[i].Message)
+		c.Waiting[i].Changes = firstOf(c.Waiting[i].Changes)
 	}
 	for _, pool := range c.Pools {
 		pool.Pending = firstOf(pool.Pending)

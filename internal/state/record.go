@@ -123,6 +123,8 @@ type Cluster struct {
 	// Managed is false for a cluster that is not in Git, but whose pools a shared source rolls.
 	Managed   bool `json:"managed,omitempty"`
 	Suspended bool `json:"suspended,omitempty"`
+	// Stage is empty for the last one, "rest". It is for people: the gates go by Git.
+	Stage string `json:"stage,omitempty"`
 
 	Declared hypershift.Declared `json:"declared,omitempty"`
 	Aliases  []Alias             `json:"aliases,omitempty"`
@@ -206,6 +208,11 @@ type Waiting struct {
 	Pools   []string `json:"pools,omitempty"`
 	Nodes   int      `json:"nodes,omitempty"`
 	Reasons []string `json:"reasons,omitempty"`
+	// Changes has the reasons in words. Replaced and Rebooted count the nodes of this cluster, where Nodes counts those
+	// of every cluster that the rollout spans.
+	Changes  []string `json:"changes,omitempty"`
+	Replaced int      `json:"replaced,omitempty"`
+	Rebooted int      `json:"rebooted,omitempty"`
 	// For is what it waits for, and Message says so in a sentence.
 	For     string `json:"for"`
 	Message string `json:"message"`

@@ -130,6 +130,8 @@ func describe(id fleet.ID, record *state.Cluster) Cluster {
 	cluster := Cluster{
 		Namespace:      id.Namespace,
 		Name:           id.Name,
+		Stage:          cmp.Or(record.Stage, fleet.LastStage),
+		Pools:          slices.Sorted(maps.Keys(record.Pools)),
 		Problems:       record.Problems,
 		Rollouts:       describeRollouts(record.Pools),
 		Upgrade:        describeUpgrade(record.Upgrade),
@@ -144,7 +146,7 @@ func describe(id fleet.ID, record *state.Cluster) Cluster {
 		}
 		cluster.Problems = slices.Concat(fleet.Problems{failure}, cluster.Problems)
 	}
-	for _, name := range slices.Sorted(maps.Keys(record.Pools)) {
+	for _, name := range cluster.Pools {
 		if last := record.Pools[name].NotStarted; last != nil && !record.Follows(name) {
 			cluster.NotStarted = append(cluster.NotStarted, NotStarted{ID: last.ID, Pool: name, Commit: last.Commit})
 		}
@@ -154,6 +156,7 @@ func describe(id fleet.ID, record *state.Cluster) Cluster {
 			ID: waiting.ID, Pools: waiting.Pools, Nodes: waiting.Nodes, Reasons: waiting.Reasons,
 			For: waiting.For, Message: waiting.Message, Drift: waiting.Drift, Drifted: waiting.Drifted,
 			Upgrade: describeStep(waiting.Upgrade), Stage: waiting.Stage,
+			Changes: waiting.Changes, Replaced: waiting.Replaced, Rebooted: waiting.Rebooted,
 		})
 	}
 	for _, alias := range record.Aliases {
@@ -214,7 +217,6 @@ func describeStage(stage state.Stage) Stage {
 }
 
 func stateOf(cluster Cluster, record *state.Cluster, drifted bool) State {
-	agentFailed := slices.ContainsFunc(cluster.Agent, func(pool AgentPool) bool { return pool.Failed > 0 || pool.Halted })
 	stuck := slices.ContainsFunc(cluster.Rollouts, func(rollout Rollout) bool { return rollout.Stuck }) ||
 		cluster.Upgrade != nil && cluster.Upgrade.Stuck
 	isPaused := slices.ContainsFunc(cluster.Rollouts, func(rollout Rollout) bool { return rollout.Paused })
@@ -224,7 +226,7 @@ func stateOf(cluster Cluster, record *state.Cluster, drifted bool) State {
 	})
 	fallsShort := slices.ContainsFunc(cluster.Rotations, func(r Rotation) bool { return r.Count(NotReachable) > 0 })
 	switch {
-	case cluster.Problems.Errors() > 0 || agentFailed || stuck:
+	case cluster.Problems.Errors() > 0 || cluster.AgentFailed() || stuck:
 		return Failed
 	case record.Suspended:
 		return Suspended

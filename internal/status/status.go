@@ -73,6 +73,8 @@ type Cluster struct {
 	Namespace string           `json:"namespace"`
 	Name      string           `json:"name"`
 	State     State            `json:"state"`
+	Stage     string           `json:"stage,omitempty"`
+	Pools     []string         `json:"pools,omitempty"`
 	Problems  fleet.Problems   `json:"problems,omitempty"`
 	Waiting   []WaitingRollout `json:"waiting,omitempty"`
 	Rollouts  []Rollout        `json:"rollouts,omitempty"`
@@ -91,6 +93,11 @@ type Cluster struct {
 	Agent          []AgentPool `json:"agent,omitempty"`
 	AgentError     string      `json:"agentError,omitempty"`
 	UnmanagedNodes int         `json:"unmanagedNodes,omitempty"`
+}
+
+// AgentFailed reports whether the node agent has failed on a Node.
+func (c Cluster) AgentFailed() bool {
+	return slices.ContainsFunc(c.Agent, func(pool AgentPool) bool { return pool.Failed > 0 || pool.Halted })
 }
 
 // Overdue is a pass or a poll that has run for too long.
@@ -138,6 +145,11 @@ type WaitingRollout struct {
 	Pools   []string `json:"pools,omitempty"`
 	Nodes   int      `json:"nodes,omitempty"`
 	Reasons []string `json:"reasons,omitempty"`
+	// Changes has the reasons in words. Replaced and Rebooted count the nodes of this cluster, where Nodes counts those
+	// of every cluster that the rollout spans.
+	Changes  []string `json:"changes,omitempty"`
+	Replaced int      `json:"nodesReplaced,omitempty"`
+	Rebooted int      `json:"nodesRebooted,omitempty"`
 	// For is what it waits for, and Message says so in a sentence.
 	For     string `json:"for"`
 	Message string `json:"message"`
@@ -168,9 +180,15 @@ type AgentPool struct {
 	Message string `json:"message,omitempty"`
 }
 
-// Headline counts the clusters by state: "1 waiting, 199 in sync".
+// Headline counts the errors that belong to no cluster, and the clusters by state: "1 waiting, 199 in sync".
 func (s *Status) Headline() string {
 	var parts []string
+	switch errors := s.Problems.Errors(); {
+	case errors == 1:
+		parts = append(parts, "1 general error")
+	case errors > 1:
+		parts = append(parts, fmt.Sprintf("%d general errors", errors))
+	}
 	for _, state := range States {
 		if s.Totals[state] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", s.Totals[state], state))

@@ -12,7 +12,8 @@ var shared = struct {
 	sync.Mutex
 	seed  maphash.Seed
 	nodes map[uint64]any
-}{seed: maphash.MakeSeed(), nodes: map[uint64]any{}}
+	keys  map[string]string
+}{seed: maphash.MakeSeed(), nodes: map[uint64]any{}, keys: map[string]string{}}
 
 // Share returns a tree equal to node that reuses the equal branches of trees seen lately.
 // The specs of a fleet are mostly alike, so this halves the memory that a fleet takes.
@@ -53,4 +54,33 @@ func share(node any) (any, uint64) {
 	}
 	shared.nodes[sum] = node
 	return node, sum
+}
+
+// ShareKeys has the maps of a tree use one copy of each key, where a decoder has made one for each map.
+// It edits node, which must be the caller's own.
+func ShareKeys(node any) {
+	switch branch := node.(type) {
+	case Map:
+		for key, value := range branch {
+			ShareKeys(value)
+			branch[sharedKey(key)] = value
+		}
+	case []any:
+		for _, item := range branch {
+			ShareKeys(item)
+		}
+	}
+}
+
+func sharedKey(key string) string {
+	shared.Lock()
+	defer shared.Unlock()
+	if known, seen := shared.keys[key]; seen {
+		return known
+	}
+	if len(shared.keys) > maxShared {
+		clear(shared.keys)
+	}
+	shared.keys[key] = key
+	return key
 }

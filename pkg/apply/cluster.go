@@ -64,13 +64,14 @@ const workers = 8
 
 // Cluster is a management cluster. It is safe for concurrent use, and makes one pass at a time.
 type Cluster struct {
-	live       *live.Cluster
-	writer     *kube.Writer
-	propagator *propagate.Propagator
-	registries *preflight.Checker
-	history    *history.Log
-	options    Options
-	schemas    atomic.Pointer[[]*fleet.CRD]
+	live         *live.Cluster
+	writer       *kube.Writer
+	propagator   *propagate.Propagator
+	registries   *preflight.Checker
+	syncerFinder *syncerFinder
+	history      *history.Log
+	options      Options
+	schemas      atomic.Pointer[[]*fleet.CRD]
 
 	// mutex is locked for the length of a pass, and guards what follows.
 	mutex  sync.Mutex
@@ -105,6 +106,7 @@ func Attach(connection *live.Cluster, propagator *propagate.Propagator, options 
 	return &Cluster{
 		live: connection, writer: writer, propagator: propagator, history: past, options: options,
 		registries: preflight.NewChecker(), crds: crdsync.New(connection, writer),
+		syncerFinder: &syncerFinder{find: propagator.Syncer, silent: map[fleet.ID]bool{}},
 		runner: &pass.Runner{
 			Instance: connection.Instance, Server: server{writer, connection}, Records: connection.Records,
 			Clock: clock.Now, Workers: workers,
@@ -131,7 +133,7 @@ func (c *Cluster) Schemas() []*fleet.CRD {
 func (c *Cluster) Plan(ctx context.Context, snapshot *fleet.Snapshot, scope Scope) (*plan.Plan, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	r := c.newRun(snapshot, scope, false)
+	r := c.newRun(c.runner.Begin(snapshot, observed.Scope(scope)), false)
 	described, _, err := r.prepare(ctx)
 	if err != nil {
 		return nil, err
@@ -170,7 +172,7 @@ func (c *Cluster) makePass(ctx context.Context, snapshot *fleet.Snapshot, scope 
 	defer c.writeHistory(ctx, snapshot)
 	var result Result
 	for judgements := 1; ; judgements++ {
-		r := c.newRun(snapshot, scope, true)
+		r := c.newRun(c.runner.Begin(snapshot, observed.Scope(scope)), true)
 		described, planned, err := r.prepare(ctx)
 		if err != nil {
 			return result, nil, err
@@ -207,9 +209,9 @@ func (c *Cluster) explainRecordFailure(err error) error {
 	return all
 }
 
-func (c *Cluster) newRun(snapshot *fleet.Snapshot, scope Scope, writing bool) *run {
+func (c *Cluster) newRun(begun *pass.Pass, writing bool) *run {
 	return &run{
-		Cluster: c, pass: c.runner.Begin(snapshot, observed.Scope(scope)), writing: writing,
+		Cluster: c, pass: begun, writing: writing,
 		vetoes: map[fleet.ID]fleet.Problem{}, syncers: map[fleet.ID]observed.Presence{},
 	}
 }

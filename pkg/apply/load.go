@@ -31,11 +31,10 @@ func (r *run) load(ctx context.Context) error {
 	willBeServed := served || !r.writing && git.CRDs != nil && git.Profile.CRDs.Installs()
 
 	var wanted []fleet.ID
-	settled, kinds, rescoped := r.pass.Settled(), map[string]error{}, map[*fleet.Object]*fleet.Object{}
-	for id, object := range git.Objects {
+	kinds, rescoped := map[string]error{}, map[*fleet.Object]*fleet.Object{}
+	for object := range r.pass.Unsettled() {
+		id := object.ID
 		switch {
-		case settled[object]:
-			continue
 		case (object.Encrypted || object.Provisional) && r.writing:
 			r.refuse(object, code.DecryptionFailed, "",
 				"no key at hand opens this object, and ciphertext is never applied; give its SOPS key")
@@ -55,14 +54,16 @@ func (r *run) load(ctx context.Context) error {
 		}
 		wanted = append(wanted, id)
 	}
-	r.rescoped, r.pass.Git = rescoped, withReplaced(git, rescoped)
 	r.reportUndecrypted()
-
-	removed, err := r.watchRemoved(ctx)
-	if err != nil {
-		return err
+	if !r.pass.IsLocal() {
+		r.rescoped, r.pass.Git = rescoped, withReplaced(git, rescoped)
+		removed, err := r.watchRemoved(ctx)
+		if err != nil {
+			return err
+		}
+		wanted = append(wanted, removed...)
 	}
-	_, err = r.live.Objects.Follow(ctx, append(wanted, removed...)...)
+	_, err = r.live.Objects.Follow(ctx, wanted...)
 	return err
 }
 

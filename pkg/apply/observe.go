@@ -26,7 +26,7 @@ type run struct {
 	vetoes     map[fleet.ID]fleet.Problem
 	syncers    map[fleet.ID]observed.Presence
 	crdChanges []plan.Change
-	// mutex guards vetoes and syncers, which parallel requests add to.
+	// mutex guards vetoes, which parallel requests add to.
 	mutex sync.Mutex
 }
 
@@ -50,13 +50,15 @@ func (r *run) prepare(ctx context.Context) (*plan.Plan, *work.Work, error) {
 	if err := r.live.Operator.Watch(ctx); err != nil {
 		return nil, nil, r.live.Explain(err)
 	}
-	if err := r.syncCRDs(ctx); err != nil {
-		return nil, nil, r.live.Explain(err)
+	if !r.pass.IsLocal() {
+		if err := r.syncCRDs(ctx); err != nil {
+			return nil, nil, r.live.Explain(err)
+		}
 	}
 	if err := r.load(ctx); err != nil {
 		return nil, nil, r.live.Explain(err)
 	}
-	if r.writing {
+	if r.writing && !r.pass.IsLocal() {
 		r.pass.Follow(ctx)
 	}
 	return r.planUntilStable(ctx, key)
@@ -116,6 +118,9 @@ func (r *run) planUntilStable(ctx context.Context, key state.Key) (*plan.Plan, *
 			continue
 		}
 		planned := work.For(decision)
+		if r.pass.IsLocal() && !r.pass.StaysLocal(planned) {
+			return nil, nil, errNotLocal
+		}
 		if r.writing {
 			r.tryPullSecrets(ctx, planned)
 			r.tryRollouts(ctx, planned)
@@ -147,22 +152,16 @@ func (r *run) placeholderCA() (string, error) {
 	return content.NewPlaceholderCA(r.pass.Now)
 }
 
-// syncerWorkers is high because a hosted cluster that does not answer costs only the time until its deadline.
-const syncerWorkers = 256
-
 // fetch gets the facts that a decision lacked, and reports whether any of them is news.
 func (r *run) fetch(ctx context.Context, needs planner.Needs) (learned bool, err error) {
 	found, err := r.live.Objects.Follow(ctx, needs.Sources...)
 	if err != nil || found > 0 {
 		return found > 0, err
 	}
-	pass.Each(syncerWorkers, needs.Syncers, func(cluster fleet.ID) {
-		presence := r.propagator.Syncer(ctx, cluster)
-		r.mutex.Lock()
-		defer r.mutex.Unlock()
+	for cluster, presence := range r.syncerFinder.ask(ctx, needs.Syncers) {
 		r.syncers[cluster] = presence
 		learned = learned || presence != observed.NoAnswer
-	})
+	}
 	return learned, nil
 }
 

@@ -17,6 +17,8 @@ type Snapshot struct {
 	// Unreadable lists the files and roots whose objects may be missing from Objects.
 	// While it is not empty, nothing counts as deleted.
 	Unreadable []string
+	// Causes holds, for those of them where it is known, the problem that keeps it from being read.
+	Causes map[string]Problem
 	// Rejected lists the objects that the revision names but that are too broken to be in Objects.
 	Rejected []ID
 	// Skipped lists the objects that the revision has but whose kind the profile does not manage,

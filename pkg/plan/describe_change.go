@@ -8,6 +8,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/planner"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/planner/split"
+	"github.com/gitsync-hcp/gitsync/internal/planner/wording"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -60,7 +61,7 @@ func describeFields(decision *planner.Decision, object *draft.Object) []Field {
 		}
 	}
 	var fields []Field
-	confidential := isConfidential(d, object)
+	confidential := wording.IsConfidential(d, object)
 	add := func(delta tree.Delta, effect Effect) {
 		if delta.Path[len(delta.Path)-1] != state.NextSSHKey {
 			fields = append(fields, describeField(object.ID, delta, effect, confidential))

@@ -10,45 +10,10 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/planner/reach"
+	"github.com/gitsync-hcp/gitsync/internal/planner/wording"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
-
-// reasonTexts says why each input matters, and what spares the nodes where that needs no more context.
-var reasonTexts = map[string]struct{ message, hint string }{
-	code.ReleaseChanged:    {message: "the pool's release changes"},
-	code.NodeConfigChanged: {message: "the documents in the pool's spec.config change"},
-	code.TuningChanged: {
-		"the tuning changes kernel arguments or a performance profile", "sysctls alone need no rollout",
-	},
-	code.PullSecretRenamed: {message: "the pull secret's name changes, and HyperShift hashes the name"},
-	code.TrustBundleRenamed: {
-		message: "the trust bundle is added, removed or renamed, and HyperShift hashes its name",
-	},
-	code.ProxyCARenamed: {message: "the proxy CA is added, removed or renamed, and HyperShift hashes its name"},
-	code.RegistryCARenamed: {
-		message: "the registry CA is added, removed or renamed, and HyperShift hashes its name",
-	},
-	code.SSHKeyChanged:       {message: "the SSH key changes, and HyperShift hashes its exact bytes"},
-	code.ProxyChanged:        {message: "the nodes' proxy settings change; even the order of noProxy counts"},
-	code.ImageConfigChanged:  {message: "the cluster's image settings change, and all of them are hashed"},
-	code.MirrorsChanged:      {message: "imageContentSources changes; even its order counts"},
-	code.TLSProfileChanged:   {message: "the TLS profile changes, which pools of 4.23 and later hash"},
-	code.FIPSModeChanged:     {message: "FIPS mode changes"},
-	code.NodeAPIProxyChanged: {message: "the proxy through which each node reaches the API server changes"},
-	code.ProxyModeImageChanged: {
-		"behind an HTTPS proxy, nodes run the control-plane-operator image, and that changes",
-		"pin it with the annotation hypershift.openshift.io/control-plane-operator-image",
-	},
-	code.OSStreamChanged:        {message: "the pool's OS stream changes"},
-	code.MachineTemplateChanged: {message: "the machine template changes"},
-	code.AWSTagsChanged: {
-		"the machines' AWS tags change, and this operator hashes them", "upgrade the operator to 4.20 or v0.1.64",
-	},
-	code.BootImageChanged:     {message: "the machines' boot image changes"},
-	code.FailureDomainChanged: {"the machines' zone changes", "add a pool in the new zone instead"},
-	code.UnknownPlatformField: {message: "a field under the pool's platform changes"},
-}
 
 // hintPaths names the field under which the planner files a hint for each reason.
 var hintPaths = map[string]string{
@@ -58,12 +23,9 @@ var hintPaths = map[string]string{
 }
 
 func reasonFor(d *draft.Draft, pool *draft.Pool, difference hypershift.Difference) Reason {
-	text := reasonTexts[difference.Code]
 	id := fleet.NewID(difference.Kind, pool.ID.Namespace, difference.Name)
-	reason := Reason{Code: difference.Code, Object: id.String(), Path: difference.Path, Message: text.message}
-	if object := d.Object(id); !id.IsSource() && !isConfidential(d, object) {
-		path := tree.ParsePath(difference.Path)
-		reason.Message += fromTo(tree.Get(object.Before, path...), tree.Get(object.Plain, path...))
+	reason := Reason{
+		Code: difference.Code, Object: id.String(), Path: difference.Path, Message: wording.Change(d, pool, difference),
 	}
 	if difference.Doubt != "" {
 		reason.Message += "; " + difference.Doubt
@@ -72,44 +34,8 @@ func reasonFor(d *draft.Draft, pool *draft.Pool, difference hypershift.Differenc
 	if difference.Code == code.NodeConfigChanged {
 		hintKey = draft.ConfigHint(pool.ID)
 	}
-	reason.Hint = cmp.Or(d.ClusterOf(pool.Cluster).Hints[hintKey], text.hint)
+	reason.Hint = cmp.Or(d.ClusterOf(pool.Cluster).Hints[hintKey], wording.Hint(difference))
 	return reason
-}
-
-// fromTo renders the step between two values, if they are short and can be told apart.
-func fromTo(was, is any) string {
-	if !isShort(was) || !isShort(is) {
-		return ""
-	}
-	from, to := shorten(was, is), shorten(is, was)
-	if from == to {
-		return ""
-	}
-	return fmt.Sprintf(" (%s to %s)", from, to)
-}
-
-func isShort(value any) bool {
-	switch value := value.(type) {
-	case tree.Map, []any:
-		return false
-	case string:
-		return len(value) <= 160 && !strings.Contains(value, "\n")
-	}
-	return true
-}
-
-// shorten renders a value. Of a release image it gives only the tag, if that tells it from the other.
-func shorten(value, other any) string {
-	if value == nil {
-		return "unset"
-	}
-	tag := func(image string) string { return image[strings.LastIndex(image, ":")+1:] }
-	text := fmt.Sprint(value)
-	if hypershift.ParseRelease(text).Version != nil && !strings.Contains(text, "@") &&
-		tag(text) != tag(fmt.Sprint(other)) {
-		return tag(text)
-	}
-	return hypershift.WithoutPasswords(text)
 }
 
 // howAvoided says how gitsync spares the pool a rollout that a plain apply would cause,

@@ -5,28 +5,9 @@ import (
 	"strings"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
-
-// isConfidential reports whether any of an object's values may be secret, whatever its kind:
-// it is encrypted in Git, or an alias fills it from an object that is.
-func isConfidential(d *draft.Draft, object *draft.Object) bool {
-	origins := []*fleet.Object{object.Git, object.Live}
-	if object.ID.IsSource() {
-		for _, cluster := range d.ClustersUsing(object.ID) {
-			for _, alias := range slices.Concat(cluster.Aliases, cluster.Record.Aliases) {
-				if alias.LiveSource(cluster.ID) == object.ID {
-					origins = append(origins, d.Git.Objects[alias.GitSource(cluster.ID)])
-				}
-			}
-		}
-	}
-	return slices.ContainsFunc(origins, func(origin *fleet.Object) bool {
-		return origin != nil && (origin.Decrypted || origin.Encrypted)
-	})
-}
 
 func describeField(id fleet.ID, delta tree.Delta, effect Effect, confidential bool) Field {
 	field := Field{Path: delta.Path.String(), Effect: effect, Sensitive: isSensitive(id, delta, confidential)}

@@ -41,12 +41,15 @@ func assemble(snapshot *fleet.Snapshot, units []*unit) {
 		snapshot.Problems = append(snapshot.Problems, problem)
 		return
 	}
-	snapshot.Objects = make(map[fleet.ID]*fleet.Object, count)
+	snapshot.Objects, snapshot.Causes = make(map[fleet.ID]*fleet.Object, count), map[string]fleet.Problem{}
 	for _, unit := range units {
 		snapshot.Problems = append(snapshot.Problems, unit.problems...)
 		snapshot.Rejected = append(snapshot.Rejected, unit.rejected...)
 		if unit.unreadable {
 			snapshot.Unreadable = append(snapshot.Unreadable, unit.path)
+			if len(unit.problems) > 0 {
+				snapshot.Causes[unit.path] = unit.problems.Sorted()[0]
+			}
 		}
 		for _, object := range unit.objects {
 			problems, isSkipped := whySkipped(object, unit, snapshot.Profile)
@@ -78,7 +81,7 @@ func mayRepeat(first, second *fleet.Object, from *unit) bool {
 // whySkipped reports whether gitsync leaves an object alone, and what there is to say of that.
 func whySkipped(object *fleet.Object, from *unit, profile fleet.Profile) (problems fleet.Problems, isSkipped bool) {
 	managed, inside := isManaged(object.ID, profile.ExtraKinds), from.wrapped[object]
-	switch mark := hypershift.MarkAgainstApplying(object.Content); {
+	switch mark := from.marks[object]; {
 	case managed && mark != "":
 		return fleet.Problems{object.Problem(fleet.Warning, code.MarkedHandsOff, "metadata",
 			"gitsync neither applies nor deletes this object, since it has "+mark+"; remove that to have it applied")}, true

@@ -29,6 +29,8 @@ type unit struct {
 	encrypted bool
 	// wrapped says, of each object of another kind that has a HostedCluster or NodePool inside, which of the two.
 	wrapped map[*fleet.Object]string
+	// marks holds, for each object that has one, another tool's mark against applying it.
+	marks map[*fleet.Object]string
 	// built is set if kustomize or Helm made the objects.
 	built bool
 	// weight estimates the memory that the unit holds, in bytes.
@@ -223,6 +225,12 @@ func (u *unit) addObject(content tree.Map, from origin) {
 	u.problems = append(u.problems, placeholders...)
 	u.objects = append(u.objects, object)
 	u.noteWrapped(object)
+	if mark := hypershift.MarkAgainstApplying(object.Content); mark != "" {
+		if u.marks == nil {
+			u.marks = map[*fleet.Object]string{}
+		}
+		u.marks[object] = mark
+	}
 }
 
 func sameContent(a, b *fleet.Object) bool {

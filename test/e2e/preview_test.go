@@ -54,6 +54,12 @@ func (f *forgeWorld) awaitStatus(commit, context, state, description string) {
 	})
 }
 
+func (f *forgeWorld) photographPullRequest(number int, name string) {
+	if os.Getenv("GITSYNC_TEST_SCREENSHOTS") != "" {
+		f.openBrowser(fmt.Sprintf("%s/%s/fleet/pulls/%d", f.gitea.URL, f.gitea.User, number), 1400).photograph(name)
+	}
+}
+
 func TestAPullRequestFromPreviewToDone(t *testing.T) {
 	f := newForgeWorld(t)
 	f.profile("rollouts: {approval: required}")
@@ -77,9 +83,7 @@ func TestAPullRequestFromPreviewToDone(t *testing.T) {
 		t.Fatalf("the comment is %+v", second)
 	}
 	f.awaitStatus(head, previewContext, "failure", "replaces 3 nodes")
-	if directory := os.Getenv("GITSYNC_TEST_SCREENSHOTS"); directory != "" {
-		f.browse(fmt.Sprintf("%s/%s/fleet/pulls/%d", f.gitea.URL, f.gitea.User, number), "--window-size=1400,1200", "--screenshot="+filepath.Join(directory, "comment.png"))
-	}
+	f.photographPullRequest(number, "comment.png")
 
 	// What the base gains, even in the same file, is no revert; but it does refresh the preview.
 	f.Git("checkout", "-q", "main")
@@ -152,4 +156,22 @@ func TestPreviewInCI(t *testing.T) {
 	f.push("main")
 	f.gitsync(2, "preview")
 	f.awaitComment(number, "conflicts with its base in clusters/a/web.yaml")
+}
+
+// Gitea has no merge queue, so this gives the job the event that GitHub would, and a branch like the queue's.
+func TestAMergeGroupGetsItsStatus(t *testing.T) {
+	f := newForgeWorld(t)
+	f.push("main")
+	f.Replace("clusters/a/web.yaml", "replicas: 3", "replicas: 5")
+	ahead := f.Commit("the pull request ahead in the queue")
+	f.Replace("clusters/a/web.yaml", "m6i.large", "m6i.xlarge")
+	const branch = "gh-readonly-queue/main/pr-2-abc"
+	head := f.push(branch)
+
+	event := filepath.Join(t.TempDir(), "event.json")
+	f.must(os.WriteFile(event, fmt.Appendf(nil, `{"merge_group": {"head_sha": %q, "head_ref": "refs/heads/%s", "base_sha": %q}}`, head, branch, ahead), 0o600))
+	f.environment = append(f.environment, "GITSYNC_REPO="+f.url, "GITEA_ACTIONS=true", "GITEA_TOKEN="+f.gitea.Token,
+		"GITHUB_SERVER_URL="+f.gitea.URL, "GITHUB_REPOSITORY="+f.gitea.User+"/fleet", "GITHUB_EVENT_PATH="+event)
+	f.gitsync(3, "preview", "--fail-on", "rollout")
+	f.awaitStatus(head, "gitsync/"+f.name+"/preview", "failure", "replaces 5 nodes")
 }

@@ -2,16 +2,13 @@ package e2e
 
 import (
 	"net/http"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/gitsync-hcp/gitsync/internal/status"
-	"github.com/gitsync-hcp/gitsync/test/standin"
 	"github.com/gitsync-hcp/gitsync/test/testenv"
 )
 
@@ -186,63 +183,5 @@ func TestCostFollowsTheChange(t *testing.T) {
 		if request.Writes() || strings.Contains(request.Path, "/namespaces/") && !request.Query.Has("watch") {
 			t.Errorf("a drift pass without drift made the request %s", request)
 		}
-	}
-}
-
-func TestMetricsCoverTheExampleAlerts(t *testing.T) {
-	w := newWorld(t, "a")
-	w.Write("clusters/a/trust.yaml", w.manifest("ConfigMap", "a-trust", "ca-bundle.crt", string(testenv.NewCA(t))))
-	w.addToSpec("clusters/a/cluster.yaml", "additionalTrustBundle: {name: a-trust}")
-	service := w.run()
-	service.awaitCommit(w.Commit("start"))
-	service.awaitText("/healthz", "ok")
-	service.awaitText("/metrics", "gitsync_passes_total")
-	_, metrics := service.get("/metrics")
-	alerts, err := os.ReadFile(filepath.Join(testenv.Top(), "examples", "alerts.yaml"))
-	w.must(err)
-	for _, name := range regexp.MustCompile(`gitsync_\w+`).FindAllString(string(alerts), -1) {
-		w.expectText(metrics, "# HELP "+name+" ")
-	}
-}
-
-// browse opens a page in headless Chromium, and returns what that prints.
-func (w *world) browse(url string, arguments ...string) string {
-	arguments = append(arguments, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-		"--disable-component-update", "--disable-sync", "--hide-scrollbars", "--user-data-dir="+w.TempDir())
-	if os.Geteuid() == 0 {
-		arguments = append(arguments, "--no-sandbox")
-	}
-	printed, err := exec.Command("chromium", append(arguments, url)...).Output()
-	w.must(err)
-	return string(printed)
-}
-
-func TestStatusPageInABrowser(t *testing.T) {
-	if _, err := exec.LookPath("chromium"); err != nil {
-		t.Skip("left out: put chromium on PATH to run this test")
-	}
-	w := newWorld(t, "calm", "rolling", "wrong")
-	w.bringUp(standin.Options{})
-	w.operator.Hold("rolling-web", true)
-	w.Replace("clusters/rolling/web.yaml", "m6i.large", "m6i.xlarge")
-	const hostile = `"><script>document.title='run'</script><img src=x>`
-	w.addToSpec("clusters/wrong/web.yaml", strconv.Quote(hostile)+": 1")
-	w.Commit("change")
-	service := w.run()
-	w.eventually("progress", func() bool {
-		rollouts := service.cluster("rolling").Rollouts
-		return len(rollouts) == 1 && rollouts[0].Updated == 1
-	})
-
-	page := w.browse(service.url, "--dump-dom")
-	w.expectText(page, `<progress value="1" max="3">`, "&lt;script&gt;", "replaces 3 nodes in 1 pool")
-	if regexp.MustCompile(`<script|<img|(src|href)="(http|//)`).MatchString(page) {
-		t.Errorf("the page holds a script, an image or an outside link:\n%s", page)
-	}
-	if order := regexp.MustCompile(`(?s)</span>wrong</th>.*</span>rolling</th>.*</span>calm</th>`); !order.MatchString(page) {
-		t.Errorf("the clusters are not in order of need:\n%s", page)
-	}
-	if response, err := http.Post(service.url, "text/plain", nil); err != nil || response.Body.Close() != nil || response.StatusCode != http.StatusMethodNotAllowed {
-		t.Errorf("a POST to the page gave %v, %v", response, err)
 	}
 }

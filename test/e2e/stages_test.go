@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -236,8 +234,5 @@ func TestTheCommentOnAFleetUpgradeFitsAScreen(t *testing.T) {
 		t.Errorf("the comment is too long, or does not have the odd cluster before the group:\n%s", body)
 	}
 	f.expectText(body, "| 1. `canary` | 2 |", "| 2. `early` | 4 |", "| 3. `rest` | 194 |", "removes 2 nodes")
-	if directory := os.Getenv("GITSYNC_TEST_SCREENSHOTS"); directory != "" {
-		page := fmt.Sprintf("%s/%s/fleet/pulls/%d", f.gitea.URL, f.gitea.User, number)
-		f.browse(page, "--window-size=1400,1300", "--screenshot="+filepath.Join(directory, "fleet-comment.png"))
-	}
+	f.photographPullRequest(number, "fleet-comment.png")
 }

@@ -85,6 +85,8 @@ type witness interface {
 	// passEnded is called between two passes of one sync, and idle while gitsync waits for time or the operator.
 	passEnded()
 	idle()
+	// localPass is called before a local pass does its work.
+	localPass()
 	// output gets every text that gitsync shows or records.
 	output(where, text string)
 }

@@ -89,5 +89,6 @@ func (f fateOnly) beforeWrite(sent write) string {
 func (fateOnly) now() time.Time        { return time.Time{} }
 func (fateOnly) afterWrite(write)      {}
 func (fateOnly) passEnded()            {}
+func (fateOnly) localPass()            {}
 func (fateOnly) idle()                 {}
 func (fateOnly) output(string, string) {}

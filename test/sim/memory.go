@@ -221,7 +221,6 @@ var noSchemas = map[string]observed.Schema{hostedCluster: {}, nodePool: {}}
 func (m *memory) pass(git *fleet.Snapshot, current observed.Scope) (pass.Result, error) {
 	ctx := context.Background()
 	m.passes++
-	p := m.runner.Begin(git, current)
 	if err := m.runner.Records.Err(); err != nil {
 		return pass.Result{}, err
 	}
@@ -229,13 +228,37 @@ func (m *memory) pass(git *fleet.Snapshot, current observed.Scope) (pass.Result,
 	if err != nil {
 		return pass.Result{}, err
 	}
+	if local := m.beginLocal(git, current); local != nil {
+		if planned := m.plan(ctx, local, key); local.StaysLocal(planned) {
+			m.witness.localPass()
+			result, err := m.execute(ctx, local, planned)
+			result.Unfinished = true // An ordinary pass follows.
+			return result, err
+		}
+	}
+	p := m.runner.Begin(git, current)
 	p.Follow(ctx)
-	p.Rules = observed.RulesFor(git.Profile, m.versionReports(), nil)
+	return m.execute(ctx, p, m.plan(ctx, p, key))
+}
+
+// beginLocal tries a local pass for each new commit, as the service does.
+func (m *memory) beginLocal(git *fleet.Snapshot, current observed.Scope) *pass.Pass {
+	if current != observed.CommitsOnly || m.runner.Records.Instance().Commit == git.Revision {
+		return nil
+	}
+	return m.runner.BeginLocal(git)
+}
+
+func (m *memory) plan(ctx context.Context, p *pass.Pass, key state.Key) *work.Work {
+	p.Rules = observed.RulesFor(p.Git.Profile, m.versionReports(), nil)
 	seen := p.Observe(ctx, key)
 	seen.Schemas, seen.Syncers = noSchemas, m.syncers()
-	planned := m.work(m.decide(git, seen))
+	return m.work(m.decide(p.Git, seen))
+}
+
+func (m *memory) execute(ctx context.Context, p *pass.Pass, planned *work.Work) (pass.Result, error) {
 	m.awaitsPayload = planned.Verdicts[rollout.BootPayload]
-	err = p.Execute(ctx, planned)
+	err := p.Execute(ctx, planned)
 	for _, problem := range p.Result().Problems {
 		m.witness.output("a problem", problem.Code+": "+problem.Error())
 	}

@@ -103,6 +103,8 @@ func (r *syncRun) afterWrite(sent write) {
 	r.oracle.sawWrite(sent)
 }
 
+func (r *syncRun) localPass() { r.counts["local passes"]++ }
+
 func (r *syncRun) passEnded() { r.oracle.sawPassEnd() }
 
 // idle lets the few seconds go by that gitsync gives the operator to see a pause or a write.

@@ -13,7 +13,7 @@ import (
 )
 
 // aliasRenames keeps the live name of each renamed pull secret and CA, where every node gets the new content that way.
-func aliasRenames(d *draft.Draft, cluster *draft.Cluster) {
+func aliasRenames(d *draft.Draft, cluster *draft.Cluster, others neighbours) {
 	object := d.Object(cluster.ID)
 	if object.Git == nil {
 		cluster.Aliases = cluster.Record.Aliases
@@ -27,7 +27,7 @@ func aliasRenames(d *draft.Draft, cluster *draft.Cluster) {
 		if alias.Git == "" || alias.Live == "" || alias.Git == alias.Live {
 			continue
 		}
-		found := aliasObstacle(d, cluster, alias)
+		found := aliasObstacle(d, cluster, alias, others)
 		if found.Doubt != "" {
 			cluster.Doubt(path, found.Doubt)
 		}
@@ -59,7 +59,7 @@ func because(format string, arguments ...any) obstacle {
 }
 
 // aliasObstacle judges one rename. An alias that is established already has less to prove than a new one.
-func aliasObstacle(d *draft.Draft, cluster *draft.Cluster, alias state.Alias) obstacle {
+func aliasObstacle(d *draft.Draft, cluster *draft.Cluster, alias state.Alias, others neighbours) obstacle {
 	old, updated := d.Object(alias.LiveSource(cluster.ID)), d.Git.Objects[alias.GitSource(cluster.ID)]
 	established := slices.Contains(cluster.Record.Aliases, alias)
 	mayRewriteOld := established || d.HasApplied(old)
@@ -84,7 +84,7 @@ func aliasObstacle(d *draft.Draft, cluster *draft.Cluster, alias state.Alias) ob
 			return delivery
 		}
 	}
-	if neighbour := neighbourObstacle(d, old.ID, updated.Content); neighbour.Why != "" {
+	if neighbour := others.obstacle(d, old.ID, updated.Content); neighbour.Why != "" {
 		return neighbour
 	}
 	return delivery
@@ -130,7 +130,9 @@ func addAlias(d *draft.Draft, cluster *draft.Cluster, alias state.Alias, updated
 	}
 	d.Declare(old.ID, withSwappedContent(old, updated))
 	d.Edit(old.ID, func(object *draft.Object) { object.AliasFor = cluster.ID })
-	d.AddUser(old.ID, cluster.ID)
+	if !slices.Contains(d.Object(cluster.ID).References(), old.ID) {
+		d.AddUser(old.ID, cluster.ID)
+	}
 	d.Declare(cluster.ID, tree.With(d.Object(cluster.ID).Declared, alias.Live, tree.ParsePath(alias.Path)...))
 	cluster.Aliases = append(cluster.Aliases, alias)
 }

@@ -20,8 +20,9 @@ import (
 func Rollouts(original *draft.Draft) *draft.Draft {
 	// The functions of this package edit this clone, each building on what the earlier ones declared.
 	d := original.Clone()
+	others := neighbours{}
 	for _, cluster := range d.Clusters {
-		aliasRenames(d, cluster)
+		aliasRenames(d, cluster, others)
 	}
 	freezeFormerAliases(d)
 	for _, object := range d.InWritingOrder() {

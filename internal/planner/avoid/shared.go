@@ -12,24 +12,59 @@ import (
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
-// neighbourObstacle says why the other users of a source keep an alias from putting the given content in it.
-func neighbourObstacle(d *draft.Draft, source fleet.ID, updated tree.Map) obstacle {
-	var undecided obstacle
-	for _, id := range d.Users(source) {
-		user := d.Object(id)
-		wanted, known := sourcesWanted(d, user, source)
-		if !known {
-			// Rolling now would be in vain if the neighbour turns out to make the same rename.
-			undecided = obstacle{waitsForNeighbour: true, Obstacle: reach.Obstacle{Why: fmt.Sprintf(
-				"%s uses %s too, and Git does not say what it needs there; correct or restore that first", id, source)}}
-		}
-		hasOtherContent := func(other fleet.ID) bool { return !tree.Equal(d.Plain(other)["data"], updated["data"]) }
-		if slices.ContainsFunc(wanted, hasOtherContent) {
+// neighbours remembers what the users of each source need in it, so that a source with many is gone through once.
+type neighbours map[fleet.ID]*needs
+
+// needs sums up the users of one source.
+type needs struct {
+	// contents has the first user's content, and then the first that differs from it.
+	contents []need
+	// undecided is a user of which Git does not say, or the zero ID.
+	undecided fleet.ID
+}
+
+type need struct {
+	user fleet.ID
+	data any
+}
+
+// obstacle says why the other users of a source keep an alias from putting the given content in it.
+func (n neighbours) obstacle(d *draft.Draft, source fleet.ID, updated tree.Map) obstacle {
+	if n[source] == nil {
+		n[source] = needsOf(d, source)
+	}
+	for _, other := range n[source].contents {
+		if !tree.Equal(other.data, updated["data"]) {
 			return because("%s uses %s too and needs other content in it; give each cluster its own %s",
-				id, source.Name, source.Kind)
+				other.user, source.Name, source.Kind)
 		}
 	}
-	return undecided
+	if user := n[source].undecided; user != (fleet.ID{}) {
+		// Rolling now would be in vain if the neighbour turns out to make the same rename.
+		return obstacle{waitsForNeighbour: true, Obstacle: reach.Obstacle{Why: fmt.Sprintf(
+			"%s uses %s too, and Git does not say what it needs there; correct or restore that first", user, source)}}
+	}
+	return obstacle{}
+}
+
+func needsOf(d *draft.Draft, source fleet.ID) *needs {
+	all := &needs{}
+	for _, id := range d.Users(source) {
+		wanted, known := sourcesWanted(d, d.Object(id), source)
+		if !known {
+			all.undecided = id
+		}
+		for _, other := range wanted {
+			data := d.Plain(other)["data"]
+			if len(all.contents) == 0 || !tree.Equal(all.contents[0].data, data) {
+				all.contents = append(all.contents, need{id, data})
+			}
+			if len(all.contents) == 2 {
+				return all
+			}
+		}
+	}
+	return all
 }
 
 // sourcesWanted returns the sources whose content a user is to get in the places where it names the given one.

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -70,13 +71,26 @@ func lostObjects(d *draft.Draft) (found draft.Findings) {
 			continue
 		}
 		i := slices.IndexFunc(d.Git.Unreadable, func(place string) bool {
-			return place == "." || strings.HasPrefix(object.Entry.File+"/", place+"/")
+			isBaseOfIt := d.Git.Causes[place].File == object.Entry.File
+			return place == "." || strings.HasPrefix(object.Entry.File+"/", place+"/") || isBaseOfIt
 		})
 		if i >= 0 && object.Entry.File != "" {
-			problem := object.Problem(fleet.Error, code.UnreadableFile, "",
-				"it was last seen in %s, which cannot be read; correct that", d.Git.Unreadable[i])
-			found = append(found, inStatusOfUsers(d, id, problem))
+			found = append(found, heldByUnreadable(d, id, d.Git.Unreadable[i])...)
 		}
+	}
+	return found
+}
+
+// heldByUnreadable tells the users of a lost object the cause. It does not name the object, which is seldom to blame.
+func heldByUnreadable(d *draft.Draft, lost fleet.ID, place string) (found draft.Findings) {
+	cause := d.Git.Causes[place]
+	for _, cluster := range d.ClustersUsing(lost) {
+		problem := fleet.Problem{
+			Severity: fleet.Error, Code: code.UnreadableFile, Object: cluster.ID.String(),
+			File: cmp.Or(cause.File, place), Line: cause.Line,
+			Message: "it is held, since a part of it cannot be read: " + cmp.Or(cause.Message, "correct "+place),
+		}
+		found = append(found, draft.Finding{Problem: problem, Clusters: []fleet.ID{cluster.ID}, StatusOnly: true})
 	}
 	return found
 }

@@ -17,10 +17,7 @@ import (
 // Find returns the first draft of a change.
 func Find(git *fleet.Snapshot, seen *observed.Observed) *draft.Draft {
 	d := draft.New(git, seen)
-	for id, inGit := range git.Objects {
-		if seen.Settled[inGit] {
-			continue
-		}
+	for _, id := range unsettled(git, seen) {
 		if object := d.Object(id); mayDiffer(object, seen) {
 			d.Objects[id] = object
 		}
@@ -35,6 +32,20 @@ func Find(git *fleet.Snapshot, seen *observed.Observed) *draft.Draft {
 		d.AddCluster(id, touched.poolsOf(id))
 	}
 	return d
+}
+
+// unsettled returns the objects from Git that have to be compared.
+func unsettled(git *fleet.Snapshot, seen *observed.Observed) []fleet.ID {
+	if seen.Local {
+		return seen.Changed
+	}
+	var ids []fleet.ID
+	for id, object := range git.Objects {
+		if !seen.Settled[object] {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 // mayDiffer reports whether an object from Git is worth planning.
@@ -52,7 +63,7 @@ func mayDiffer(object *draft.Object, seen *observed.Observed) bool {
 
 // removed returns the managed objects that Git no longer has.
 func removed(git *fleet.Snapshot, seen *observed.Observed) []fleet.ID {
-	if seen.Scope == observed.DriftOnly {
+	if seen.Scope == observed.DriftOnly || seen.Local {
 		return nil
 	}
 	var ids []fleet.ID

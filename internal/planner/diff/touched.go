@@ -81,6 +81,9 @@ func (t *touched) expandNewClusters() {
 	}
 	for id, members := range added {
 		t.members[id] = members
+		if t.draft.Observed.Local {
+			continue
+		}
 		for _, source := range sourcesLeftBehind(t.draft, id) {
 			t.tie(source)
 		}
@@ -150,9 +153,11 @@ func withOpenWork(d *draft.Draft) []fleet.ID {
 	deliveryChanged := seen.Profile != nil && seen.Profile.InPlace != d.Git.Profile.InPlace
 	var clusters []fleet.ID
 	for id, record := range seen.Records {
-		isUnfinished := !seen.Unknown.History && record.HasOpenWork()
+		isUnfinished := !seen.Unknown.History && !seen.Local && record.HasOpenWork()
 		mayStopWithholding := deliveryChanged && len(record.Withheld) > 0
-		if isUnfinished || mayStopWithholding {
+		// After a change to the profile, nothing is settled.
+		hasMoved := len(seen.Settled) == 0 && d.HasChangedStage(id)
+		if isUnfinished || mayStopWithholding || hasMoved {
 			clusters = append(clusters, id)
 		}
 	}

@@ -29,3 +29,19 @@ func (d *Draft) HasStaleRecord(member *fleet.Object) bool {
 	}
 	return pool.Rollout == nil && (!pool.HasSeen(member.Content) || seen.IsInMotion(member))
 }
+
+// StageToRecord returns a cluster's stage as its record is to have it.
+func (d *Draft) StageToRecord(cluster fleet.ID) string {
+	if stage := d.Observed.StageOf(d.Git, cluster); stage != fleet.LastStage {
+		return stage
+	}
+	return ""
+}
+
+// HasChangedStage reports whether the profile has moved a cluster to another stage since its record was written.
+func (d *Draft) HasChangedStage(cluster fleet.ID) bool {
+	seen := d.Observed
+	record := seen.Records[cluster]
+	return record != nil && !seen.Unknown.History && seen.Scope != observed.DriftOnly &&
+		record.Stage != d.StageToRecord(cluster)
+}

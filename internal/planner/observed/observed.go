@@ -32,6 +32,10 @@ type Observed struct {
 	Inventory map[fleet.ID]state.Entry
 	// Settled holds objects from Git that are known to need nothing, which the planner passes over.
 	Settled map[*fleet.Object]bool
+	// Local limits the plan to the clusters that use the objects in Changed, and leaves what others wait for to a later
+	// pass. Such a plan sees too little to admit, alias or delete anything: see pass.BeginLocal.
+	Local   bool
+	Changed []fleet.ID
 	// Calm holds live HostedClusters and NodePools that are known to be as their record has them, with that record.
 	Calm map[*fleet.Object]*state.Cluster
 	// Revision and Profile are set if Objects come from a revision.

@@ -90,5 +90,5 @@ func recordIsCurrent(d *draft.Draft, cluster *draft.Cluster) bool {
 		live := d.Object(member).Live
 		return live != nil && d.HasStaleRecord(live)
 	})
-	return !isStale && len(cluster.Record.Pools) <= len(cluster.Pools)
+	return !isStale && !d.HasChangedStage(cluster.ID) && len(cluster.Record.Pools) <= len(cluster.Pools)
 }

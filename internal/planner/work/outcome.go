@@ -10,6 +10,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/planner/split"
+	"github.com/gitsync-hcp/gitsync/internal/planner/wording"
 	"github.com/gitsync-hcp/gitsync/internal/rollout"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
@@ -19,6 +20,7 @@ import (
 // Outcome is what to record of a cluster.
 type Outcome struct {
 	Managed, Suspended bool
+	Stage              string
 	// Held is set if nothing is written for the cluster, so that only Waiting and Problems are news.
 	Held bool
 	// Retired is set if the record has no use once the HostedCluster is gone.
@@ -50,8 +52,8 @@ func outcomeFor(
 		Managed: object.Git != nil || object.Managed(), Suspended: hold == draft.HeldBySuspension, Held: hold != "",
 		Declared: cluster.Record.Declared, Aliases: cluster.Aliases, Withheld: withheldAfterPass(decision, cluster),
 		Waiting: waiting, Problems: standingProblems(problems, cluster.ID, hold),
-		Wanted: wantedBy(decision, cluster),
-		Pools:  map[string]state.Pool{}, Inputs: map[string]string{}, Unplanned: map[string]*state.Rollout{},
+		Wanted: wantedBy(decision, cluster), Stage: d.StageToRecord(cluster.ID),
+		Pools: map[string]state.Pool{}, Inputs: map[string]string{}, Unplanned: map[string]*state.Rollout{},
 	}
 	if object.Git != nil && !object.OutOfScope {
 		outcome.Declared = hypershift.DeclaredIn(object.Git.Content)
@@ -155,6 +157,12 @@ func waitingByCluster(decision *planner.Decision) map[fleet.ID][]state.Waiting {
 			entry.Pools = append(entry.Pools, pool.ID.Name)
 			for _, difference := range pool.Differences(decision.Split.Targets[pool.ID]) {
 				entry.Reasons = appendNew(entry.Reasons, difference.Code+" "+difference.Path)
+				entry.Changes = appendNew(entry.Changes, difference.Path+": "+wording.Change(decision.Draft, pool, difference))
+			}
+			if nodes := decision.Draft.NodesAtStake(pool).Most; hypershift.UpdatesInPlace(pool.Current.NodePool) {
+				entry.Rebooted += nodes
+			} else {
+				entry.Replaced += nodes
 			}
 		}
 		for cluster, entry := range entries {
