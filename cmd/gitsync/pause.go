@@ -18,6 +18,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/live"
 	"github.com/gitsync-hcp/gitsync/internal/pass"
 	"github.com/gitsync-hcp/gitsync/internal/report"
+	"github.com/gitsync-hcp/gitsync/internal/rollout"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -167,7 +168,8 @@ func stopPools(ctx context.Context, cluster *live.Cluster) {
 	}
 	for _, stop := range pass.ApplyBrakes(ctx, pools{kube.NewWriter(cluster), cluster.Objects}, cluster.Records) {
 		switch {
-		case stop.Err != nil:
+		// The service sees the order too, and may have been quicker.
+		case stop.Err != nil && !rollout.IsBraked(cluster.Objects.Content(stop.Pool)):
 			slog.Warn("this command cannot stop a pool; "+fallback, "pool", stop.Pool, "error", stop.Err)
 		case hypershift.UpdatesInPlace(cluster.Objects.Content(stop.Pool)):
 			fmt.Printf("paused %s, but an in-place update that has begun runs to its end\n", stop.Pool)

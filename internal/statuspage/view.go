@@ -3,6 +3,7 @@ package statuspage
 import (
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -73,8 +74,18 @@ func (v *view) Command(arguments ...string) string {
 	if v.Namespace != "gitsync" {
 		arguments = append(arguments, "--namespace", v.Namespace)
 	}
-	return "gitsync " + strings.Join(arguments, " ")
+	words := []string{"gitsync"}
+	for _, argument := range arguments {
+		// People paste this into a shell, and a name may come from the repository.
+		if !plainWord.MatchString(argument) {
+			argument = "'" + strings.ReplaceAll(argument, "'", `'\''`) + "'"
+		}
+		words = append(words, argument)
+	}
+	return strings.Join(words, " ")
 }
+
+var plainWord = regexp.MustCompile(`^[\w./-]+$`)
 
 // AwaitsApproval reports whether gitsync approve --stage would release anything in a stage.
 func (v *view) AwaitsApproval(stage string) bool {
@@ -99,7 +110,7 @@ func (r row) Release(waiting status.WaitingRollout) string {
 	case plan.Approval:
 		return r.Page.Command("approve", waiting.ID)
 	case plan.Window, plan.Freeze, plan.EarlierStage:
-		return r.Page.Command("approve", waiting.ID, "--now", "--reason", `"..."`)
+		return r.Page.Command("approve", waiting.ID, "--now", "--reason", "your reason")
 	case plan.Paused:
 		if r.Paused != nil {
 			return r.Page.Command("resume", r.FullName())
