@@ -7,6 +7,7 @@ package helm
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -106,7 +107,8 @@ func Render(release Release) ([]File, *Error) {
 			return nil, fault
 		}
 	}
-	texts, err := engine.Engine{CustomTemplateFuncs: repeatableFunctions()}.Render(chart, top)
+	// The context is only for lookup, which has no cluster to ask here.
+	texts, err := engine.Engine{CustomTemplateFuncs: repeatableFunctions()}.RenderWithContext(context.Background(), chart, top)
 	if err != nil {
 		return nil, explain(err, chart.Name())
 	}

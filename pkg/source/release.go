@@ -139,9 +139,10 @@ func (j helmJob) tracer(template string) func(object tree.Map, field tree.Path) 
 	var layers []helm.File
 	var source []byte
 	for _, file := range j.Chart {
-		if file.Path == helm.ValuesFile {
+		switch file.Path {
+		case helm.ValuesFile:
 			layers = append(layers, helm.File{Path: path.Join(j.Directory, file.Path), Text: file.Text})
-		} else if file.Path == template {
+		case template:
 			source = file.Text
 		}
 	}

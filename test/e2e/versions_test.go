@@ -25,7 +25,7 @@ func TestAKindOutlivesTheVersionItWasFirstSeenIn(t *testing.T) {
 			entries = append(entries, `{name: v1beta1, served: false, storage: false, schema: {openAPIV3Schema: {type: object,
 				properties: {spec: {type: object, properties: {refreshInterval: {type: string}, note: {type: string}}}}}}}`)
 		}
-		apply := w.management.kubectl("apply", "--server-side", "-f", "-")
+		apply := w.kubectl("apply", "--server-side", "-f", "-")
 		apply.Stdin = strings.NewReader(strings.ReplaceAll(`---
 {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: externalsecrets.external-secrets.io},
 	spec: {group: external-secrets.io, scope: Namespaced, names: {kind: ExternalSecret, plural: externalsecrets},
