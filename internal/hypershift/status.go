@@ -14,7 +14,7 @@ import (
 // Condition is one entry of status.conditions. The zero value stands for one that is absent.
 type Condition struct {
 	Type, Status, Reason, Message string
-	// Since may be zero for a condition that is true: see DropUnreadTimes.
+	// Since is zero for most conditions of a cached object: see DropUnreadTimes.
 	Since time.Time
 	// Current is false for a condition that predates the object's spec.
 	Current bool
@@ -44,12 +44,14 @@ func (c Condition) String() string {
 }
 
 // DropUnreadTimes removes, from the conditions of a HostedCluster or NodePool, the times that nothing here reads:
-// Since counts only for a condition that is not true, or that is a symptom. It edits the object.
+// Since counts only for a symptom, and for a pool's validation that has not passed. It edits the object.
 // What is left is the same in most clusters, so a cache can share it.
 func DropUnreadTimes(object tree.Map) {
 	for _, entry := range tree.List(object, "status", "conditions") {
 		condition := tree.Object(entry)
-		if condition["status"] == "True" && !isSymptom(tree.String(condition, "type")) {
+		name := tree.String(condition, "type")
+		mayHaveFailed := condition["status"] != "True" && slices.Contains(poolValidations, name)
+		if !mayHaveFailed && !isSymptom(name) {
 			delete(condition, "lastTransitionTime")
 		}
 	}
@@ -93,6 +95,11 @@ func PayloadFails(pool tree.Map) bool {
 	return payload.Type != "" && payload.Status != "True" && payload.Status != "Unknown"
 }
 
+var poolValidations = []string{
+	"ValidReleaseImage", "ValidMachineConfig", "ValidTuningConfig",
+	"ValidPlatformImage", "UpdateManagementEnabled", "ValidGeneratedPayload",
+}
+
 // PoolFailure returns the condition that stops the pool's rollout, if there is one.
 // Validation fails briefly in normal work, so such a failure counts only once it has lasted for grace.
 func PoolFailure(pool tree.Map, now time.Time, grace time.Duration) (Condition, bool) {
@@ -101,10 +108,7 @@ func PoolFailure(pool tree.Map, now time.Time, grace time.Duration) (Condition, 
 			return condition, true
 		}
 	}
-	for _, name := range []string{
-		"ValidReleaseImage", "ValidMachineConfig", "ValidTuningConfig",
-		"ValidPlatformImage", "UpdateManagementEnabled", "ValidGeneratedPayload",
-	} {
+	for _, name := range poolValidations {
 		condition := ConditionOf(pool, name)
 		failed := condition.Status == "False" || name == "ValidGeneratedPayload" && PayloadFails(pool)
 		if failed && condition.Current && now.Sub(condition.Since) >= grace {

@@ -262,8 +262,13 @@ func (w *Writer) refresh(ctx context.Context, id fleet.ID) error {
 // remember puts an object from the server in the cache, if that keeps its kind.
 func (w *Writer) remember(object *unstructured.Unstructured) *fleet.Object {
 	kind := object.GroupVersionKind()
-	if w.cluster.Objects.Watches(fleet.ID{Group: kind.Group, Kind: kind.Kind}) {
+	id := fleet.ID{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+	if w.cluster.Objects.Watches(id) {
 		w.cluster.Objects.Put(object)
+	}
+	// A pass keeps all that it has written. The watch often brings the same version first, and one copy is enough.
+	if cached := w.cluster.Objects.Get(id); cached != nil && versionOf(cached) == object.GetResourceVersion() {
+		return cached
 	}
 	return fleet.NewObject(object.Object)
 }

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 )
 
@@ -164,27 +163,4 @@ func parseVersion(resourceVersion string) int64 {
 
 func versionOf(object tree.Map) int64 {
 	return parseVersion(tree.String(object, "metadata", "resourceVersion"))
-}
-
-// compact shrinks an object for the cache, once.
-// Its managed fields become JSON text, a tenth of their size as maps, which package ownership reads.
-func compact(object *unstructured.Unstructured) {
-	metadata := tree.Object(object.Object, "metadata")
-	if entries, decoded := metadata["managedFields"].([]any); decoded {
-		for _, entry := range entries {
-			if tree.String(entry, "subresource") == "status" {
-				delete(tree.Object(entry), "fieldsV1")
-			}
-		}
-		metadata["managedFields"] = tree.JSON(entries)
-		if keepsAll(idOf(object)) {
-			hypershift.DropUnreadTimes(object.Object)
-		}
-		tree.ShareKeys(object.Object)
-		for _, key := range []string{"spec", "status"} {
-			if object.Object[key] != nil {
-				object.Object[key] = tree.Share(object.Object[key])
-			}
-		}
-	}
 }

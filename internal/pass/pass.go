@@ -168,7 +168,7 @@ func (p *Pass) Observe(ctx context.Context, key state.Key) *observed.Observed {
 	return p.seen
 }
 
-// Execute does the work that was planned from the last observation.
+// Execute does the work that was planned from the last observation, and drops the content of its Writes.
 // It returns an error only if the records cannot be kept.
 func (p *Pass) Execute(ctx context.Context, planned *work.Work) error {
 	p.work, p.entries, p.unsettled = planned, map[fleet.ID]state.Entry{}, slices.Clone(planned.Unsettled)

@@ -5,8 +5,9 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/gitsync-hcp/gitsync/internal/event"
 	"github.com/gitsync-hcp/gitsync/internal/guard"
@@ -100,8 +101,9 @@ func (p *Pass) announceCreations(ctx context.Context) error {
 // applyWrites makes the writes that roll nothing: Namespaces first, and then each cluster's in dependency order.
 func (p *Pass) applyWrites(ctx context.Context) {
 	var done atomic.Int64
-	apply := func(write work.Write) {
-		p.write(ctx, write, guard.Permit{})
+	apply := func(write *work.Write) {
+		p.write(ctx, *write, guard.Permit{})
+		write.Config, write.Result = nil, nil // The cache has the object now, and a first apply is short of memory.
 		if p.Progress != nil {
 			p.Progress(int(done.Add(1)), len(p.work.Writes))
 		}
@@ -110,7 +112,7 @@ func (p *Pass) applyWrites(ctx context.Context) {
 	for namespaces < len(writes) && draft.IsNamespace(writes[namespaces].ID) {
 		namespaces++
 	}
-	Each(p.Workers, writes[:namespaces], apply)
+	inDependencyOrder(p.Workers, writes[:namespaces], apply)
 	inDependencyOrder(p.Workers, writes[namespaces:], apply)
 }
 
@@ -123,16 +125,20 @@ func (p *Pass) applyLateWrites(ctx context.Context) {
 	})
 }
 
+// lookAhead is how many writes may wait for their turn at once, each in a goroutine.
+const lookAhead = 1024
+
 // inDependencyOrder runs apply on every write. Each waits only for the earlier writes that its own clusters need:
 // a source needs nothing, a HostedCluster needs its sources, and a pool needs both.
-func inDependencyOrder(workers int, writes []work.Write, apply func(work.Write)) {
-	if workers <= 1 {
-		Each(1, writes, apply)
-		return
-	}
+func inDependencyOrder(workers int, writes []work.Write, apply func(*work.Write)) {
 	needed, slots := map[fleet.ID][]chan struct{}{}, make(chan struct{}, workers)
-	var running sync.WaitGroup
-	for _, write := range writes {
+	var running errgroup.Group
+	running.SetLimit(lookAhead)
+	for i, write := range writes {
+		if workers <= 1 {
+			apply(&writes[i])
+			continue
+		}
 		var after []chan struct{}
 		done := make(chan struct{})
 		for _, cluster := range write.Clusters {
@@ -143,17 +149,18 @@ func inDependencyOrder(workers int, writes []work.Write, apply func(work.Write))
 				needed[cluster] = append(slices.Clip(needed[cluster]), done)
 			}
 		}
-		running.Go(func() {
+		running.Go(func() error {
 			defer close(done)
 			for _, earlier := range after {
 				<-earlier
 			}
 			slots <- struct{}{}
 			defer func() { <-slots }()
-			apply(write)
+			apply(&writes[i])
+			return nil
 		})
 	}
-	running.Wait()
+	_ = running.Wait() // No worker returns an error.
 }
 
 // write applies one object and notes the outcome. It returns whether the object was written.

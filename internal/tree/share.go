@@ -28,6 +28,15 @@ func Share(node any) any {
 	return node
 }
 
+// ShareFields calls Share for those of the given fields that a map has. It edits the map.
+func ShareFields(node Map, keys ...string) {
+	for _, key := range keys {
+		if node[key] != nil {
+			node[key] = Share(node[key])
+		}
+	}
+}
+
 func share(node any) (any, uint64) {
 	var sum uint64
 	switch branch := node.(type) {

@@ -171,9 +171,10 @@ func (u *unit) add(document any, from origin) {
 }
 
 func (u *unit) addObject(content tree.Map, from origin) {
-	if tree.String(content, "apiVersion") == hypershift.APIVersion && content["spec"] != nil {
-		content["spec"] = tree.Share(content["spec"])
+	if tree.String(content, "apiVersion") == hypershift.APIVersion {
+		tree.ShareFields(content, "spec")
 	}
+	tree.ShareFields(tree.Object(content, "metadata"), "namespace", "labels")
 	if from.namespace != "" && tree.String(content, "metadata", "namespace") == "" {
 		content = tree.With(content, from.namespace, "metadata", "namespace")
 	}

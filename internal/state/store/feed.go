@@ -139,7 +139,9 @@ func (s *Store) decodeShard(record, old *stored) error {
 	if s.inventory == nil {
 		return nil
 	}
-	s.inventory = maps.Clone(s.inventory)
+	if s.inventoryIsLent {
+		s.inventory, s.inventoryIsLent = maps.Clone(s.inventory), false
+	}
 	if old != nil {
 		for id := range old.shard {
 			delete(s.inventory, id)

@@ -40,8 +40,10 @@ type Store struct {
 	stored   map[string]*stored
 	instance state.Instance
 	clusters map[fleet.ID]*state.Cluster
-	// inventory is replaced, never edited, so that a pass can keep it. It is nil when it has to be built again.
-	inventory map[fleet.ID]state.Entry
+	// inventory is nil when it has to be built again. Once it is lent, it is replaced and never edited,
+	// so that a pass can keep it.
+	inventory       map[fleet.ID]state.Entry
+	inventoryIsLent bool
 	listeners []func(cluster fleet.ID, ordered bool)
 }
 
@@ -120,6 +122,7 @@ func (s *Store) Inventory() map[fleet.ID]state.Entry {
 			maps.Copy(s.inventory, record.shard)
 		}
 	}
+	s.inventoryIsLent = true
 	return s.inventory
 }
 
