@@ -44,7 +44,7 @@ type Store struct {
 	// so that a pass can keep it.
 	inventory       map[fleet.ID]state.Entry
 	inventoryIsLent bool
-	listeners []func(cluster fleet.ID, ordered bool)
+	listeners       []func(cluster fleet.ID, ordered bool)
 }
 
 // stored is a record with what came of decoding it.
