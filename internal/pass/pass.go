@@ -66,6 +66,8 @@ type Runner struct {
 	settledCommit *fleet.Snapshot
 	// calm is what findCalm last found.
 	calm map[*fleet.Object]*state.Cluster
+	// healths is what judgeStages last found.
+	healths rollout.Healths
 	// notReplacing holds the pools that looked as if they might be rolling, and have no machine of an older spec.
 	notReplacing map[fleet.ID]*fleet.Object
 }

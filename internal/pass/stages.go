@@ -22,6 +22,8 @@ func (p *Pass) judgeStages(elsewhere fleet.Problems) []state.FleetStage {
 		})
 		member.TakeRecordsWord()
 	}
+	p.healths = p.healths.For(progress.Members)
+	progress.Healths = p.healths
 	stages, _ := rollout.Stages(progress)
 	for _, stage := range stages {
 		p.result.Waiting = p.result.Waiting || stage.Standing == state.StageSoaking

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -43,6 +42,8 @@ func (m *Member) TakeRecordsWord() {
 type Progress struct {
 	Policy  fleet.RolloutPolicy
 	Members []Member
+	// Healths may hold what is known already of the members' live objects.
+	Healths Healths
 	// Before holds the stages' records from the last pass.
 	Before []state.FleetStage
 	Commit string
@@ -119,22 +120,20 @@ func (p Progress) examine(stage string) (found findings) {
 		if member.Held || p.Unreadable {
 			found.fault = cmp.Or(found.fault, fmt.Sprintf("an error may keep the commit from %s", member.ID))
 		}
-		if member.Pending || record.IsDisrupted() || slices.ContainsFunc(member.Live, isBetweenReleases) {
+		if member.Pending || record.IsDisrupted() || slices.ContainsFunc(member.Live, p.isBetweenReleases) {
 			found.busy++
 			continue // Nodes come and go in a rollout, which has its own test of health.
 		}
 		for _, object := range member.Live {
-			if condition, isUnwell := hypershift.Ailment(object.Content); isUnwell {
-				found.ailment = cmp.Or(found.ailment, fmt.Sprintf("%s is unhealthy: %.500s", object.ID, condition))
-			}
-			found.wellSince = later(found.wellSince, hypershift.WellSince(object.Content))
+			health := p.Healths.of(object)
+			found.ailment, found.wellSince = cmp.Or(found.ailment, health.ailment), later(found.wellSince, health.wellSince)
 		}
 	}
 	return found
 }
 
-func isBetweenReleases(object *fleet.Object) bool {
-	return object.ID.IsCluster() && hypershift.IsBetweenReleases(object.Content)
+func (p Progress) isBetweenReleases(object *fleet.Object) bool {
+	return object.ID.IsCluster() && p.Healths.of(object).isBetweenReleases
 }
 
 // standingOf returns a stage's next record as its own clusters decide it, whatever the stages before it do.

@@ -14,7 +14,7 @@ import (
 func hugeFleet(p *testenv.Program, small sample) {
 	s := newStage(p, hugeFleetSize, plain)
 	// In a container, the service would work out the first from its limit.
-	s.environment = []string{"GOMEMLIMIT=1400MiB", "GITSYNC_WORKER_MEMORY=1024"}
+	s.environment = []string{"GOMEMLIMIT=1320MiB", "GITSYNC_WORKER_MEMORY=1024"}
 	began := time.Now()
 	running := s.startService()
 	row("10,000 clusters: first apply by the service",
