@@ -152,6 +152,13 @@ func (t *term) noticeMotion(id fleet.ID) {
 	}
 }
 
+// noticeSuspension is told of every change in the cache. Whoever suspends a cluster wants to see that it took.
+func (t *term) noticeSuspension(id fleet.ID) {
+	if id.IsCluster() && t.cluster.Records.Cluster(id).MissesSuspension(t.cluster.Objects.Content(id)) {
+		t.askForPass()
+	}
+}
+
 func (t *term) noteCommit(snapshot, last *fleet.Snapshot, result apply.Result) {
 	if last == nil || tree.JSON(last.Profile.InPlace) != tree.JSON(snapshot.Profile.InPlace) {
 		t.enqueueAll()

@@ -36,9 +36,15 @@ func (c *Cluster) Follows(pool string) bool {
 	return c != nil && c.Pools[pool] != nil && c.Pools[pool].Rollout != nil
 }
 
-// Describes reports whether the record is of this very HostedCluster, and knows which sources it is to have.
+// MissesSuspension reports whether the live HostedCluster is suspended, and the record does not say so yet.
+func (c *Cluster) MissesSuspension(live tree.Map) bool {
+	return c != nil && c.Managed && !c.Suspended && tree.String(live, "metadata", "annotations", SuspendAnnotation) == "true"
+}
+
+// Describes reports whether the record is of this very HostedCluster, and knows of its suspension and which sources
+// it is to have.
 func (c *Cluster) Describes(live tree.Map) bool {
-	if c.UID != tree.String(live, "metadata", "uid") || c.Wanted == nil {
+	if c.UID != tree.String(live, "metadata", "uid") || c.Wanted == nil || c.MissesSuspension(live) {
 		return false
 	}
 	if c.Managed {

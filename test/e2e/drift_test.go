@@ -163,6 +163,10 @@ func TestSuspension(t *testing.T) {
 	w.edit(clusters, "a", `{"metadata":{"annotations":{"gitsync.hcp/suspend":null}}}`)
 	w.await(pools, "a-web", "spec.replicas", "4")
 	service.awaitState("a", status.InSync)
+
+	// A suspension shows though no commit comes for the cluster.
+	w.edit(clusters, "b", `{"metadata":{"annotations":{"gitsync.hcp/suspend":"true"}}}`)
+	service.awaitState("b", status.Suspended)
 }
 
 func TestADeletedClusterIsRecreatedOnlyAfterApproval(t *testing.T) {
