@@ -129,6 +129,7 @@ func (s *service) newTerm(cluster *live.Cluster) *term {
 		t.noticeEdit(id)
 		t.noticeMotion(id)
 		t.noticeHealth(id)
+		t.noticeSuspension(id)
 	})
 	cluster.Operator.OnChange(t.askForPass)
 	cluster.Records.OnChange(func(id fleet.ID, ordered bool) {
