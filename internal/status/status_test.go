@@ -30,7 +30,11 @@ func TestTheJSONStaysAsReleased(t *testing.T) {
 	if len(current.Credentials) == 0 || current.Credentials[0].Revocable {
 		t.Errorf("the verdicts on what the first release recorded are %+v", current.Credentials)
 	}
-	current.Credentials = nil // The first release has no such key.
+	// The first release has no such keys.
+	current.Credentials = nil
+	for i := range current.Clusters {
+		current.Clusters[i].Stage, current.Clusters[i].Pools = "", nil
+	}
 	got, err := json.MarshalIndent(current, "", "  ")
 	if err != nil {
 		t.Fatal(err)

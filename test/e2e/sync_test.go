@@ -263,7 +263,8 @@ func TestInitThenValidateTheExample(t *testing.T) {
 	w.Copy(filepath.Join(testenv.Top(), "examples", "repo-layout"), ".")
 	w.expectText(w.gitsync(1, "init"), "exists")
 	w.Remove("gitsync.yaml")
-	w.expectText(w.gitsync(0, "init"), `roots: ["clusters/*"]`, `platforms: ["AWS", "KubeVirt"]`)
+	w.expectText(w.gitsync(0, "init"), "for 2 clusters and 3 pools")
+	w.expectText(w.Read("gitsync.yaml"), `roots: ["clusters/*"]`, `platforms: ["AWS", "KubeVirt"]`)
 	w.expectText(w.gitsync(0, "validate"), "9 objects checked: 0 errors")
 	w.expectText(w.gitsync(0, "completion", "bash"), "__start_gitsync")
 }
