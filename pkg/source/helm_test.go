@@ -122,6 +122,16 @@ func TestValuesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestAnEmptyValuesFileIsWarnedOf(t *testing.T) {
+	problems := readFiles(t, withChart(files{"sites/a.yaml": "\n"})).Problems
+	if len(problems) != 1 || problems[0].Code != code.MisreadValue || problems[0].File != "sites/a.yaml" {
+		t.Errorf("an empty file gives %v", problems)
+	}
+	if problems := readFiles(t, withChart(files{"sites/a.yaml": "# All defaults.\n"})).Problems; len(problems) != 0 {
+		t.Errorf("a file with a comment gives %v", problems)
+	}
+}
+
 func TestHooksAreLeftOutWithAWarning(t *testing.T) {
 	snapshot := readFiles(t, withChart(files{
 		"chart/templates/hook.yaml": strings.Replace(configMap("hook", "a"), "metadata:", "metadata:\n  annotations: {helm.sh/hook: pre-install}", 1),

@@ -96,6 +96,8 @@ func (l *loader) unitOfRelease(next release, job helmJob, output helmOutput) *un
 		u.weight += int64(len(values.Text))
 		if values.isLocked() {
 			u.noteLocked(values)
+		} else if len(bytes.TrimSpace(values.Text)) == 0 {
+			u.noteEmpty(values)
 		}
 	}
 	isProvisional, conceal := u.encrypted, concealer(output.Secrets).Replace
@@ -130,6 +132,14 @@ func (u *unit) noteLocked(values valuesFile) {
 		Severity: fleet.Warning, Code: code.SecretEncrypted, File: values.Path,
 		Message: "these values stay encrypted, since " + cmp.Or(values.KeyFailure, "no key at hand opens them") +
 			", so what the chart makes of them is a guess; give their SOPS key",
+	})
+}
+
+// noteEmpty warns of a values file that Helm takes without a word, though a failed export leaves just such a one.
+func (u *unit) noteEmpty(values valuesFile) {
+	u.problems = append(u.problems, fleet.Problem{
+		Severity: fleet.Warning, Code: code.MisreadValue, File: values.Path,
+		Message: "this values file is empty, so the defaults apply; restore it, or put a comment in it if that is meant",
 	})
 }
 
