@@ -261,14 +261,13 @@ func (w *Writer) refresh(ctx context.Context, id fleet.ID) error {
 
 // remember puts an object from the server in the cache, if that keeps its kind.
 func (w *Writer) remember(object *unstructured.Unstructured) *fleet.Object {
-	kind := object.GroupVersionKind()
-	id := fleet.ID{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
-	if w.cluster.Objects.Watches(id) {
+	fromServer := fleet.NewObject(object.Object)
+	if w.cluster.Objects.Watches(fromServer.ID) {
 		w.cluster.Objects.Put(object)
 	}
 	// A pass keeps all that it has written. The watch often brings the same version first, and one copy is enough.
-	if cached := w.cluster.Objects.Get(id); cached != nil && versionOf(cached) == object.GetResourceVersion() {
+	if cached := w.cluster.Objects.Get(fromServer.ID); cached != nil && versionOf(cached) == versionOf(fromServer) {
 		return cached
 	}
-	return fleet.NewObject(object.Object)
+	return fromServer
 }

@@ -131,14 +131,16 @@ const lookAhead = 1024
 // inDependencyOrder runs apply on every write. Each waits only for the earlier writes that its own clusters need:
 // a source needs nothing, a HostedCluster needs its sources, and a pool needs both.
 func inDependencyOrder(workers int, writes []work.Write, apply func(*work.Write)) {
+	if workers <= 1 {
+		for i := range writes {
+			apply(&writes[i])
+		}
+		return
+	}
 	needed, slots := map[fleet.ID][]chan struct{}{}, make(chan struct{}, workers)
 	var running errgroup.Group
 	running.SetLimit(lookAhead)
 	for i, write := range writes {
-		if workers <= 1 {
-			apply(&writes[i])
-			continue
-		}
 		var after []chan struct{}
 		done := make(chan struct{})
 		for _, cluster := range write.Clusters {

@@ -187,7 +187,7 @@ func (s *step) mayDeliver() bool {
 	if s.cluster == nil || s.record == nil {
 		return false
 	}
-	suspended := s.record.Suspended || s.annotation(state.SuspendAnnotation) == "true"
+	suspended := s.record.Suspended || state.AsksForSuspension(s.cluster)
 	deleting := tree.Get(s.cluster, "metadata", "deletionTimestamp") != nil
 	return s.record.Managed && s.record.Damage == nil && !suspended && !deleting
 }

@@ -10,9 +10,8 @@ import (
 
 // Health is what a stage needs to know of the status of one HostedCluster or NodePool.
 type Health struct {
-	isBetweenReleases bool
-	ailment           string
-	wellSince         time.Time
+	ailment   string
+	wellSince time.Time
 }
 
 // Healths remembers the health of live objects, which are immutable. It may be nil.
@@ -34,10 +33,7 @@ func (h Healths) of(object *fleet.Object) Health {
 	if known, found := h[object]; found {
 		return known
 	}
-	health := Health{
-		isBetweenReleases: object.ID.IsCluster() && hypershift.IsBetweenReleases(object.Content),
-		wellSince:         hypershift.WellSince(object.Content),
-	}
+	health := Health{wellSince: hypershift.WellSince(object.Content)}
 	if condition, isUnwell := hypershift.Ailment(object.Content); isUnwell {
 		health.ailment = fmt.Sprintf("%s is unhealthy: %.500s", object.ID, condition)
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -120,7 +121,7 @@ func (p Progress) examine(stage string) (found findings) {
 		if member.Held || p.Unreadable {
 			found.fault = cmp.Or(found.fault, fmt.Sprintf("an error may keep the commit from %s", member.ID))
 		}
-		if member.Pending || record.IsDisrupted() || slices.ContainsFunc(member.Live, p.isBetweenReleases) {
+		if member.Pending || record.IsDisrupted() || slices.ContainsFunc(member.Live, isBetweenReleases) {
 			found.busy++
 			continue // Nodes come and go in a rollout, which has its own test of health.
 		}
@@ -132,8 +133,8 @@ func (p Progress) examine(stage string) (found findings) {
 	return found
 }
 
-func (p Progress) isBetweenReleases(object *fleet.Object) bool {
-	return object.ID.IsCluster() && p.Healths.of(object).isBetweenReleases
+func isBetweenReleases(object *fleet.Object) bool {
+	return object.ID.IsCluster() && hypershift.IsBetweenReleases(object.Content)
 }
 
 // standingOf returns a stage's next record as its own clusters decide it, whatever the stages before it do.

@@ -36,9 +36,14 @@ func (c *Cluster) Follows(pool string) bool {
 	return c != nil && c.Pools[pool] != nil && c.Pools[pool].Rollout != nil
 }
 
+// AsksForSuspension reports whether a HostedCluster, live or from Git, carries SuspendAnnotation.
+func AsksForSuspension(cluster tree.Map) bool {
+	return tree.String(cluster, "metadata", "annotations", SuspendAnnotation) == "true"
+}
+
 // MissesSuspension reports whether the live HostedCluster is suspended, and the record does not say so yet.
 func (c *Cluster) MissesSuspension(live tree.Map) bool {
-	return c != nil && c.Managed && !c.Suspended && tree.String(live, "metadata", "annotations", SuspendAnnotation) == "true"
+	return c != nil && c.Managed && !c.Suspended && AsksForSuspension(live)
 }
 
 // Describes reports whether the record is of this very HostedCluster, and knows of its suspension and which sources

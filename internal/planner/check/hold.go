@@ -68,9 +68,9 @@ var suspension = tree.Path{"metadata", "annotations", state.SuspendAnnotation}
 // isSuspended reports whether Git or the live object carries the annotation.
 // The one in Git is never written, so removing it there is enough.
 func isSuspended(d *draft.Draft, cluster *draft.Object) bool {
-	inGit := cluster.Git != nil && tree.String(cluster.Git.Content, suspension...) == "true"
-	byHand := !d.Observed.Unknown.FieldOwners && tree.String(cluster.Before, suspension...) == "true"
-	return inGit || byHand || tree.String(cluster.Plain, suspension...) == "true"
+	inGit := cluster.Git != nil && state.AsksForSuspension(cluster.Git.Content)
+	byHand := !d.Observed.Unknown.FieldOwners && state.AsksForSuspension(cluster.Before)
+	return inGit || byHand || state.AsksForSuspension(cluster.Plain)
 }
 
 // holdObjectsOfHeldClusters decides which objects the held clusters take with them.
