@@ -94,6 +94,30 @@ func rename(w *world, next *commit, step sim.Step) {
 	alsoChange(next, step.N%sideEffects)
 }
 
+// rotateBeside keeps the oldest value of cluster a's source, respelled, and gives it a new one in place of any other.
+func rotateBeside(w *world, next *commit, step sim.Step) {
+	of := credentialOf(step.On)
+	if value := w.unusedValue(of); value != 0 {
+		next.sources[next.clusters["a"].sources[of]] = next.valueFor("a", of).oldest() | value
+	}
+}
+
+// share gives cluster b a source of its own, with a value of cluster a's, respelled, beside a new one.
+func share(w *world, next *commit, step sim.Step) {
+	of, name, file := credentialOf(step.On), step.On+"-"+strconv.Itoa(next.number), next.clusters["b"]
+	if value := w.unusedValue(of); value != 0 {
+		next.sources[name] = next.valueFor("a", of).oldest() | value
+		file.sources[of] = name
+		next.clusters["b"] = file
+	}
+}
+
+// shareAndRotate is the rotation that forgets a second source.
+func shareAndRotate(w *world, next *commit, step sim.Step) {
+	share(w, next, step)
+	rotate(w, next, step)
+}
+
 // revert goes back to the last commit in which the clusters had other sources, contents or node configuration.
 func revert(w *world, next *commit, _ sim.Step) {
 	for _, old := range slices.Backward(w.commits) {

@@ -1,16 +1,10 @@
 package rotation
 
 import (
-	"crypto/ed25519"
-	"crypto/x509"
-	"crypto/x509/pkix"
 	"encoding/base64"
-	"encoding/pem"
 	"fmt"
 	"hash/fnv"
-	"math/big"
 	"strings"
-	"sync"
 
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 )
@@ -57,7 +51,8 @@ func (c credential) key() string {
 	return "ca-bundle.crt"
 }
 
-// contents is a set of the values that credentials have had in one history. A source has a set of one.
+// contents is a set of the values that credentials have had in one history: logins and certificates.
+// A source has one, or one beside a newer one.
 type contents uint64
 
 const (
@@ -86,9 +81,16 @@ func (set contents) String() string {
 	return strings.Join(names, "+")
 }
 
-// text joins the values as HyperShift joins its bundles: with nothing between them.
+// oldest returns the set's first value.
+func (set contents) oldest() contents { return set & -set }
+
+// text joins the sources as HyperShift joins its bundles: with nothing between them.
 func (set contents) text() (text string) {
-	set.each(func(c credential, n int) { text += catalogue().texts[c.version(n)] })
+	for c := range credentialCount {
+		if value := set & c.all(); value != 0 {
+			text += spellingOf(c, value).text
+		}
+	}
 	return text
 }
 
@@ -102,45 +104,18 @@ func (c credential) data(value contents) tree.Map {
 
 // valueIn returns the value that a source has, or none if that is nil.
 func (c credential) valueIn(source tree.Map) contents {
-	return catalogue().byData[tree.String(source, "data", c.key())]
+	return c.read(tree.String(source, "data", c.key()))
 }
 
 // hash returns what a token holds for a pull secret or a trust bundle.
-func (set contents) hash() string { return catalogue().hashes[set] }
-
-type values struct {
-	texts, hashes map[contents]string
-	byData        map[string]contents
-}
-
-var catalogue = sync.OnceValue(func() values {
-	all := values{map[contents]string{}, map[contents]string{}, map[string]contents{}}
-	(everything >> 1).each(func(c credential, n int) {
-		value := c.version(n)
-		if c != pullSecret {
-			text := certificate(value.String())
-			all.texts[value], all.hashes[value], all.byData[text] = text, hashOf(text), value
-			return
-		}
-		auth := base64.StdEncoding.EncodeToString(fmt.Appendf(nil, "robot:%d", n))
-		text := `{"auths":{"registry.example.com":{"auth":"` + auth + `"}}}`
-		// HyperShift hashes a pull secret as a printed list of bytes.
-		all.texts[value], all.hashes[value] = text, hashOf(fmt.Sprintf("%d", []byte(text)))
-		all.byData[base64.StdEncoding.EncodeToString([]byte(text))] = value
-	})
-	return all
-})
-
-// certificate returns the same self-signed certificate for a name every time.
-func certificate(name string) string {
-	key := ed25519.NewKeyFromSeed(fmt.Appendf(nil, "%32s", name))
-	template := &x509.Certificate{
-		SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: name}, IsCA: true, BasicConstraintsValid: true,
-		NotBefore: beginning.AddDate(-1, 0, 0), NotAfter: beginning.AddDate(10, 0, 0),
+func (set contents) hash() string {
+	switch {
+	case set == 0:
+		return ""
+	case set&pullSecret.all() != 0:
+		return spellingOf(pullSecret, set).hash
 	}
-	der, err := x509.CreateCertificate(nil, template, template, key.Public(), key)
-	must(err)
-	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
+	return spellingOf(trustBundle, set).hash
 }
 
 func hashOf(parts ...string) string {

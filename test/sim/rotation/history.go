@@ -74,6 +74,10 @@ var kinds = []kind{
 	{"karpenter", 2, clusterNames, 1, enableKarpenter},
 
 	{"good-order", 6, nil, seeds, (*world).bringToGoodOrder},
+
+	{"rotate-beside", 6, credentialNames, 1, pushing(rotateBeside)},
+	{"share", 5, credentialNames, 1, pushing(share)},
+	{"share-and-rotate", 6, credentialNames, sideEffects, pushing(shareAndRotate)},
 }
 
 // interruptions are the values of Step.With, for the steps in which gitsync runs.

@@ -38,7 +38,7 @@ func (h *hyperShift) isSynced(p *pool) bool { return h.hasSyncer && !p.inPlace &
 func (h *hyperShift) syncNodes(c *cluster) bool {
 	synced := c.hosted[syncerSecret].contents
 	return synced != 0 && c.eachMachine(func(p *pool, m *machine) bool {
-		if !h.isSynced(p) || !m.hasJoined() || m.holds&synced != 0 {
+		if !h.isSynced(p) || !m.hasJoined() || m.holds&pullSecret.all() == synced {
 			return false
 		}
 		m.holds = m.holds&^pullSecret.all() | synced

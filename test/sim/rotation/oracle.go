@@ -204,12 +204,11 @@ func (o *oracle) revoke(source string, earlier contents) {
 // checkTokens finds a pool that could boot only with revoked content.
 func (o *oracle) checkTokens(c *cluster) {
 	for _, p := range c.pools {
-		t := c.token(tokenName(p.name, p.hash))
-		o.revoked.each(func(of credential, n int) {
-			if hash := of.version(n).hash(); t != nil && (t.pullSecretHash == hash || t.bundleHash == hash) {
-				o.fail(1, "a token in use asks for revoked content", "%s asks for %v", t.name, of.version(n))
+		if t := c.token(tokenName(p.name, p.hash)); t != nil {
+			if asked := (valueWithHash(t.pullSecretHash) | valueWithHash(t.bundleHash)) & o.revoked; asked != 0 {
+				o.fail(1, "a token in use asks for revoked content", "%s asks for %v", t.name, asked)
 			}
-		})
+		}
 	}
 }
 

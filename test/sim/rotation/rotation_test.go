@@ -61,7 +61,7 @@ func TestNoHistoryLeavesAHolderWithRevokedContent(t *testing.T) {
 	for _, event := range []string{
 		"a revocation before the end", "a second revocation of one credential", "gate boot-payload", "gate approval",
 		"held by source", "held by control-plane copy", "held by control-plane pods", "held by hosted cluster's copy",
-		"held by boot payload", "held by running nodes", "held by nodes of no pool",
+		"held by boot payload", "held by running nodes", "held by nodes of no pool", "held by another source",
 	} {
 		wanted = append(wanted, "histories with: "+event)
 	}
