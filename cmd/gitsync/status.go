@@ -20,7 +20,7 @@ func (a *app) statusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status [CLUSTER... | Secret/NAMESPACE/NAME... | ConfigMap/NAMESPACE/NAME...]",
 		Short: "Say what is applied, waiting, rolling or partly delivered, and why",
-		Long: `Given a Secret or ConfigMap, it says whether all that this held before its present content may be revoked,
+		Long: `Given a Secret or ConfigMap, it says whether what this held before, and holds no longer, may be revoked,
 as far as this instance's clusters go. It exits with 0 if so, and otherwise with 3 and a list of what holds it.`,
 		Example:     "  gitsync status\n  gitsync status clusters/prod -o json\n  gitsync status Secret/clusters/pull-secret",
 		Annotations: map[string]string{"formats": "text json"},
@@ -36,7 +36,7 @@ as far as this instance's clusters go. It exits with 0 if so, and otherwise with
 			}
 			seen := status.Observations{Exists: exists}
 			if slices.ContainsFunc(arguments, namesSource) {
-				return a.printVerdicts(cluster.Records, seen, arguments)
+				return a.printVerdicts(command.Context(), cluster.Records, seen, arguments)
 			}
 			current := status.Read(a.instance, cluster.Records, seen)
 			if len(arguments) > 0 {
@@ -56,6 +56,9 @@ as far as this instance's clusters go. It exits with 0 if so, and otherwise with
 			return a.printText(func(t report.Terminal) { t.Status(current) })
 		},
 	}
+	command.Flags().StringVar(&a.ref, "ref", "", "for a Secret or ConfigMap, say no until the applied commit contains "+
+		"this `revision` (default: HEAD, in a checkout of the synced repository)")
 	a.addFull(command)
+	a.addGitFlags(command)
 	return command
 }

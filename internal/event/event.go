@@ -226,11 +226,22 @@ type Revocable struct {
 	About
 	Commit string
 	Since  time.Time
+	// From is set if this covers only what it has held since then.
+	From time.Time
 }
 
 func (Revocable) Reason() string { return "OldContentRevocable" }
 func (e Revocable) String() string {
-	return "Everything that it held before " + NameContent(e.Commit, e.Since) + " may be revoked"
+	return "Everything that it held " + NameRevocable(e.From, e.Commit, e.Since) + " may be revoked"
+}
+
+// NameRevocable says which of a source's credentials a yes is about. A rotation may keep some, which stay in use.
+func NameRevocable(from time.Time, commit string, since time.Time) string {
+	span := "before "
+	if !from.IsZero() {
+		span = "from " + from.UTC().Format(time.RFC3339) + " and before "
+	}
+	return span + NameContent(commit, since) + ", except what that still has,"
 }
 
 // NotRevocable says that a Secret or ConfigMap has new content, or that an earlier yes holds no longer.

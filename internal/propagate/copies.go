@@ -30,7 +30,7 @@ func (s *step) convergeCopies(ctx context.Context) (bootCopiesCurrent bool, err 
 		rotation, source := s.delivery.RotationAt(reference.Path), s.source(reference.Kind, reference.Name)
 		forBoot := hypershift.InBootPayload(reference.Path)
 		open := rotation != nil && rotation.Copy.State == state.Pending
-		if source == nil {
+		if !reference.IsFilled(source) {
 			bootCopiesCurrent = bootCopiesCurrent && !forBoot
 			continue
 		}
@@ -56,11 +56,12 @@ func (s *step) convergeCopies(ctx context.Context) (bootCopiesCurrent bool, err 
 			continue
 		}
 		bootCopiesCurrent = bootCopiesCurrent && !forBoot
-		if copied == nil && !open {
-			continue // The control plane is still coming up.
+		if !reference.IsFilled(copied) && !open {
+			nudge = nudge || copied != nil
+			continue // The control plane has had no content yet, so none is replaced.
 		}
 		if !open {
-			rotation = s.openRotation(reference)
+			rotation = s.openForStaleCopy(reference, copied)
 		}
 		progress := "has not made the copy yet"
 		nudge = true

@@ -233,7 +233,9 @@ func (s *step) run(ctx context.Context) (err error) {
 	}
 	atStart := s.record.Delivery
 	s.completeOlderRecords()
-	s.noticeChanges()
+	if err := s.noticeChanges(ctx); err != nil {
+		return err
+	}
 
 	copied, err := s.convergeCopies(ctx)
 	if err != nil {

@@ -8,15 +8,12 @@ import (
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
 const (
-	// maxEarlier bounds the record of a source that is rotated often.
-	maxEarlier = 16
 	// patience is how long HyperShift gets to pass a change on, before gitsync concludes that it will not.
 	patience = 10 * time.Minute
 	// SecondLookEvery is how often a rotation that is neither proven nor under way is judged again.
@@ -45,65 +42,6 @@ func (s *step) awaited(rotation *state.Rotation, what, remedy string) state.Stag
 	return notReachable(what + "; " + remedy)
 }
 
-// noticeChanges opens a rotation for each source that has had other content since it was last seen.
-func (s *step) noticeChanges() {
-	previous, seen := s.delivery.Sources, map[string]state.Source{}
-	for _, reference := range s.references {
-		old, known := previous[reference.Path]
-		wanted := s.record.Wanted[reference.Path]
-		source := s.source(reference.Kind, reference.Name)
-		digest := s.key.SourceDigest(reference, source)
-		if digest == "" {
-			// One that is missing for a moment has not changed.
-			if known {
-				seen[reference.Path] = old
-			}
-			continue
-		}
-		seen[reference.Path] = state.Source{Name: reference.Name, Digest: digest, Misses: wanted.Misses}
-
-		if old.Digest == s.key.Digest(tree.JSON(reference.UsedDataInFirstRelease(source))) {
-			old.Digest = digest
-		}
-		earlier := []string{old.Digest}
-		if !known {
-			earlier = []string{wanted.Original}
-		}
-		if wanted.Misses != old.Misses {
-			earlier = append(earlier, wanted.Missed)
-		}
-		earlier = slices.DeleteFunc(earlier, func(other string) bool { return other == "" || other == digest })
-		addedToRunningCluster := !known && previous != nil && hypershift.HasOperator(s.cluster)
-		if len(earlier) == 0 && !addedToRunningCluster {
-			continue
-		}
-		renamed := previous != nil && old.Name != reference.Name
-		rotation := s.openRotation(reference)
-		rules := observed.RulesFor(s.profile, s.live.OperatorReports(), nil)
-		rotation.ByRollout = rules.RotatesByRollout(reference.Path, renamed)
-		rotation.Earlier = lastOf(slices.Concat(rotation.Earlier, earlier), digest)
-		if renamed {
-			rotation.Previous = old.Name
-		}
-	}
-	s.delivery.Sources = seen
-	s.delivery.Rotations = slices.DeleteFunc(s.delivery.Rotations, func(rotation state.Rotation) bool {
-		_, named := seen[rotation.Path]
-		return !named
-	})
-}
-
-// lastOf returns the newest of some digests, each once, without the current one.
-func lastOf(digests []string, current string) []string {
-	var kept []string
-	for i, digest := range digests {
-		if digest != current && !slices.Contains(digests[i+1:], digest) {
-			kept = append(kept, digest)
-		}
-	}
-	return kept[max(0, len(kept)-maxEarlier):]
-}
-
 // openRotation starts the record of a reference's rotation. It takes the place of any earlier one, and its history.
 func (s *step) openRotation(reference hypershift.Reference) *state.Rotation {
 	rotation := state.Rotation{
@@ -112,6 +50,8 @@ func (s *step) openRotation(reference hypershift.Reference) *state.Rotation {
 	}
 	if last := s.delivery.RotationAt(reference.Path); last != nil {
 		rotation.Earlier, rotation.Previous = last.Earlier, last.Previous
+		rotation.Compared, rotation.Dropped, rotation.From = last.Compared, last.Dropped, last.From
+		rotation.Respelled = last.Respelled
 	}
 	addHolders(&rotation, reference)
 	switch {
@@ -177,7 +117,7 @@ func (s *step) unproven(atStart state.Delivery) []unprovenRotation {
 	var rotations []unprovenRotation
 	for _, reference := range s.references {
 		rotation, was := s.delivery.RotationAt(reference.Path), atStart.RotationAt(reference.Path)
-		if rotation == nil || s.source(reference.Kind, reference.Name) == nil {
+		if rotation == nil || !reference.IsFilled(s.source(reference.Kind, reference.Name)) {
 			continue
 		}
 		if was == nil || !was.IsProven() || !rotation.IsProven() {

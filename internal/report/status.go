@@ -80,9 +80,15 @@ func (t Terminal) stages(stages []status.FleetStage) {
 }
 
 // Verdicts writes the verdicts on some sources in full, and what they speak for.
-func (t Terminal) Verdicts(instance, commit string, credentials []status.Credential) {
+func (t Terminal) Verdicts(instance, commit, asked string, credentials []status.Credential) {
 	for _, credential := range credentials {
 		t.credential(credential, len(credential.Holders))
+		for _, fact := range credential.Evidence {
+			t.line(plain, "  %s", fact)
+		}
+	}
+	if asked == "" {
+		t.line(plain, "no commit was asked about; to wait for yours, ask in a checkout of the repository or give --ref")
 	}
 	t.line(plain, "this speaks only for the clusters of instance %s, as of %.12s", instance, cmp.Or(commit, "a directory"))
 }

@@ -34,7 +34,7 @@ func (a Announced) Update(verdicts []Verdict) (Announced, []event.Event) {
 		}
 		about := event.About{Object: verdict.Source}
 		if now.revocable {
-			news = append(news, event.Revocable{About: about, Commit: now.commit, Since: now.since})
+			news = append(news, event.Revocable{About: about, Commit: now.commit, Since: now.since, From: verdict.From})
 		} else {
 			news = append(news, event.NotRevocable{About: about, Commit: now.commit, Since: now.since})
 		}

@@ -1,4 +1,4 @@
-// Package revoke decides whether the earlier contents of a Secret or ConfigMap may be revoked.
+// Package revoke decides whether the credentials that a Secret or ConfigMap has dropped may be revoked.
 //
 // It is the only place that says so: the command, the page, the metric and the event all show its verdicts. It is pure,
 // and reads only the records of one instance. Whatever those do not prove counts as a holder of old content.
@@ -6,6 +6,7 @@ package revoke
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -28,6 +29,15 @@ type Observations struct {
 	Doubt string
 	// Exists, if set, reports whether a HostedCluster exists now.
 	Exists func(fleet.ID) bool
+	Asked  Asked
+}
+
+// Asked is the commit that the answer is wanted for. The zero value asks about whatever is applied.
+type Asked struct {
+	Commit string
+	// IsApplied is set if the applied commit was seen to contain it. Obstacle says otherwise what to do.
+	IsApplied bool
+	Obstacle  string
 }
 
 // Verdict is the answer for one source, for all the clusters that use it.
@@ -37,13 +47,16 @@ type Verdict struct {
 	// Commit and Since name the content that is to stay. Commit is empty if that does not come from a commit.
 	Commit string
 	Since  time.Time
-	Uses   []Use
-	// Holders is empty if everything before that content may be revoked.
-	Holders []Holder
+	// From is set if the verdict covers only what the source has held since then.
+	From time.Time
+	Uses []Use
+	// A yes has Evidence, the facts that it rests on. A no has Holders.
+	Evidence []string
+	Holders  []Holder
 }
 
-// Revocable reports whether nothing holds an earlier content.
-func (v Verdict) Revocable() bool { return len(v.Holders) == 0 }
+// Revocable reports whether the earlier credentials that the present content lacks may be revoked.
+func (v Verdict) Revocable() bool { return len(v.Evidence) > 0 }
 
 // Use is one reference of one cluster.
 type Use struct {
@@ -72,42 +85,42 @@ func Named(records Records, seen Observations, source fleet.ID) []Verdict {
 // judge gives a verdict on every source that has a use of interest.
 func judge(records Records, seen Observations, isOfInterest func(use) bool) []Verdict {
 	clusters := records.Clusters()
-	bySource := map[fleet.ID][]use{}
+	bySource := map[fleet.ID][]*use{}
 	for u := range usesIn(clusters, seen) {
 		if isOfInterest(u) {
-			bySource[u.source()] = nil
+			bySource[u.source] = nil
 		}
 	}
 	if len(bySource) == 0 {
 		return nil
 	}
-	// holding lists, by digest, the uses that may have that content somewhere.
-	holding := map[string][]use{}
+	var all []*use
 	for u := range usesIn(clusters, seen) {
-		if uses, wanted := bySource[u.source()]; wanted {
-			bySource[u.source()] = append(uses, u)
-		}
-		for _, digest := range u.mayHold() {
-			holding[digest] = append(holding[digest], u)
+		all = append(all, &u)
+		if uses, wanted := bySource[u.source]; wanted {
+			bySource[u.source] = append(uses, &u)
 		}
 	}
 
-	doubts, unseen := instanceDoubts(records.Instance(), seen), unseenClusters(records, clusters)
+	held, doubts, unseen := indexOf(all), instanceDoubts(records.Instance(), seen), unseenClusters(records, clusters)
 	var verdicts []Verdict
 	for _, source := range slices.SortedFunc(maps.Keys(bySource), fleet.ID.Compare) {
 		uses := bySource[source]
-		slices.SortFunc(uses, use.compare)
-		verdict := verdictOn(source, uses)
-		verdict.Holders = slices.Concat(doubts, verdict.Holders, unseen[source.Namespace], otherHolders(uses, holding))
+		slices.SortFunc(uses, (*use).compare)
+		verdict, dropped := verdictOn(source, uses), droppedBy(uses)
+		verdict.Holders = slices.Concat(doubts, verdict.Holders, unseen, held.holdersOf(uses, dropped))
+		if len(verdict.Holders) == 0 {
+			verdict.Evidence = evidenceFor(uses, len(dropped), seen.Asked)
+		}
 		verdicts = append(verdicts, verdict)
 	}
 	return verdicts
 }
 
 // verdictOn judges a source by its own uses.
-func verdictOn(source fleet.ID, uses []use) Verdict {
+func verdictOn(source fleet.ID, uses []*use) Verdict {
 	verdict := Verdict{Source: source}
-	hasChanged := slices.ContainsFunc(uses, use.hasChanged)
+	hasChanged, isOnlyRespelled := slices.ContainsFunc(uses, (*use).hasChanged), true
 	for _, u := range uses {
 		verdict.Uses = append(verdict.Uses, Use{u.cluster.ID(), u.path})
 		if commit, since := u.content(); since.After(verdict.Since) && (u.hasChanged() || !hasChanged) {
@@ -116,42 +129,22 @@ func verdictOn(source fleet.ID, uses []use) Verdict {
 		for _, stage := range u.holders(hasChanged) {
 			verdict.Holders = append(verdict.Holders, Holder{u.cluster.ID(), stage})
 		}
+		if u.rotation != nil && u.rotation.From.After(verdict.From) {
+			verdict.From = u.rotation.From
+		}
+		if u.isBehindGit() || u.rotation != nil && !u.rotation.Respelled {
+			isOnlyRespelled = false
+		}
 	}
-	if !hasChanged {
+	switch {
+	case !hasChanged:
 		verdict.Holders = append(verdict.Holders, Holder{NamedStage: stage(state.SourceStage, state.Unverified,
-			"gitsync has seen no change of its content, so what it has now is in use")})
+			"gitsync has seen no change of its content, so what it has now is in use; give it new content first")})
+	case isOnlyRespelled:
+		verdict.Holders = append(verdict.Holders, Holder{NamedStage: stage(state.SourceStage, state.NotReachable,
+			"its latest change only respelled the same credentials, which are in use; give it new ones")})
 	}
 	return verdict
-}
-
-// otherHolders finds a source's earlier contents under other names. Revoking one would break those too.
-func otherHolders(uses []use, holding map[string][]use) (holders []Holder) {
-	earlier := map[string]bool{}
-	for _, u := range uses {
-		if u.rotation == nil {
-			continue
-		}
-		for _, digest := range u.rotation.Earlier {
-			earlier[digest] = true
-		}
-	}
-	for _, u := range uses {
-		delete(earlier, u.live.Digest)
-	}
-	var others []use
-	for digest := range earlier {
-		for _, other := range holding[digest] {
-			if other.source() != uses[0].source() {
-				others = append(others, other)
-			}
-		}
-	}
-	slices.SortFunc(others, use.compare)
-	for _, other := range slices.CompactFunc(others, func(a, b use) bool { return a.compare(b) == 0 }) {
-		holders = append(holders, Holder{other.cluster.ID(), stage("another source", state.NotReachable,
-			"it has the same earlier content from "+other.source().String()+"; finish rotating that too")})
-	}
-	return holders
 }
 
 // instanceDoubts says why Git may have content that no record knows of.
@@ -159,19 +152,21 @@ func instanceDoubts(instance state.Instance, seen Observations) []Holder {
 	var why string
 	switch {
 	case cmp.Or(seen.Doubt, instance.SourceError) != "":
-		why = "the newest commit may not be applied; gitsync status says why"
+		why = "the newest commit may not be applied; mend what gitsync status reports"
 	case instance.Unreadable:
-		why = "a file of the newest commit cannot be read; gitsync status names it"
+		why = "a file of the newest commit cannot be read; correct the one that gitsync status names"
 	case instance.Begun != "":
-		why = "a newer commit is being applied"
+		why = "a newer commit is being applied; wait for that"
+	case seen.Asked.Commit != "" && !seen.Asked.IsApplied:
+		why = fmt.Sprintf("you ask about commit %.12s: %s", seen.Asked.Commit, seen.Asked.Obstacle)
 	default:
 		return nil
 	}
 	return []Holder{{NamedStage: stage("Git", state.Pending, why)}}
 }
 
-// unseenClusters returns, by namespace, the clusters that have no usable record. Each may use any source beside it.
-func unseenClusters(records Records, clusters map[fleet.ID]*state.Cluster) map[string][]Holder {
+// unseenClusters returns the clusters that have no usable record. Each may have any credential, under any name.
+func unseenClusters(records Records, clusters map[fleet.ID]*state.Cluster) (holders []Holder) {
 	unseen := map[fleet.ID]bool{}
 	for id := range records.Inventory() {
 		if id.IsCluster() && clusters[id] == nil {
@@ -189,12 +184,11 @@ func unseenClusters(records Records, clusters map[fleet.ID]*state.Cluster) map[s
 			unseen[id] = true
 		}
 	}
-	byNamespace := map[string][]Holder{}
 	for _, id := range slices.SortedFunc(maps.Keys(unseen), fleet.ID.Compare) {
-		byNamespace[id.Namespace] = append(byNamespace[id.Namespace], Holder{id, stage("record", state.Unverified,
-			"it has no record that is up to date, so what it uses is unknown; see gitsync status")})
+		holders = append(holders, Holder{id, stage("record", state.Unverified,
+			"it has no record that is up to date, so what it uses is unknown; mend what gitsync status reports, and sync")})
 	}
-	return byNamespace
+	return holders
 }
 
 // ParseID reads Kind/namespace/name.

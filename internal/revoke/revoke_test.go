@@ -36,12 +36,13 @@ func rotated() *records {
 	r := &records{clusters: map[fleet.ID]*state.Cluster{}, inventory: map[fleet.ID]state.Entry{a: {}, b: {}}}
 	for _, id := range []fleet.ID{a, b} {
 		r.clusters[id] = &state.Cluster{
-			Namespace: id.Namespace, Name: id.Name, Managed: true,
-			Wanted: map[string]state.Wanted{path: {Name: "pull", Digest: "new", Commit: "c2", Since: time.Unix(2, 0)}},
+			Namespace: id.Namespace, Name: id.Name, Managed: true, KeyID: "key",
+			Wanted: map[string]state.Wanted{path: {Name: "pull", Origin: state.FromGit, Digest: "new", Commit: "c2", Since: time.Unix(2, 0)}},
 			Delivery: state.Delivery{
-				Sources: map[string]state.Source{path: {Name: "pull", Digest: "new"}},
+				Sources: map[string]state.Source{path: {Name: "pull", Digest: "new", Credentials: "kept@y new@x", KeyID: "key"}},
 				Rotations: []state.Rotation{{
 					Path: path, Earlier: []string{"oldest", "old"}, Source: done, Copy: done, Pods: done, Nodes: done,
+					Compared: true, Dropped: state.Dropped{Credentials: "old oldest"},
 				}},
 			},
 		}
@@ -57,8 +58,10 @@ func (r *records) editWanted(edit func(*state.Wanted)) {
 
 // moveB gives b a Secret of its own with the given content, and no rotation.
 func (r *records) moveB(digest string) {
-	r.clusters[b].Wanted[path] = state.Wanted{Name: "own", Digest: digest}
-	r.clusters[b].Delivery = state.Delivery{Sources: map[string]state.Source{path: {Name: "own", Digest: digest}}}
+	r.clusters[b].Wanted[path] = state.Wanted{Name: "own", Origin: state.FromGit, Digest: digest}
+	r.clusters[b].Delivery = state.Delivery{Sources: map[string]state.Source{
+		path: {Name: "own", Digest: digest, Credentials: state.Credentials(digest + "@z"), KeyID: "key"},
+	}}
 }
 
 func TestWhatIsNotProvenIsAHolder(t *testing.T) {

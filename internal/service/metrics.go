@@ -149,7 +149,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	for _, credential := range page.Credentials {
-		gauge("credential_revocable", "Whether all that a source held before the content of a commit may be revoked.",
+		gauge("credential_revocable", "Whether what a source dropped up to the content of a commit may be revoked.",
 			bit(credential.Revocable), "object", credential.Object, "commit", credential.Commit)
 	}
 	for reason, pools := range waiting {

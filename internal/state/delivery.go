@@ -43,6 +43,12 @@ type Source struct {
 	Digest string `json:"digest"`
 	// Misses is Wanted.Misses as it was last seen.
 	Misses int `json:"misses,omitempty"`
+	// Credentials are those in the data, under the key KeyID. That is empty in the record of an earlier release.
+	Credentials Credentials `json:"credentials,omitempty"`
+	KeyID       string      `json:"keyID,omitempty"`
+	// Missing is set while the source does not exist or lacks a key. Digest is then that of its last content,
+	// and empty if the cluster is still waiting for its first.
+	Missing bool `json:"missing,omitempty"`
 }
 
 // Flush is a restart of ignition-server that is under way.

@@ -11,6 +11,8 @@ import (
 // Passes write it, and delivery compares it with what is live.
 type Wanted struct {
 	Name string `json:"name"`
+	// Origin is empty in the record of an earlier release.
+	Origin Origin `json:"origin,omitempty"`
 	// Digest is comparable with that of a Source. It is empty if the content comes from outside Git.
 	Digest string `json:"digest,omitempty"`
 	// Unreadable is set while an error hides what Git gives it now.
@@ -23,7 +25,29 @@ type Wanted struct {
 	// Misses counts the contents that a pass replaced before delivery had seen them. Missed is the digest of the last.
 	Misses int    `json:"misses,omitempty"`
 	Missed string `json:"missed,omitempty"`
+	// Credentials are those that the source has in Git or live, if delivery had not seen that content.
+	Credentials Credentials `json:"credentials,omitempty"`
+	// Unseen holds the credentials that the cluster has been given, in contents that delivery may never see.
+	Unseen Credentials `json:"unseen,omitempty"`
 }
+
+// Origin is where a source's content comes from.
+type Origin string
+
+// The origins. FromOutside: Git has never had the source, or the profile says that it is kept elsewhere.
+const (
+	FromGit        Origin = "git"
+	FromController Origin = "controller"
+	FromOutside    Origin = "outside"
+	GoneFromGit    Origin = "gone"
+	HandsOff       Origin = "hands-off"
+)
+
+// WasInGit reports whether Git had the source, or what makes it, and has not said since that it is kept elsewhere.
+func (w Wanted) WasInGit() bool { return w.Digest != "" || w.Origin != "" && w.Origin != FromOutside }
+
+// IsAheadOf reports whether passes know of contents that delivery has yet to take account of.
+func (w Wanted) IsAheadOf(seen Source) bool { return seen.Digest == "" || w.Misses != seen.Misses }
 
 // MayServeStalePayload reports whether a new node may boot with other content than has this digest.
 func (c *Cluster) MayServeStalePayload(digest string) bool {
@@ -45,6 +69,13 @@ type Rotation struct {
 	// Earlier holds the digests of the last contents before this one. Previous is the source's last other name.
 	Earlier  []string `json:"earlier,omitempty"`
 	Previous string   `json:"previous,omitempty"`
+	// Compared is set if the credentials from before the latest change were known, so that Dropped has its account.
+	// From is set if that account begins at this time, since an earlier one was missing or too long.
+	Compared bool      `json:"compared,omitempty"`
+	Dropped  Dropped   `json:"dropped,omitzero"`
+	From     time.Time `json:"from,omitzero"`
+	// Respelled is set if the source has the same credentials as before, and no rotation was under way.
+	Respelled bool `json:"respelled,omitempty"`
 
 	// A stage that does not apply to the source is left out.
 	Source      Stage `json:"source"`
@@ -95,6 +126,11 @@ func (r Rotation) Count(state StageState) int {
 
 // LacksStages reports whether the record is from a release that did not look at every holder.
 func (r Rotation) LacksStages() bool { return r.Pods.State == "" }
+
+// HasWholeAccount reports whether Dropped covers every change that gitsync has seen.
+func (r Rotation) HasWholeAccount() bool {
+	return r.Compared && r.From.IsZero() && r.Dropped.Credentials != TooMany
+}
 
 // IsProven reports whether every holder in the cluster has been seen with the new content.
 func (r Rotation) IsProven() bool { return !r.LacksStages() && r.Count(Done) == len(r.Stages()) }

@@ -10,16 +10,21 @@ import (
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
-// Credential says whether what a Secret or ConfigMap held before its present content may be revoked.
+// Credential says whether what a Secret or ConfigMap held before its present content, and holds no longer,
+// may be revoked.
 // It speaks for all the clusters of this instance, and of no other.
 type Credential struct {
 	Object string `json:"object"`
 	// Commit and Since name the content that is to stay. Commit is empty if that does not come from a commit.
-	Commit    string    `json:"commit,omitempty"`
-	Since     time.Time `json:"since,omitzero"`
+	Commit string    `json:"commit,omitempty"`
+	Since  time.Time `json:"since,omitzero"`
+	// From is set if the verdict covers only what the source has held since then.
+	From      time.Time `json:"from,omitzero"`
 	Revocable bool      `json:"revocable"`
 	// Clusters counts those that use it.
-	Clusters int      `json:"clusters"`
+	Clusters int `json:"clusters"`
+	// A yes has Evidence, the observed facts that it rests on. A no has Holders.
+	Evidence []string `json:"evidence,omitempty"`
 	Holders  []Holder `json:"holders,omitempty"`
 }
 
@@ -34,7 +39,7 @@ type Holder struct {
 // Answer gives the verdict in a sentence.
 func (c Credential) Answer() string {
 	if c.Revocable {
-		return "everything before " + event.NameContent(c.Commit, c.Since) + " may be revoked"
+		return "everything " + event.NameRevocable(c.From, c.Commit, c.Since) + " may be revoked"
 	}
 	return "keep what came before " + event.NameContent(c.Commit, c.Since) + " for now"
 }
@@ -44,8 +49,10 @@ func (c Credential) FirstHolders(limit int) []Holder { return c.Holders[:min(lim
 
 // ReadCredential returns the verdicts on a source, whether or not it has been rotated. There are none if no cluster
 // uses it, and several if clusters that shared it now name different sources.
-func ReadCredential(records Records, seen Observations, source fleet.ID) []Credential {
-	return describeCredentials(revoke.Named(records, seen.forVerdicts(), source))
+func ReadCredential(records Records, seen Observations, source fleet.ID, asked revoke.Asked) []Credential {
+	observations := seen.forVerdicts()
+	observations.Asked = asked
+	return describeCredentials(revoke.Named(records, observations, source))
 }
 
 func (o Observations) forVerdicts() revoke.Observations {
@@ -63,8 +70,8 @@ func describeCredentials(verdicts []revoke.Verdict) []Credential {
 		sameCluster := func(a, b revoke.Use) bool { return a.Cluster == b.Cluster }
 		clusters := slices.CompactFunc(slices.Clone(verdict.Uses), sameCluster)
 		credential := Credential{
-			Object: verdict.Source.String(), Commit: verdict.Commit, Since: verdict.Since,
-			Revocable: verdict.Revocable(), Clusters: len(clusters),
+			Object: verdict.Source.String(), Commit: verdict.Commit, Since: verdict.Since, From: verdict.From,
+			Revocable: verdict.Revocable(), Clusters: len(clusters), Evidence: verdict.Evidence,
 		}
 		for _, holder := range verdict.Holders {
 			described := Holder{Name: holder.Name, Stage: describeStage(holder.Stage)}

@@ -157,7 +157,7 @@ func withOpenWork(d *draft.Draft) []fleet.ID {
 		mayStopWithholding := deliveryChanged && len(record.Withheld) > 0
 		// After a change to the profile, nothing is settled.
 		hasMoved := len(seen.Settled) == 0 && d.HasChangedStage(id)
-		if isUnfinished || mayStopWithholding || hasMoved {
+		if isUnfinished || mayStopWithholding || hasMoved || !seen.Local && d.HasChangedOrigin(id) {
 			clusters = append(clusters, id)
 		}
 	}

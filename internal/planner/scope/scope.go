@@ -76,7 +76,7 @@ func awaitsCorrection(cluster *draft.Cluster, object fleet.ID) bool {
 }
 
 func isIdle(d *draft.Draft, cluster *draft.Cluster) bool {
-	if cluster.Record.HasOpenWork() || !recordIsCurrent(d, cluster) {
+	if cluster.Record.HasOpenWork() || !recordIsCurrent(d, cluster) || d.HasChangedOrigin(cluster.ID) {
 		return false
 	}
 	return !slices.ContainsFunc(d.ObjectsOf(cluster), func(object *draft.Object) bool {

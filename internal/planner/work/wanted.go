@@ -23,22 +23,46 @@ func wantedBy(decision *planner.Decision, cluster *draft.Cluster) map[string]sta
 	}
 	for _, reference := range hypershift.References(naming.Content) {
 		source := d.Object(fleet.NewID(reference.Kind, cluster.ID.Namespace, reference.Name))
-		wanted := cluster.Record.Wanted[reference.Path]
+		wanted, seen := cluster.Record.Wanted[reference.Path], cluster.Record.Delivery.Sources[reference.Path]
+		wanted.Origin = d.OriginOf(source.ID, wanted)
 		wanted.Name, wanted.Unreadable = reference.Name, isHidden(d, object) || isHidden(d, source)
-		if digest := digestInGit(d, reference, source); digest != wanted.Digest && !wanted.Unreadable {
+		// A file that has been lost changes nothing, so that restoring it does not either.
+		isLost := wanted.Unreadable || wanted.Origin == state.GoneFromGit && wasNamedSo(cluster, reference)
+		if digest := digestInGit(d, reference, source); digest != wanted.Digest && !isLost {
 			wanted.Digest, wanted.Commit, wanted.Since = digest, d.Git.Revision, d.Observed.Now
 		}
 
-		digestOn := func(side draft.Side) string {
-			name := hypershift.NameAt(side(cluster.ID), reference.Path)
-			return d.Observed.Key.SourceDigest(reference, side(fleet.NewID(reference.Kind, cluster.ID.Namespace, name)))
+		key := d.Observed.Key
+		digestOf := func(content tree.Map) string {
+			if !reference.IsFilled(content) {
+				return ""
+			}
+			return key.SourceDigest(reference, content)
 		}
-		before, after := digestOn(d.Before), digestOn(d.Target)
-		if seen := cluster.Record.Delivery.Sources[reference.Path]; before != "" && before != after && before != seen.Digest {
+		namedOn := func(side draft.Side) tree.Map {
+			return side(fleet.NewID(reference.Kind, cluster.ID.Namespace, hypershift.NameAt(side(cluster.ID), reference.Path)))
+		}
+		if !wanted.IsAheadOf(seen) {
+			wanted.Unseen = ""
+		}
+		live := namedOn(d.Before)
+		before := digestOf(live)
+		if before != "" && before != seen.Digest && before != digestOf(namedOn(d.Target)) {
 			wanted.Misses, wanted.Missed = seen.Misses+1, before
+			wanted.Unseen = wanted.Unseen.With(key.Credentials(reference, live))
 		}
 		if object.Before == nil {
-			wanted.Original = originalOf(decision, reference, source)
+			// A new cluster starts with what the source has by the time that the cluster is written.
+			first := afterImmediateWrites(decision)(source.ID)
+			wanted.Original, wanted.Unseen = digestOf(first), key.Credentials(reference, first)
+		}
+
+		wanted.Credentials = ""
+		if before != seen.Digest {
+			wanted.Credentials = key.Credentials(reference, live)
+		}
+		if wanted.Digest != seen.Digest && (wanted.Digest != "" || wanted.Name != seen.Name) {
+			wanted.Credentials = wanted.Credentials.With(key.Credentials(reference, contentFor(source)))
 		}
 		all[reference.Path] = wanted
 	}
@@ -72,7 +96,14 @@ func digestInGit(d *draft.Draft, reference hypershift.Reference, source *draft.O
 	return d.Observed.Key.SourceDigest(reference, source.Git.Content)
 }
 
-// originalOf returns the digest of the content that a new cluster's source has by the time the cluster is written.
-func originalOf(decision *planner.Decision, reference hypershift.Reference, source *draft.Object) string {
-	return decision.Draft.Observed.Key.SourceDigest(reference, afterImmediateWrites(decision)(source.ID))
+// contentFor returns a source as Git has it, or else as it is.
+func contentFor(source *draft.Object) tree.Map {
+	if source.Git != nil {
+		return source.Git.Content
+	}
+	return source.Before
+}
+
+func wasNamedSo(cluster *draft.Cluster, reference hypershift.Reference) bool {
+	return cluster.Record.Wanted[reference.Path].Name == reference.Name
 }
