@@ -22,6 +22,7 @@ linters:
             - github.com/gitsync-hcp/gitsync/internal/code$
             - github.com/gitsync-hcp/gitsync/internal/hypershift$
             - github.com/gitsync-hcp/gitsync/internal/helm$
+            - github.com/gitsync-hcp/gitsync/internal/maker$
             - github.com/gitsync-hcp/gitsync/internal/schedule$
             - github.com/gitsync-hcp/gitsync/internal/suggest$
             - github.com/gitsync-hcp/gitsync/internal/tree$
@@ -35,6 +36,7 @@ linters:
             - "**/internal/code/**"
             - "**/internal/hypershift/**"
             - "**/internal/helm/**"
+            - "**/internal/maker/**"
             - "**/internal/schedule/**"
             - "**/internal/suggest/**"
             - "**/internal/tree/**"

@@ -22,6 +22,9 @@ rules:
 - apiGroups: [bitnami.com]
   resources: [sealedsecrets]
   verbs: *manage
+- apiGroups: [cert-manager.io]
+  resources: [certificates]
+  verbs: *manage
 - apiGroups: [""]
   resources: [events]
   verbs: [create]

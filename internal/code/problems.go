@@ -50,6 +50,8 @@ const (
 	PoolAheadOfCluster   = "PoolAheadOfCluster"
 	VersionSkew          = "VersionSkew"
 	EncryptionKeyChanged = "EncryptionKeyChanged"
+	EncryptionKeyDropped = "EncryptionKeyDropped"
+	NotFilled            = "NotFilled"
 	RegionChanged        = "RegionChanged"
 	FIPSChanged          = "FIPSChanged"
 	NamespaceCollision   = "NamespaceCollision"
@@ -118,5 +120,5 @@ var Waivable = []string{
 	CertificateExpiring, InvalidNodeConfig, InvalidPoolSpec, MinorDowngrade, PoolAheadOfCluster, VersionSkew,
 	EncryptionKeyChanged, RegionChanged, FIPSChanged, NamespaceCollision, NamespaceTooLong, CopyHazard,
 	NotDeliveredToNodes, PartlyDelivered, BootPayloadStale, PullSecretRefused, UnrenderedTemplate, CRDSetBack,
-	NeedsDefaulting, FieldNotWritten, MissingFinalNewline, PullSecretUnverified,
+	NeedsDefaulting, FieldNotWritten, MissingFinalNewline, PullSecretUnverified, EncryptionKeyDropped, NotFilled,
 }

@@ -8,10 +8,12 @@ package guard
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/maker"
 	"github.com/gitsync-hcp/gitsync/internal/rollout"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
@@ -64,6 +66,8 @@ type Write struct {
 	// Others gives every other object as it is, and Pools lists those that may be built from this one.
 	Others World
 	Pools  []fleet.ID
+	// Makers lists the live makers of a source. It may be nil if there are none.
+	Makers func(source fleet.ID) []fleet.ID
 	Permit Permit
 }
 
@@ -80,6 +84,7 @@ func (g Guard) CheckWrite(write Write) error {
 		}
 		return after(id)
 	})
+	before, after, inTheEnd = g.made(write, before), g.made(write, after), g.made(write, inTheEnd)
 	for _, id := range write.Pools {
 		was, is := modelOf(id, before), modelOf(id, after)
 		if was.NodePool == nil || was.Cluster == nil || !was.HasNodes(g.Now) {
@@ -104,6 +109,34 @@ func (g Guard) CheckWrite(write Write) error {
 		}
 	}
 	return nil
+}
+
+// made returns a world as it is once the controllers have acted on each maker that the pass writes,
+// whether or not they have yet.
+func (g Guard) made(write Write, world World) World {
+	written := slices.DeleteFunc(append(slices.Collect(maps.Keys(write.Permit.Outstanding)), write.ID),
+		func(id fleet.ID) bool { return !maker.Is(id.Group, id.Kind) })
+	makersIn := func(world World, source fleet.ID) (makers []*maker.Maker) {
+		candidates := slices.Clip(written)
+		if write.Makers != nil {
+			candidates = append(candidates, write.Makers(source)...)
+		}
+		for _, id := range candidates {
+			if id.Namespace != source.Namespace {
+				continue
+			}
+			if m := maker.Of(world(id)); m != nil && m.TargetKind == source.Kind && m.Target == source.Name {
+				makers = append(makers, m)
+			}
+		}
+		return makers
+	}
+	return func(id fleet.ID) tree.Map {
+		if !id.IsSource() {
+			return world(id)
+		}
+		return maker.Step{Was: makersIn(g.Start, id), Is: makersIn(world, id)}.Expected(world(id))
+	}
 }
 
 func checkUpgrade(write Write) error {
@@ -158,13 +191,20 @@ func modelOf(id fleet.ID, world World) hypershift.Pool {
 	}
 }
 
-// CheckDelete returns a Refusal if Git still has the object, or a live HostedCluster or NodePool needs it.
-func CheckDelete(id fleet.ID, git *fleet.Snapshot, live *Index) error {
+// CheckDelete returns a Refusal if Git still has the object, or a live HostedCluster or NodePool needs it
+// or the source that would be deleted with it.
+func CheckDelete(id fleet.ID, git *fleet.Snapshot, live *Index, world World) error {
 	if git.Has(id) {
 		return &Refusal{"Git still has it"}
 	}
 	if users := live.Users(id); len(users) > 0 {
 		return &Refusal{fmt.Sprintf("%s names it", slices.MinFunc(users, fleet.ID.Compare))}
+	}
+	if m := maker.Of(world(id)); m != nil {
+		source := fleet.NewID(m.TargetKind, id.Namespace, m.Target)
+		if users := live.Users(source); len(users) > 0 && m.Owns(world(source)) {
+			return &Refusal{fmt.Sprintf("%s would go with it, and %s names that", source, slices.MinFunc(users, fleet.ID.Compare))}
+		}
 	}
 	return nil
 }

@@ -105,7 +105,7 @@ func TestCheckDelete(t *testing.T) {
 	secret := func(name string) fleet.ID { return fleet.NewID(hypershift.Secret, fixtures.Namespace, name) }
 	git := &fleet.Snapshot{Rejected: []fleet.ID{secret("broken")}}
 	for name, refused := range map[string]bool{"pull-secret": true, "old-key": true, "broken": true, "unused": false} {
-		if err := guard.CheckDelete(secret(name), git, guard.NewIndex(objects)); (err != nil) != refused {
+		if err := guard.CheckDelete(secret(name), git, guard.NewIndex(objects), func(fleet.ID) tree.Map { return nil }); (err != nil) != refused {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

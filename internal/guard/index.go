@@ -4,19 +4,24 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/gitsync-hcp/gitsync/internal/maker"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
 // Index says which HostedClusters and NodePools depend on an object. It is safe for concurrent use.
 type Index struct {
 	mutex sync.Mutex
-	// users lists who names each source, in a spec or a status, and pools lists each cluster's pools.
-	users, pools map[fleet.ID][]fleet.ID
+	// users lists who names each source, in a spec or a status, pools lists each cluster's pools,
+	// and makers lists the makers of each source.
+	users, pools, makers map[fleet.ID][]fleet.ID
 }
 
 // NewIndex indexes the given live objects.
 func NewIndex(objects map[fleet.ID]*fleet.Object) *Index {
-	index := &Index{users: make(map[fleet.ID][]fleet.ID, len(objects)), pools: map[fleet.ID][]fleet.ID{}}
+	index := &Index{
+		users: make(map[fleet.ID][]fleet.ID, len(objects)), pools: map[fleet.ID][]fleet.ID{}, makers: map[fleet.ID][]fleet.ID{},
+	}
 	for _, object := range objects {
 		index.Add(object)
 	}
@@ -48,6 +53,9 @@ func (i *Index) Add(object *fleet.Object) {
 	for _, source := range object.Uses() {
 		i.users[source] = append(i.users[source], object.ID)
 	}
+	if source, provides := object.Provides(); provides {
+		i.makers[source] = append(i.makers[source], object.ID)
+	}
 	if object.ID.IsPool() {
 		i.pools[object.Cluster()] = append(i.pools[object.Cluster()], object.ID)
 	}
@@ -60,8 +68,18 @@ func (i *Index) Users(source fleet.ID) []fleet.ID {
 	return slices.Clone(i.users[source])
 }
 
-// PoolsBuiltFrom returns, in order, the pools whose nodes may be built from an object.
-func (i *Index) PoolsBuiltFrom(id fleet.ID) []fleet.ID {
+// Makers returns the makers that fill a source.
+func (i *Index) Makers(source fleet.ID) []fleet.ID {
+	i.mutex.Lock()
+	defer i.mutex.Unlock()
+	return slices.Clone(i.makers[source])
+}
+
+// PoolsBuiltFrom returns, in order, the pools whose nodes may be built from an object, or from what it makes.
+func (i *Index) PoolsBuiltFrom(id fleet.ID, content tree.Map) []fleet.ID {
+	if m := maker.Of(content); m != nil {
+		id = fleet.NewID(m.TargetKind, id.Namespace, m.Target)
+	}
 	i.mutex.Lock()
 	defer i.mutex.Unlock()
 	var pools []fleet.ID

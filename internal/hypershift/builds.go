@@ -103,6 +103,7 @@ var (
 	setsVMEviction         = since(73, 22)
 	parsesNoProxy          = since(76, 23)
 	acceptsImagePolicyV1   = since(76, 23)
+	reportsEtcdKey         = since(78, 22)
 	readsCanonicalImages   = since(78, 23)
 	hashesTLSProfile       = since(lastTag+1, 23)
 	hashesAPIServerWhole   = interimBuild

@@ -2,8 +2,6 @@ package hypershift
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"regexp"
 	"strings"
 
@@ -57,16 +55,6 @@ func (r Reference) MountedNames() []string {
 		return []string{r.CopyName(), ManagedBundle}
 	}
 	return []string{r.CopyName()}
-}
-
-// IsEncryptedWith reports whether all of a cluster's etcd is encrypted with the AES key in a Secret.
-// known is false if its operator does not report that.
-func IsEncryptedWith(cluster, secret tree.Map) (encrypted, known bool) {
-	status := tree.Object(cluster, "status", "secretEncryption")
-	key, _ := Value(secret, "key")
-	hash := sha256.Sum256([]byte(key))
-	isActive := tree.String(status, "activeKey", "aescbc", "dataHash") == hex.EncodeToString(hash[:])
-	return isActive && len(tree.Object(status, "targetKey")) == 0, len(status) > 0
 }
 
 // KindOfReference returns the kind of source that a HostedCluster names at the path of any of its references.

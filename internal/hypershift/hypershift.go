@@ -55,6 +55,13 @@ func IsCiphertext(value string) bool {
 	return strings.Contains(value, "ENC[AES256_GCM,")
 }
 
+const unknownPrefix = "\x00made by a controller from "
+
+// UnknownValue stands in for a value that a controller has yet to make. Two are equal if their recipes are.
+func UnknownValue(recipe string) string { return unknownPrefix + recipe }
+
+func isUnknown(value string) bool { return strings.HasPrefix(value, unknownPrefix) }
+
 // HoldsCiphertext reports whether any value of a Secret or ConfigMap is still encrypted.
 func HoldsCiphertext(source tree.Map) bool {
 	for key := range tree.Object(source, "data") {

@@ -181,6 +181,8 @@ func (m *inputModel) content(kind, name, key string) (value, doubt string) {
 	value, _ = Value(source, key)
 	if IsCiphertext(value) {
 		doubt = kind + " " + name + " is encrypted, so its content may be the same"
+	} else if isUnknown(value) {
+		doubt = "a controller makes " + kind + " " + name + ", and may give it the same content"
 	}
 	return value, doubt
 }

@@ -26,6 +26,9 @@ const (
 // HashedByName lists the references whose name rolls every pool, and whose content rolls none.
 var HashedByName = []string{PullSecretPath, TrustBundlePath, ProxyCAPath, RegistryCAPath}
 
+// KeysForNodes lists the keys of sources that nodes are built from.
+var KeysForNodes = []string{PullSecretKey, SSHKeyKey, BundleKey, ConfigKey, TuningKey}
+
 // CAPaths lists the references that name a CA for the nodes.
 var CAPaths = []string{TrustBundlePath, ProxyCAPath, RegistryCAPath}
 
@@ -45,6 +48,17 @@ func KindAt(path string) string {
 		return Secret
 	}
 	return ConfigMap
+}
+
+// KeyAt returns the key that is read of the source at one of the paths in HashedByName.
+func KeyAt(path string) string {
+	switch path {
+	case PullSecretPath:
+		return PullSecretKey
+	case RegistryCAPath:
+		return AnyKey
+	}
+	return BundleKey
 }
 
 // AnyKey stands for every key of a source, where users choose the key names.
@@ -272,28 +286,6 @@ func (r *Role) collect(found []Reference, node any, pattern string, at tree.Path
 		found = r.collect(found, child, rest, at.Child(step))
 	}
 	return found
-}
-
-// SecretsInStatus lists the Secrets that a HostedCluster's status says it still uses, whatever its spec names.
-// etcd stays encrypted with the old AES key until all its data has been rewritten.
-func SecretsInStatus(cluster tree.Map) []string {
-	var names []string
-	for _, key := range []string{"activeKey", "targetKey"} {
-		if name := tree.String(cluster, "status", "secretEncryption", key, "aescbc", "secret", "name"); name != "" {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-// ActiveKeyPath is the reference to the AES key that etcd is to be encrypted with.
-const ActiveKeyPath = "spec.secretEncryption.aescbc.activeKey.name"
-
-// IsGenerated reports whether the reference names the source that the operator makes for a cluster that lacks one:
-// the etcd key of a KubeVirt cluster.
-func (r Reference) IsGenerated(cluster tree.Map) bool {
-	return r.Path == ActiveKeyPath && Platform(cluster) == "KubeVirt" &&
-		r.Name == nameOf(cluster)+"-etcd-encryption-key"
 }
 
 // CopyMatches reports whether the operator's copy holds what the source does.

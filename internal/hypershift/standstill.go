@@ -27,7 +27,7 @@ func (p Pool) ConfigTexts() (texts []string, complete bool) {
 		source := p.Source(ConfigMap, name)
 		text, _ := Value(source, ConfigKey)
 		texts = append(texts, text)
-		complete = complete && source != nil && !IsCiphertext(text)
+		complete = complete && source != nil && !IsCiphertext(text) && !isUnknown(text)
 	}
 	return texts, complete
 }

@@ -36,6 +36,9 @@ func (p *Pass) isMissing(id fleet.ID) bool { return p.Server.Get(id) == nil }
 
 func (p *Pass) delete(ctx context.Context, deletion work.Delete, current *guard.Index) error {
 	id := deletion.ID
+	if err := p.handOver(ctx, deletion.Handovers, deletion.Clusters); err != nil {
+		return err
+	}
 	if err := p.checkDelete(id, current); err != nil {
 		return err
 	}

@@ -22,7 +22,8 @@ func (p *Pass) inspect(id fleet.ID, permit guard.Permit) func(live, result tree.
 	}
 	return func(live, result tree.Map) error {
 		write := guard.Write{
-			ID: id, Live: live, Result: result, Others: p.content, Pools: p.index().PoolsBuiltFrom(id), Permit: permit,
+			ID: id, Live: live, Result: result, Others: p.content, Permit: permit,
+			Pools: p.index().PoolsBuiltFrom(id, result), Makers: p.index().Makers,
 		}
 		refusal := judge.CheckWrite(write)
 		if refusal == nil {
@@ -40,8 +41,8 @@ func (p *Pass) inspect(id fleet.ID, permit guard.Permit) func(live, result tree.
 
 // checkDelete is the guard's check of one deletion. current indexes the cluster as it is now.
 func (p *Pass) checkDelete(id fleet.ID, current *guard.Index) error {
-	refusal := guard.CheckDelete(id, p.Git, current)
-	if refusal != nil && guard.CheckDelete(id, p.Git, p.index()) == nil {
+	refusal := guard.CheckDelete(id, p.Git, current, p.content)
+	if refusal != nil && guard.CheckDelete(id, p.Git, p.index(), p.content) == nil {
 		return kube.ErrChanged // Someone has begun to use it since it was judged.
 	}
 	return refusal

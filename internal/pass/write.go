@@ -67,7 +67,7 @@ func (p *Pass) problemsOf(cluster fleet.ID) (problems fleet.Problems) {
 func (p *Pass) lacksPrerequisite(write work.Write) bool {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	return !write.ID.IsSource() && slices.ContainsFunc(write.Clusters, func(cluster fleet.ID) bool {
+	return write.ID.IsMember() && slices.ContainsFunc(write.Clusters, func(cluster fleet.ID) bool {
 		return slices.ContainsFunc(p.failures[cluster], func(failed failure) bool { return !failed.object.IsPool() })
 	})
 }
@@ -129,7 +129,7 @@ func (p *Pass) applyLateWrites(ctx context.Context) {
 const lookAhead = 1024
 
 // inDependencyOrder runs apply on every write. Each waits only for the earlier writes that its own clusters need:
-// a source needs nothing, a HostedCluster needs its sources, and a pool needs both.
+// a source or its maker needs nothing, a HostedCluster needs its sources, and a pool needs both.
 func inDependencyOrder(workers int, writes []work.Write, apply func(*work.Write)) {
 	if workers <= 1 {
 		for i := range writes {
@@ -144,7 +144,7 @@ func inDependencyOrder(workers int, writes []work.Write, apply func(*work.Write)
 		var after []chan struct{}
 		done := make(chan struct{})
 		for _, cluster := range write.Clusters {
-			if !write.ID.IsSource() {
+			if write.ID.IsMember() {
 				after = needed[cluster]
 			}
 			if !write.ID.IsPool() {
@@ -201,6 +201,9 @@ func (p *Pass) send(ctx context.Context, write work.Write, permit guard.Permit) 
 	isEncrypted := write.Origin != nil && (write.Origin.Encrypted || write.Origin.Provisional)
 	if isEncrypted || write.ID.IsSource() && hypershift.HoldsCiphertext(write.Config) {
 		return errors.New("it is still encrypted")
+	}
+	if err := p.handOver(ctx, write.Handovers, write.Clusters); err != nil {
+		return err
 	}
 	result, err := p.Server.Apply(ctx, p.request(write, p.inspect(write.ID, permit)))
 	if err == nil {

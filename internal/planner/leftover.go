@@ -48,7 +48,7 @@ func whyMemberWaits(decision *Decision, member *draft.Object) string {
 func heldSources(decision *Decision) (findings draft.Findings) {
 	d := decision.Draft
 	for _, object := range d.InWritingOrder() {
-		if !object.ID.IsSource() {
+		if object.ID.IsMember() {
 			continue
 		}
 		why, toldAlready := whySourceWaits(decision, object)
@@ -95,6 +95,8 @@ func whySourceWaits(decision *Decision, source *draft.Object) (why string, toldA
 func keepsUsing(d *draft.Draft, cluster *draft.Cluster, source *draft.Object) bool {
 	return slices.ContainsFunc(cluster.Members(), func(member fleet.ID) bool {
 		target := d.Target(member)
-		return target != nil && slices.Contains(fleet.NewObject(target).References(), source.ID)
+		return slices.ContainsFunc(fleet.NewObject(target).References(), func(named fleet.ID) bool {
+			return named == source.ID || slices.Contains(source.Makes(), named)
+		})
 	})
 }

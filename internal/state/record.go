@@ -110,6 +110,8 @@ type Entry struct {
 	// Respellable lists, with spaces between them, the declared fields that the operator may take over by respelling
 	// them. The managed fields then no longer show that they came from Git.
 	Respellable string `json:"respellable,omitempty"`
+	// EtcdKeyOf lists, with spaces between them, the clusters that have had the object, or what it makes, as an etcd key.
+	EtcdKeyOf string `json:"etcdKeyOf,omitempty"`
 }
 
 // Cluster is the record of one hosted cluster.

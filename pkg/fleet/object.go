@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/maker"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 )
 
@@ -54,6 +55,9 @@ func (id ID) IsSource() bool {
 	return id.Group == "" && (id.Kind == hypershift.Secret || id.Kind == hypershift.ConfigMap)
 }
 
+// IsMember reports whether the ID is that of a HostedCluster or a NodePool.
+func (id ID) IsMember() bool { return id.IsCluster() || id.IsPool() }
+
 // Object is a Kubernetes object, from Git or from a cluster. Build one with NewObject.
 type Object struct {
 	ID ID
@@ -76,6 +80,7 @@ type Object struct {
 
 	references []ID
 	cluster    ID
+	provides   *ID
 }
 
 // NewObject wraps decoded JSON, in which integers are int64.
@@ -95,6 +100,9 @@ func NewObject(content map[string]any) *Object {
 	case id.IsPool():
 		object.cluster = NewID(hypershift.HostedCluster, id.Namespace, tree.String(content, "spec", "clusterName"))
 	default:
+		if m := maker.Of(content); m != nil {
+			object.provides = new(NewID(m.TargetKind, id.Namespace, m.Target))
+		}
 		return object
 	}
 	for _, reference := range hypershift.References(content) {
@@ -120,17 +128,13 @@ func (o *Object) Uses() []ID {
 // Cluster returns the HostedCluster that the object is, or is a pool of. For any other kind it is the zero ID.
 func (o *Object) Cluster() ID { return o.cluster }
 
-// Provides returns the Secret that an ExternalSecret or SealedSecret creates.
+// Provides returns the source that a controller fills for an ExternalSecret, a SealedSecret or a Certificate.
+// The object may be nil.
 func (o *Object) Provides() (ID, bool) {
-	var name string
-	switch {
-	case o.ID.Kind == "ExternalSecret" && o.ID.Group == "external-secrets.io":
-		name = tree.String(o.Content, "spec", "target", "name")
-	case o.ID.Kind == "SealedSecret" && o.ID.Group == "bitnami.com":
-	default:
+	if o == nil || o.provides == nil {
 		return ID{}, false
 	}
-	return NewID(hypershift.Secret, o.ID.Namespace, cmp.Or(name, o.ID.Name)), true
+	return *o.provides, true
 }
 
 // Problem returns a problem located at one of the object's fields, or with an empty path at the object.

@@ -27,6 +27,13 @@ type Profile struct {
 	// Namespace is given to the objects that name none.
 	Namespace string  `json:"namespace"`
 	Charts    []Chart `json:"charts"`
+	// External names the Secrets and ConfigMaps that are kept outside Git.
+	External []Pattern `json:"external"`
+}
+
+// IsExternal reports whether a source is kept outside Git, so that gitsync neither writes nor deletes it.
+func (p Profile) IsExternal(id ID) bool {
+	return id.IsSource() && slices.ContainsFunc(p.External, func(pattern Pattern) bool { return pattern.Matches(id.String()) })
 }
 
 // Chart is a Helm chart in the repository, and the releases to render from it. Its paths are relative to the profile.

@@ -133,8 +133,8 @@ func TestHarmlessChangesRaiseNothing(t *testing.T) {
 		return edits{fixtures.Add(manifest), set(prod, "spec.auditWebhook.name", "hook")}
 	}
 	for name, c := range map[string]change{
-		"ExternalSecret": {after: provider("{apiVersion: external-secrets.io/v1, kind: ExternalSecret, metadata: {namespace: clusters, name: x}, spec: {target: {name: hook}}}")},
-		"SealedSecret":   {after: provider("{apiVersion: bitnami.com/v1alpha1, kind: SealedSecret, metadata: {namespace: clusters, name: hook}}")},
+		"ExternalSecret": {after: provider("{apiVersion: external-secrets.io/v1, kind: ExternalSecret, metadata: {namespace: clusters, name: x}, spec: {target: {name: hook}, dataFrom: [{extract: {key: hook}}]}}")},
+		"SealedSecret":   {after: provider("{apiVersion: bitnami.com/v1alpha1, kind: SealedSecret, metadata: {namespace: clusters, name: hook}, spec: {encryptedData: {webhook-kubeconfig: AgAA}}}")},
 		"user-ca-bundle as trust bundle and proxy CA": {after: edits{put("ConfigMap/user-ca-bundle", "ca-bundle.crt", fixtures.CA()),
 			set(stage, "spec", "{additionalTrustBundle: {name: user-ca-bundle}, configuration: {proxy: {trustedCA: {name: user-ca-bundle}}}}")}},
 		"a ConfigMap named as one of HyperShift's Secrets": {after: edits{put("ConfigMap/ssh-key", "ca-bundle.crt", fixtures.CA()), set(stage, "spec.configuration.apiServer.clientCA.name", "ssh-key")}},

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -110,8 +111,9 @@ func restarts(d *draft.Draft, cluster *draft.Object) []string {
 	for _, reference := range hypershift.References(cluster.Target) {
 		oldName := hypershift.NameAt(cluster.Before, reference.Path)
 		was := d.Before(fleet.NewID(reference.Kind, cluster.ID.Namespace, oldName))
-		is := d.Target(fleet.NewID(reference.Kind, cluster.ID.Namespace, reference.Name))
-		if tree.Equal(was["data"], is["data"]) {
+		source := fleet.NewID(reference.Kind, cluster.ID.Namespace, reference.Name)
+		isRemade := d.StepTo(source, d.Target).Remakes(slices.Collect(maps.Keys(reference.Keys))...)
+		if tree.Equal(was["data"], d.Target(source)["data"]) && !isRemade {
 			continue
 		}
 		components = append(components, reference.Restarts...)

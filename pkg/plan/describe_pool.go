@@ -125,8 +125,8 @@ func (p *Pool) addPatches(decision *planner.Decision, pool *draft.Pool, target d
 	patches, certain, assumesCarrier := settingReasons(pool, target), true, false
 	for _, rotation := range decision.Forecast.Rotations[pool.ID] {
 		source := decision.Draft.Object(rotation.Source)
-		isEncrypted := hypershift.HoldsCiphertext(source.Before) || hypershift.HoldsCiphertext(source.Target)
-		patches, certain = append(patches, rotationReason(rotation, isEncrypted)), certain && !isEncrypted
+		isUnknown := rotation.IsMade || hypershift.HoldsCiphertext(source.Before) || hypershift.HoldsCiphertext(source.Target)
+		patches, certain = append(patches, rotationReason(rotation, isUnknown)), certain && !isUnknown
 		assumesCarrier = assumesCarrier || rotation.Doubt != ""
 	}
 	if len(p.Reasons) == 0 {

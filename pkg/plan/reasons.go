@@ -136,12 +136,12 @@ var extentTexts = map[reach.Extent]string{
 	reach.NewNodesOnly: "new nodes get it, and running nodes do not",
 }
 
-func rotationReason(rotation reach.Rotation, isEncrypted bool) Reason {
+func rotationReason(rotation reach.Rotation, isUnknown bool) Reason {
 	reason, what, verb := code.CARotated, "the CA", " changes"
 	if rotation.Path == hypershift.PullSecretPath {
 		reason, what = code.PullSecretRotated, "the pull secret"
 	}
-	if isEncrypted {
+	if isUnknown {
 		verb = " may have changed"
 	}
 	message := what + verb + "; " + extentTexts[rotation.Extent]

@@ -7,13 +7,15 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/maker"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
 var builtInKinds = map[string]string{
 	hypershift.HostedCluster: hypershift.Group, hypershift.NodePool: hypershift.Group,
 	hypershift.Secret: "", hypershift.ConfigMap: "", "Namespace": "",
-	"ExternalSecret": "external-secrets.io", "SealedSecret": "bitnami.com",
+	maker.ExternalSecret: maker.Groups[maker.ExternalSecret], maker.SealedSecret: maker.Groups[maker.SealedSecret],
+	maker.Certificate: maker.Groups[maker.Certificate],
 }
 
 func isManaged(id fleet.ID, extraKinds []string) bool {

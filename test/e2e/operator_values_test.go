@@ -117,6 +117,8 @@ func TestAGeneratedEtcdKeyIsNoRotation(t *testing.T) {
 	// A key from Git that takes its place is one.
 	w.Write("clusters/kv/key.yaml", w.manifest("Secret", "own-key", "key", strings.Repeat("b", 32)))
 	w.addToSpec("clusters/kv/cluster.yaml", "secretEncryption: {type: aescbc, aescbc: {activeKey: {name: own-key}}}")
+	w.commitAndSync(2).expectProblem("EncryptionKeyDropped", `backupKey: {"name":"kv-etcd-encryption-key"}`)
+	w.Replace("clusters/kv/cluster.yaml", "{name: own-key}", "{name: own-key}, backupKey: {name: kv-etcd-encryption-key}")
 	w.commitAndSync(0)
 	rotations := w.status("kv").Rotations
 	if len(rotations) != 1 || !strings.HasSuffix(rotations[0].Object, "own-key") {

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/maker"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 )
@@ -23,6 +24,8 @@ type Owners struct {
 	ours, operator fieldpath.Set
 	// others includes the operator, gitsync's own patches, and people, which is everyone else.
 	others, people fieldpath.Set
+	// makers is the part of people that are the controllers of ExternalSecrets and Certificates.
+	makers fieldpath.Set
 }
 
 // Of reads an object's managed fields. An entry that does not parse owns nothing.
@@ -54,6 +57,9 @@ func read(object tree.Map) *Owners {
 			continue
 		}
 		owners.others = *owners.others.Union(fields)
+		if maker.IsManager(entry.Manager) {
+			owners.makers = *owners.makers.Union(fields)
+		}
 		if entry.Manager == hypershift.OperatorManager {
 			owners.operator = *owners.operator.Union(fields)
 		} else if entry.Manager != state.FieldManager {
@@ -75,6 +81,9 @@ func (o *Owners) Ours(path tree.Path) bool { return touches(&o.ours, path) }
 
 // Operators reports whether the HyperShift operator manages the field or something in it.
 func (o *Owners) Operators(path tree.Path) bool { return touches(&o.operator, path) }
+
+// Makers reports whether the controller of an ExternalSecret or a Certificate manages the field or something in it.
+func (o *Owners) Makers(path tree.Path) bool { return touches(&o.makers, path) }
 
 // Others reports whether anyone but gitsync manages the field or something in it.
 func (o *Owners) Others(path tree.Path) bool { return touches(&o.others, path) }

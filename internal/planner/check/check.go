@@ -18,12 +18,13 @@ var (
 	}
 	objectChecks = []func(*draft.Draft, *draft.Object) draft.Findings{
 		acceptedByServer, operatorsOwn, notVetoed, notAnotherInstances, notAnotherControllers, notMarked,
+		madeAsNeeded,
 	}
 	// Member checks look at each HostedCluster and NodePool of a cluster that is not idle.
 	memberChecks  = []func(*draft.Draft, *draft.Object) draft.Findings{references, casSurviveJoining, leftToWebhook}
 	clusterChecks = []func(*draft.Draft, *draft.Object) draft.Findings{
 		platformDeclared, clusterSpec, validConfiguration, supportedRelease, noDowngrade, namespaceFits, sameRegion,
-		sameFIPSMode,
+		sameFIPSMode, etcdStaysReadable,
 	}
 	poolChecks = []func(*draft.Draft, *draft.Pool) draft.Findings{
 		clusterExists, poolSpec, acceptedByOperator, poolRelease, versionSkew,

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/maker"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
@@ -13,9 +14,8 @@ import (
 
 // acceptedByServer finds what the API server would refuse.
 func acceptedByServer(d *draft.Draft, object *draft.Object) draft.Findings {
-	isNews := object.Differs() || object.Committed()
 	switch {
-	case object.Git == nil || object.OutOfScope || !isNews:
+	case object.Git == nil || !isNews(object):
 		return nil
 	case object.Git.Encrypted:
 		return ofObject(d, object.ID, object.Problem(fleet.Warning, code.SecretEncrypted, "",
@@ -136,6 +136,10 @@ func notAnotherInstances(d *draft.Draft, object *draft.Object) draft.Findings {
 func notAnotherControllers(d *draft.Draft, object *draft.Object) draft.Findings {
 	controller := object.Controller()
 	if controller == "" || !object.Pending() {
+		return nil
+	}
+	// Of a maker that gitsync has at hand, madeAsNeeded knows better whether it is a rival.
+	if slices.ContainsFunc(d.MakersOn(object.ID, d.Before), func(m *maker.Maker) bool { return m.Owns(object.Before) }) {
 		return nil
 	}
 	return ofObject(d, object.ID, object.Problem(fleet.Error, code.OwnedByController, "metadata.name",

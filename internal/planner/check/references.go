@@ -7,6 +7,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/content"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/maker"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -54,6 +55,13 @@ func (u use) findings() draft.Findings {
 		return append(u.contentFindings(), u.copyHazards()...)
 	case u.draft.IsProvided(u.source.ID) || u.draft.IsRejected(u.source.ID):
 		return nil
+	case u.draft.Git.Profile.IsExternal(u.source.ID):
+		if mayExistElsewhere {
+			return nil
+		}
+		// A new cluster can wait for it. One that runs must not switch to it.
+		return u.ofUser(u.user.Problem(errorIf(u.isNew && u.user.Before != nil), code.ReferenceMissing, u.Path,
+			"%s is kept outside Git, and is not in the cluster; create it", u.source.ID))
 	case mayExistElsewhere:
 		return u.ofUser(u.user.Problem(fleet.Warning, code.ReferenceNotInGit, u.Path,
 			"%s is not in Git; add it, or make sure that it exists in the cluster", u.source.ID))
@@ -75,6 +83,9 @@ func (u use) contentFindings() draft.Findings {
 			keys = u.presentKeys()
 		}
 		for _, key := range keys {
+			if u.isMade(key) {
+				continue
+			}
 			problems = append(problems, u.keyProblems(key, u.Keys[required])...)
 		}
 	}
@@ -84,13 +95,21 @@ func (u use) contentFindings() draft.Findings {
 	return u.ofUser(problems...)
 }
 
+// isMade reports whether a maker in Git decides on a key. madeAsNeeded judges those.
+func (u use) isMade(key string) bool {
+	_, isInGit := hypershift.Value(u.draft.InGit(u.source.ID), key)
+	return slices.ContainsFunc(u.draft.MakersOn(u.source.ID, u.draft.InGit), func(m *maker.Maker) bool {
+		return m.Writes(key) || !isInGit && (m.MayWrite(key) || !m.Merges(u.source.Plain))
+	})
+}
+
 func (u use) presentKeys() []string { return tree.Keys(tree.Object(u.source.Plain, "data")) }
 
 func (u use) keyProblems(key string, format hypershift.Format) fleet.Problems {
 	value, has := hypershift.Value(u.source.Plain, key)
 	old, had := hypershift.Value(u.source.Before, key)
 	introduced := u.isNew || u.source.Before == nil || had != has || old != value
-	overwritesKeyInUse := had && old != value && !u.isNew && hypershift.NameAt(u.user.Before, u.Path) != ""
+	overwritesKeyInUse := had && old != value && slices.Contains(hypershift.AESKeySecrets(u.user.Before), u.Name)
 	path := tree.Path{"data", key}.String()
 	switch {
 	case !has:
@@ -103,7 +122,7 @@ func (u use) keyProblems(key string, format hypershift.Format) fleet.Problems {
 		return fleet.Problems{
 			u.source.Problem(errorIf(!hypershift.IsCiphertext(value+old)), code.EncryptionKeyChanged, path,
 				"overwriting this key leaves the etcd data of %s unreadable; "+
-					"put the new key in a new Secret, name that as activeKey, and keep this one", u.user.ID),
+					"put the new key in a new Secret, name that as activeKey and this one as backupKey", u.user.ID),
 		}
 	case hypershift.IsCiphertext(value):
 		return nil

@@ -27,6 +27,11 @@ func Find(git *fleet.Snapshot, seen *observed.Observed) *draft.Draft {
 		d.Objects[id] = d.Object(id)
 	}
 
+	for _, object := range slices.Collect(maps.Values(d.Objects)) {
+		for _, source := range object.Makes() {
+			d.Objects[source] = d.Object(source)
+		}
+	}
 	touched := touchedClusters(d)
 	for _, id := range slices.SortedFunc(maps.Keys(touched.clusters), fleet.ID.Compare) {
 		d.AddCluster(id, touched.poolsOf(id))

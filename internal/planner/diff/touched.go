@@ -101,8 +101,10 @@ func (t *touched) tieDeviatingSources(member *fleet.Object) {
 			continue
 		}
 		t.sources[id] = false
-		if source := t.draft.Object(id); source.Differs() || source.Entry.Declared != source.Entry.Applied {
-			t.tie(id)
+		for _, writer := range append([]fleet.ID{id}, t.draft.MakersOf(id)...) {
+			if object := t.draft.Object(writer); object.Differs() || object.Entry.Declared != object.Entry.Applied {
+				t.tie(id)
+			}
 		}
 	}
 }

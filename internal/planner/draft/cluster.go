@@ -114,7 +114,7 @@ func (d *Draft) WantsRollout(cluster fleet.ID) bool {
 
 // MayBootStale reports whether the cluster's new machines could get other boot content than it has on the given side.
 func (d *Draft) MayBootStale(cluster fleet.ID, side Side) bool {
-	return d.Observed.MayBootStale(d.Git.Profile, cluster, d.Observed.Records[cluster], side)
+	return d.Observed.MayBootStale(d.Git.Profile, cluster, d.Observed.Records[cluster], d.Made(side))
 }
 
 // BootsWhole reports whether all the sources of the cluster's boot payload exist on the given side.

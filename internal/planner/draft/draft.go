@@ -36,10 +36,11 @@ type Draft struct {
 	// clusterOf gives the index in Clusters for a HostedCluster or NodePool.
 	clusterOf map[fleet.ID]int
 	// users lists, for each source, the HostedClusters and NodePools of the touched clusters that name it.
+	// A maker has those of its target.
 	users map[fleet.ID][]fleet.ID
-	// provided holds the Secrets that ExternalSecrets and SealedSecrets in Git create.
-	provided func() map[fleet.ID]bool
-	keyID    func() string
+	// makers lists, for each source, the makers that target it live or in Git.
+	makers func() map[fleet.ID][]fleet.ID
+	keyID  func() string
 }
 
 // KeptField is a field that keeps its live value, because writing Git's would roll nodes to no purpose.
@@ -66,16 +67,8 @@ func New(git *fleet.Snapshot, seen *observed.Observed) *Draft {
 	return &Draft{
 		Git: git, Observed: seen,
 		Objects: map[fleet.ID]*Object{}, clusterOf: map[fleet.ID]int{}, users: map[fleet.ID][]fleet.ID{},
-		keyID: sync.OnceValue(seen.Key.ID),
-		provided: sync.OnceValue(func() map[fleet.ID]bool {
-			provided := map[fleet.ID]bool{}
-			for _, object := range git.Objects {
-				if secret, provides := object.Provides(); provides {
-					provided[secret] = true
-				}
-			}
-			return provided
-		}),
+		keyID:  sync.OnceValue(seen.Key.ID),
+		makers: sync.OnceValue(func() map[fleet.ID][]fleet.ID { return indexMakers(seen.Objects, git.Objects) }),
 	}
 }
 
@@ -108,9 +101,11 @@ func (d *Draft) AddCluster(id fleet.ID, pools []fleet.ID) {
 
 // AddUser notes that a HostedCluster or NodePool names a source.
 func (d *Draft) AddUser(source, user fleet.ID) {
-	d.Objects[source] = d.Object(source)
-	if users := d.users[source]; len(users) == 0 || users[len(users)-1] != user {
-		d.users[source] = append(users, user)
+	for _, used := range append([]fleet.ID{source}, d.MakersOf(source)...) {
+		d.Objects[used] = d.Object(used)
+		if users := d.users[used]; len(users) == 0 || users[len(users)-1] != user {
+			d.users[used] = append(users, user)
+		}
 	}
 }
 
@@ -155,11 +150,14 @@ func (d *Draft) PoolsUsing(id fleet.ID) []*Pool {
 	return pools
 }
 
-// ObjectsOf returns a cluster's HostedCluster and pools, and the sources that they name live or in Git.
+// ObjectsOf returns a cluster's HostedCluster and pools, the sources that they name live or in Git,
+// and the makers of those.
 func (d *Draft) ObjectsOf(cluster *Cluster) []*Object {
 	ids := cluster.Members()
 	for _, member := range cluster.Members() {
-		ids = append(ids, d.Object(member).References()...)
+		for _, source := range d.Object(member).References() {
+			ids = append(append(ids, source), d.MakersOf(source)...)
+		}
 	}
 	for _, alias := range cluster.Aliases {
 		ids = append(ids, alias.LiveSource(cluster.ID))
@@ -194,9 +192,6 @@ func writingRank(id fleet.ID) int {
 
 // IsNamespace reports whether the ID is that of a Namespace.
 func IsNamespace(id fleet.ID) bool { return id.Kind == "Namespace" && id.Group == "" }
-
-// IsProvided reports whether an ExternalSecret or SealedSecret in Git creates the Secret.
-func (d *Draft) IsProvided(secret fleet.ID) bool { return d.provided()[secret] }
 
 // IsRejected reports whether Git names the object, though in a form too broken to be applied.
 func (d *Draft) IsRejected(id fleet.ID) bool { return slices.Contains(d.Git.Rejected, id) }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
@@ -226,6 +227,7 @@ func (d *Draft) configFor(object *Object, declared tree.Map) tree.Map {
 		last = record.Declared
 	}
 	config := d.withoutIgnored(object, hypershift.Accommodate(declared, object.Before, last, object.Owners()))
+	config = withoutMakersKeys(object, config, d.makersKeys(object))
 	return tree.With(config, d.Observed.Instance, "metadata", "labels", state.InstanceLabel)
 }
 
@@ -236,7 +238,7 @@ func (d *Draft) Applied(object *Object, config tree.Map) tree.Map {
 	}
 	result := predict.Apply{
 		ID: object.ID, Live: object.Before, Config: config, Owners: object.Owners,
-		Committed: object.Committed(), Ignored: d.ignoredPaths(object.ID),
+		Committed: object.Committed(), Ignored: d.ignoredPaths(object.ID), MakersKeys: d.makersKeys(object),
 	}.Result()
 	if tree.Equal(result, object.Before) {
 		return object.Before
@@ -269,4 +271,19 @@ func (d *Draft) KindsUsingSchemas() []string {
 func (o *Object) Upgrades() bool {
 	return o.ID.IsCluster() && o.Before != nil && o.Target != nil &&
 		hypershift.ControlPlaneOf(o.Before) != hypershift.ControlPlaneOf(o.Target)
+}
+
+// EtcdKeyOf returns the inventory's note of the clusters that have had an object, or what it makes, as an etcd key.
+func (d *Draft) EtcdKeyOf(object *Object) string {
+	clusters := strings.Fields(object.Entry.EtcdKeyOf)
+	for _, user := range d.Users(object.ID) {
+		for _, name := range append(hypershift.AESKeySecrets(d.Before(user)), hypershift.AESKeySecrets(d.Target(user))...) {
+			key := fleet.NewID(hypershift.Secret, user.Namespace, name)
+			if key == object.ID || slices.Contains(object.Makes(), key) {
+				clusters = append(clusters, user.Name)
+			}
+		}
+	}
+	slices.Sort(clusters)
+	return strings.Join(slices.Compact(clusters), " ")
 }

@@ -1,12 +1,9 @@
 package draft
 
 import (
-	"slices"
-
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
-	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
 // Controller names, as Kind/name, what controls a live Secret or ConfigMap. It is empty if nothing does.
@@ -18,17 +15,9 @@ func (o *Object) Controller() string {
 	return hypershift.ControllerOf(o.Before)
 }
 
-// IsFilledByOthers reports whether another controller keeps a source's content, with an owner reference or without.
+// IsFilledByOthers reports whether someone else keeps a source's content, with an owner reference or without.
 func (d *Draft) IsFilledByOthers(source *Object) bool {
-	providedUntilNow := slices.ContainsFunc(d.Removed, func(id fleet.ID) bool {
-		live := d.Observed.Objects[id]
-		if live == nil {
-			return false
-		}
-		secret, provides := live.Provides()
-		return provides && secret == source.ID
-	})
-	return source.Controller() != "" || d.IsProvided(source.ID) || providedUntilNow
+	return source.Controller() != "" || len(d.MakersOf(source.ID)) > 0 || d.Git.Profile.IsExternal(source.ID)
 }
 
 // HasApplied reports whether this instance has applied a live object.

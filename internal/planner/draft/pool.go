@@ -118,7 +118,7 @@ func (d *Draft) PoolOn(pool *Pool, side Side) PoolState {
 	if pool.Exists && readsTheSame(pool, d.Before, side) {
 		return pool.Current
 	}
-	on := d.stateOf(pool, ModelOf(pool, side))
+	on := d.stateOf(pool, ModelOf(pool, d.Made(side)))
 	on.Standstill = d.standstill(pool, on)
 	return on
 }
@@ -131,7 +131,8 @@ func readsTheSame(pool *Pool, a, b Side) bool {
 func (d *Draft) stateOf(pool *Pool, model hypershift.Pool) PoolState {
 	on := PoolState{Pool: model, RestsUntil: model.RestsUntil(d.Observed.Now), Read: []fleet.ID{pool.ID, pool.Cluster}}
 	model.Source = func(kind, name string) tree.Map {
-		on.Read = append(on.Read, fleet.NewID(kind, pool.ID.Namespace, name))
+		source := fleet.NewID(kind, pool.ID.Namespace, name)
+		on.Read = append(append(on.Read, source), d.MakersOf(source)...)
 		return on.Source(kind, name)
 	}
 	on.AllInputs = d.Observed.Rules.RolloutInputs(model)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/kube/ownership"
+	"github.com/gitsync-hcp/gitsync/internal/maker"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -26,6 +27,8 @@ type Apply struct {
 	Committed bool
 	// Ignored lists the fields whose edits the profile leaves alone.
 	Ignored []tree.Path
+	// MakersKeys lists the keys of a source that another controller fills.
+	MakersKeys []string
 }
 
 // Result returns the object after the apply and the claims that go with it, before defaulting.
@@ -60,6 +63,7 @@ func (a Apply) merge(at tree.Path, live, config tree.Map) tree.Map {
 			result[key] = value
 		case isMap && wasMap:
 			result[key] = a.merge(at.Child(key), existing, wanted)
+		case maker.Is(a.ID.Group, a.ID.Kind) && len(at) == 1 && maker.SameDuration(live[key], value):
 		case hasKnownSchema || a.Committed || !satisfies(live[key], value):
 			result[key] = value
 		}
@@ -137,7 +141,7 @@ func (a Apply) withoutForeignKeys(result tree.Map) tree.Map {
 		for key := range tree.Object(result, section) {
 			path := tree.Path{section, key}
 			isForeign := tree.Get(a.Config, path...) == nil && !slices.ContainsFunc(a.Ignored, path.Within)
-			if isForeign && !a.Owners().Operators(path) {
+			if isForeign && !slices.Contains(a.MakersKeys, key) && !a.Owners().Operators(path) {
 				result = tree.Without(result, path...)
 			}
 		}

@@ -54,6 +54,8 @@ func Find(d *draft.Draft, heldClusters, heldObjects map[fleet.ID]draft.Hold) Res
 	for _, id := range d.Removed {
 		switch object := d.Object(id); {
 		case object.Declared != nil: // An alias lives on in it.
+		case d.Git.Profile.IsExternal(id):
+			result.Forget = append(result.Forget, id)
 		case d.Git.Has(id): // It is broken, or of a kind that is skipped.
 		case object.Before == nil && len(d.Git.Unreadable) > 0: // Git may still have it, and its entry says where.
 		case !d.Observed.IsOurs(object.Before): // It is gone, or was handed over.
@@ -180,6 +182,11 @@ func judgeCluster(
 // add decides on an object that is neither a HostedCluster nor a NodePool.
 func (r *Result) add(d *draft.Draft, object *draft.Object, need need, memberRefused bool) {
 	id, deletion := object.ID, Deletion{ID: object.ID}
+	var encrypted []fleet.ID
+	if policy := d.Git.Profile.Prune; !policy.Allows(id) && !policy.Allows(neededAs(object)) {
+		encrypted = encryptedWith(d, object)
+	}
+	stays := slices.IndexFunc(encrypted, func(cluster fleet.ID) bool { return !r.Goes(cluster) })
 	switch {
 	case draft.IsNamespace(id) && !d.Git.Profile.Prune.Allows(id):
 		r.Findings.Add(problemOf(object, fleet.Warning, code.DeletionDeferred,
@@ -188,8 +195,10 @@ func (r *Result) add(d *draft.Draft, object *draft.Object, need need, memberRefu
 			id))
 		return
 	case id.IsSource() && d.IsProvided(id):
-		r.Forget = append(r.Forget, id) // An ExternalSecret or SealedSecret takes it over.
+		r.Forget = append(r.Forget, id) // A maker takes it over.
 		return
+	case slices.Contains(d.Predecessors(neededAs(object)), id):
+		// It hands its source over, which stays.
 	case hypershift.MarkAgainstDeleting(object.Before) != "":
 		r.Findings.Add(problemOf(object, fleet.Warning, code.DeletionDeferred,
 			"it is gone from Git but stays, since it has %s; delete it by hand, or remove its label %s to be rid of this",
@@ -201,6 +210,11 @@ func (r *Result) add(d *draft.Draft, object *draft.Object, need need, memberRefu
 		r.Findings.Add(problemOf(object, fleet.Warning, code.DeletionDeferred,
 			"it is gone from Git but stays, since %s needs it; restore it, or remove that use", need.keeper))
 		return
+	case stays >= 0:
+		r.Findings.Add(problemOf(object, fleet.Warning, code.DeletionDeferred,
+			"it is gone from Git but stays until the operator reports that the etcd of %s needs only its active key; "+
+				"once you are sure of that, and of your backups, list %s in prune.allow", encrypted[stays], id))
+		return
 	case object.Entry.IsStray() && !d.Git.Profile.Prune.Allows(id):
 		r.Findings.Add(problemOf(object, fleet.Warning, code.DeletionDeferred,
 			"gitsync applied it, but neither Git nor the inventory had it, so it stays; "+
@@ -208,7 +222,7 @@ func (r *Result) add(d *draft.Draft, object *draft.Object, need need, memberRefu
 		return
 	case memberRefused && !id.IsSource():
 		deletion.Hold = draft.HeldByError // It may belong to the cluster that stays.
-	case need.isUsed && !d.Observed.Unknown.StartTime:
+	case (need.isUsed || len(encrypted) > 0) && !d.Observed.Unknown.StartTime:
 		deletion.Hold = draft.HeldByUse
 	}
 	r.Deletions = append(r.Deletions, deletion)
@@ -217,8 +231,7 @@ func (r *Result) add(d *draft.Draft, object *draft.Object, need need, memberRefu
 // staysByDesign reports whether an object that is still needed is no mistake in Git, and so deserves no warning.
 func staysByDesign(d *draft.Draft, object *draft.Object, keeper fleet.ID) bool {
 	needed := neededAs(object)
-	hasSuccessor := needed != object.ID && (d.IsProvided(needed) || d.Git.Objects[needed] != nil)
 	inGit := d.Git.Objects[keeper]
 	onlyLiveReferenceIsKept := needed.IsSource() && inGit != nil && !slices.Contains(inGit.References(), needed)
-	return hasSuccessor || onlyLiveReferenceIsKept && !encryptsEtcd(d.Object(keeper), needed)
+	return onlyLiveReferenceIsKept && !encryptsEtcd(d.Object(keeper), needed)
 }

@@ -12,6 +12,9 @@ import (
 // successorsOf returns the objects that Git has, that do not exist yet, and that may be meant to replace the given one.
 // Nothing says so in a manifest, so a rename is told by what the two have in common.
 func successorsOf(d *draft.Draft, removed *draft.Object, created []*draft.Object) []fleet.ID {
+	if source := neededAs(removed); slices.Contains(d.Predecessors(source), removed.ID) {
+		return d.WritersOf(source)
+	}
 	var successors []fleet.ID
 	for _, object := range created {
 		isAlike := object.ID.Kind == removed.ID.Kind && object.ID.Namespace == removed.ID.Namespace

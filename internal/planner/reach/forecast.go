@@ -29,6 +29,8 @@ type Rotation struct {
 	Extent Extent
 	// Doubt names the assumption that the extent rests on, if there is one.
 	Doubt string
+	// IsMade is set if a controller makes the content, which may turn out to be the same.
+	IsMade bool
 }
 
 // Forecast is what reaches the pools without a rollout.
@@ -52,7 +54,8 @@ func ForPools(d *draft.Draft, pools []*draft.Pool, targets map[fleet.ID]draft.Po
 			if source.ID.Name == "" || d.Observed.Rules.RotatesByRollout(path, isRenamed) {
 				continue
 			}
-			if (isRenamed || previous.Before != nil) && !tree.Equal(previous.Before["data"], source.Target["data"]) {
+			isEdited := (isRenamed || previous.Before != nil) && !tree.Equal(previous.Before["data"], source.Target["data"])
+			if isEdited || isRemade(d, source, path) {
 				forecast.addRotation(d, pool, pool.Rolls(targets[pool.ID]), path, source)
 			}
 		}
@@ -61,16 +64,22 @@ func ForPools(d *draft.Draft, pools []*draft.Pool, targets map[fleet.ID]draft.Po
 	return forecast
 }
 
+// isRemade reports whether a controller may replace what a cluster reads at a reference.
+func isRemade(d *draft.Draft, source *draft.Object, path string) bool {
+	mayExist := source.Before != nil || d.Observed.Unknown.OtherObjects
+	return mayExist && d.StepTo(source.ID, d.Target).Remakes(hypershift.KeyAt(path))
+}
+
 func (f *Forecast) addRotation(d *draft.Draft, pool *draft.Pool, rolls bool, path string, source *draft.Object) {
 	if !d.Git.Profile.InPlace.RefreshBootPayload && hypershift.InBootPayload(path) {
 		f.Findings.Add(source.Problem(fleet.Warning, code.BootPayloadStale, "data",
 			"new nodes of %s get the old content, and none can boot once ignition-server restarts; "+
 				"set inPlace.refreshBootPayload, or rename the %s to roll", pool.Cluster, source.ID.Kind), pool.Cluster)
 	}
-	rotation := Rotation{Path: path, Source: source.ID, Extent: NewNodes}
+	rotation := Rotation{Path: path, Source: source.ID, Extent: NewNodes, IsMade: isRemade(d, source, path)}
 	if pool.HasNodes && !rolls {
 		rotation.Extent = AllNodes
-		obstacle := ObstacleFor(d, pool, path, source.Before, source.Target)
+		obstacle := ObstacleFor(d, pool, path, source.Before, d.Made(d.Target)(source.ID))
 		rotation.Doubt = obstacle.Doubt
 		if obstacle.Why != "" {
 			rotation.Extent = NewNodesOnly

@@ -69,7 +69,7 @@ func Halves(d *draft.Draft, heldObjects map[fleet.ID]draft.Hold) Result {
 // halve returns an object with its immediate edits made, and the edits that roll.
 func (r Result) halve(d *draft.Draft, object *draft.Object) (immediate tree.Map, rolling []Edit) {
 	atStake := slices.DeleteFunc(d.PoolsUsing(object.ID), func(pool *draft.Pool) bool { return !pool.HasNodes })
-	isNewMember := object.Before == nil && !object.ID.IsSource()
+	isNewMember := object.Before == nil && object.ID.IsMember()
 	if len(atStake) == 0 && !object.Upgrades() || isNewMember {
 		return object.Target, nil
 	}

@@ -68,7 +68,8 @@ type Write struct {
 	// Clusters are those that use the object. A failure holds their later writes.
 	Clusters []fleet.ID
 	// Origin locates problems. It is nil for an object that gitsync adds by itself.
-	Origin *fleet.Object
+	Origin    *fleet.Object
+	Handovers []Handover
 }
 
 // LateWrite is a write that waits for some rollouts, named by their IDs.
@@ -82,6 +83,7 @@ type Delete struct {
 	ID fleet.ID
 	// It is not made if a write for one of Clusters fails, or one of Successors does not come to exist.
 	Clusters, Successors []fleet.ID
+	Handovers            []Handover
 }
 
 // Unpause is a paused HostedCluster or NodePool that is being deleted, which its pause would make hang.
@@ -110,6 +112,10 @@ func For(decision *planner.Decision) *Work {
 		if object.Declared != nil && !object.OutOfScope {
 			started := cmp.Or(starting[decision.RolloutOfObject(object.ID)], starting[decision.UpgradeOf(object.ID)])
 			w.addObject(decision, object, started)
+		} else if object.Managed() && !object.Entry.IsStray() {
+			entry := object.Entry
+			entry.EtcdKeyOf = d.EtcdKeyOf(object)
+			w.setEntry(object, entry)
 		}
 	}
 	for _, started := range inOrder {
@@ -150,14 +156,14 @@ func (w *Work) addObject(decision *planner.Decision, object *draft.Object, start
 	case len(rolling) > 0:
 		w.addHalves(decision, object, started)
 	case object.Pending() && needsWrite(object):
-		write := writeOf(d, object, object.Config, object.Target, wholeEntry(object))
+		write := writeOf(decision, object, object.Config, object.Target, wholeEntry(d, object))
 		if after := rolloutsAheadOf(decision, object); len(after) > 0 {
 			w.LateWrites, w.Unsettled = append(w.LateWrites, LateWrite{write, after}), append(w.Unsettled, object.ID)
 		} else {
 			w.Writes = append(w.Writes, write)
 		}
 	default:
-		w.setEntry(object, wholeEntry(object))
+		w.setEntry(object, wholeEntry(d, object))
 	}
 }
 
@@ -180,9 +186,9 @@ func (w *Work) addHalves(decision *planner.Decision, object *draft.Object, start
 		config = withoutEdit(object, config, edit)
 	}
 	if result := d.Applied(object, config); !tree.Equal(result, object.Before) {
-		w.Writes = append(w.Writes, writeOf(d, object, config, result, partialEntry(object)))
+		w.Writes = append(w.Writes, writeOf(decision, object, config, result, partialEntry(d, object)))
 	} else {
-		w.setEntry(object, partialEntry(object))
+		w.setEntry(object, partialEntry(d, object))
 	}
 }
 
@@ -195,9 +201,9 @@ func admittedWrite(decision *planner.Decision, object *draft.Object) Write {
 		}
 	}
 	if isWhole {
-		return writeOf(d, object, config, object.Target, wholeEntry(object))
+		return writeOf(decision, object, config, object.Target, wholeEntry(d, object))
 	}
-	return writeOf(d, object, config, d.Applied(object, config), partialEntry(object))
+	return writeOf(decision, object, config, d.Applied(object, config), partialEntry(d, object))
 }
 
 func (w *Work) setEntry(object *draft.Object, entry state.Entry) {
@@ -211,9 +217,10 @@ func (w *Work) addDeletions(decision *planner.Decision) {
 	for _, deletion := range decision.Prune.Deletions {
 		id := deletion.ID
 		w.DeletionWaits = w.DeletionWaits || deletion.Hold == draft.HeldByUse
-		if deletion.Hold == "" {
-			w.Deletes = append(w.Deletes,
-				Delete{ID: id, Clusters: draft.IDs(d.ClustersUsing(id)), Successors: deletion.Successors})
+		if handovers, byWrite := retirementOf(decision, id); deletion.Hold == "" && !byWrite {
+			w.Deletes = append(w.Deletes, Delete{
+				ID: id, Clusters: draft.IDs(d.ClustersUsing(id)), Successors: deletion.Successors, Handovers: handovers,
+			})
 		}
 		cluster := d.ClusterOf(id)
 		if cluster == nil || !decision.Prune.Goes(id) || decision.Checks.HeldClusters[cluster.ID] != "" {

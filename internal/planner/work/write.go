@@ -2,19 +2,20 @@ package work
 
 import (
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/planner/split"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 )
 
-func wholeEntry(object *draft.Object) state.Entry {
+func wholeEntry(d *draft.Draft, object *draft.Object) state.Entry {
 	if object.Postponed {
-		return partialEntry(object)
+		return partialEntry(d, object)
 	}
 	entry := state.Entry{
 		APIVersion: tree.String(object.Declared, "apiVersion"), Declared: object.GitDigest,
-		Applied: object.DeclaredDigest, Respellable: object.Respellable(true),
+		Applied: object.DeclaredDigest, Respellable: object.Respellable(true), EtcdKeyOf: d.EtcdKeyOf(object),
 	}
 	if object.Git != nil {
 		entry.File = object.Git.File
@@ -23,9 +24,9 @@ func wholeEntry(object *draft.Object) state.Entry {
 }
 
 // partialEntry matches no content in Git, so that the rest of a commit, and its revert too, still count as a commit.
-func partialEntry(object *draft.Object) state.Entry {
+func partialEntry(d *draft.Draft, object *draft.Object) state.Entry {
 	entry := object.Entry
-	entry.APIVersion = tree.String(object.Declared, "apiVersion")
+	entry.APIVersion, entry.EtcdKeyOf = tree.String(object.Declared, "apiVersion"), d.EtcdKeyOf(object)
 	if object.Committed() {
 		entry.File, entry.Declared = object.Git.File, state.PartlyApplied
 		entry.Respellable = object.Respellable(false)
@@ -66,10 +67,11 @@ func withoutEdit(object *draft.Object, config tree.Map, edit split.Edit) tree.Ma
 	return config
 }
 
-func writeOf(d *draft.Draft, object *draft.Object, config, result tree.Map, entry state.Entry) Write {
+func writeOf(decision *planner.Decision, object *draft.Object, config, result tree.Map, entry state.Entry) Write {
 	return Write{
 		ID: object.ID, Config: config, Result: result, Claims: claimsFor(object, result), Entry: entry,
-		Clusters: draft.IDs(d.ClustersUsing(object.ID)), Origin: object.Git,
+		Clusters: draft.IDs(decision.Draft.ClustersUsing(object.ID)), Origin: object.Git,
+		Handovers: handoversFor(decision, object, result),
 	}
 }
 
