@@ -103,8 +103,15 @@ func (r Rules) TracksEtcdKey(cluster tree.Map) bool {
 func reportsReencryption(cluster tree.Map) bool {
 	onlyCopiedIt := ConditionOf(cluster, "EtcdDataEncryptionUpToDate").Type != "" &&
 		len(tree.List(cluster, "status", "secretEncryption", "history")) == 0
-	isUnderWay := len(tree.Object(cluster, "status", "secretEncryption", "targetKey")) > 0
-	return TracksEtcdKey(cluster) && !onlyCopiedIt && !isUnderWay
+	return TracksEtcdKey(cluster) && !onlyCopiedIt && !mayBeReencrypting(cluster)
+}
+
+// mayBeReencrypting reports whether etcd may be on its way to another key. A status for an older spec does not rule
+// that out: after a revert it can name the spec's key, while the control plane has begun on the one in between.
+func mayBeReencrypting(cluster tree.Map) bool {
+	upToDate := ConditionOf(cluster, "EtcdDataEncryptionUpToDate")
+	hasTarget := len(tree.Object(cluster, "status", "secretEncryption", "targetKey")) > 0
+	return hasTarget || upToDate.Type != "" && !upToDate.Current
 }
 
 // NeedsOnlyActiveKey reports whether the operator says that all of etcd is encrypted with the AES key in the spec.
@@ -122,8 +129,7 @@ func IsEncryptedWith(cluster, secret tree.Map) (encrypted, known bool) {
 	if reported != hex.EncodeToString(hash[:]) {
 		return false, TracksEtcdKey(cluster)
 	}
-	isUnderWay := len(tree.Object(cluster, "status", "secretEncryption", "targetKey")) > 0
-	return reportsReencryption(cluster), reportsReencryption(cluster) || isUnderWay
+	return reportsReencryption(cluster), reportsReencryption(cluster) || mayBeReencrypting(cluster)
 }
 
 // HasBeenAvailable reports whether a cluster's API server has ever served, so that its etcd has data.
