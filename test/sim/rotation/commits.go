@@ -209,7 +209,7 @@ func toggleSparePool(_ *world, next *commit, _ sim.Step) {
 
 func addCluster(_ *world, next *commit, _ sim.Step) {
 	if _, exists := next.clusters[spareCluster]; !exists {
-		next.clusters[spareCluster] = clusterFile{sources: next.clusters["a"].sources}
+		next.clusters[spareCluster] = clusterFile{sources: next.clusters["a"].sources, keys: next.clusters["a"].keys}
 		next.pools[spareCluster+"-web"] = poolFile{replicas: 1}
 	}
 }

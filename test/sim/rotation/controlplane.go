@@ -45,7 +45,7 @@ func (h *hyperShift) copySources(c *cluster) bool {
 	if h.needsNudge {
 		seen = strconv.FormatInt(generation, 10) + tree.JSON(tree.Get(object, "metadata", "annotations"))
 		if seen == c.copiedFor {
-			return false
+			return h.showEncryption(c)
 		}
 	}
 	for of := range credentialCount {
@@ -57,20 +57,39 @@ func (h *hyperShift) copySources(c *cluster) bool {
 			return true
 		}
 	}
+	if acted, found := h.copyEtcdKey(c, keysOf(object)); acted || !found {
+		return acted
+	}
 	c.copiedFor = seen
 	if c.reported == generation {
-		return false
+		return h.showEncryption(c)
 	}
 	c.reported, c.configuration = generation, configurationHash(object)
 	c.proxyCA = tree.String(object, references[proxyCA]...)
-	if !h.isTrial {
-		h.server.SetStatus(idOf(hostedCluster, c.name), tree.Map{
-			"conditions": []any{condition("Available", true, generation)},
-			"version":    tree.Map{"history": []any{tree.Map{"image": image, "version": release, "state": "Completed"}}},
-			"kubeconfig": tree.Map{"name": c.name + "-admin-kubeconfig"},
-		})
-	}
+	h.handOnKeys(c, keysOf(object))
+	h.report(c)
 	return true
+}
+
+// showEncryption brings the HostedCluster's status up to date with the control plane's.
+func (h *hyperShift) showEncryption(c *cluster) bool {
+	isBehind := c.shown != c.tracked
+	if isBehind {
+		h.report(c)
+	}
+	return isBehind
+}
+
+func (h *hyperShift) report(c *cluster) {
+	c.shown = c.tracked
+	if h.isTrial {
+		return
+	}
+	h.server.SetStatus(idOf(hostedCluster, c.name), c.shown.addTo(tree.Map{
+		"conditions": []any{condition("Available", true, c.reported)},
+		"version":    tree.Map{"history": []any{tree.Map{"image": image, "version": release, "state": "Completed"}}},
+		"kubeconfig": tree.Map{"name": c.name + "-admin-kubeconfig"},
+	}, c.reported))
 }
 
 func (h *hyperShift) joinBundles(c *cluster) bool {

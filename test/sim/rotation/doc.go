@@ -8,13 +8,15 @@
 //	             ├────▶ hyperShift: a stand-in whose controllers take one step at a time, and can be stalled
 //	             └────▶ oracle:     knows what every holder really has
 //
-// The oracle revokes every earlier content the moment that gitsync says yes. It checks four promises:
+// The oracle revokes every earlier login, certificate and key that the source no longer has,
+// the moment that gitsync says yes. It checks five promises:
 //
 //  1. Nothing holds revoked content, then or later, even once every pool is scaled and ignition-server restarted.
 //     There is no yes while Git's content is held back.
 //  2. No rollout that gitsync starts makes a machine from a stale payload.
 //  3. gitsync never restarts ignition-server into a state in which a pool cannot boot.
 //  4. A fleet in good order reaches yes.
+//  5. No key that etcd's data is encrypted with is deleted or called revocable.
 //
 // The model and the oracle share no code with internal/hypershift. Every step can be taken in any state,
 // so any part of a history is a history too, and a history always gives the same result.

@@ -29,6 +29,7 @@ type commit struct {
 
 type clusterFile struct {
 	sources [credentialCount]string
+	keys    etcdKeys
 	// tokenAge is a part of spec.configuration that rolls nothing. nodeConfig rolls every pool, with new tokens.
 	tokenAge, nodeConfig     int
 	suspended, usesKarpenter bool
@@ -46,9 +47,9 @@ const (
 	groupKey = "hypershift.openshift.io/"
 )
 
-// firstCommit has two clusters that share all three credentials.
+// firstCommit has two clusters that share all three credentials, and the key of etcd.
 func firstCommit() *commit {
-	shared := clusterFile{sources: [credentialCount]string{"pull-0", "bundle-0", "proxy-0"}}
+	shared := clusterFile{sources: [credentialCount]string{"pull-0", "bundle-0", "proxy-0"}, keys: etcdKeys{active: firstKey}}
 	return &commit{
 		clusters: map[string]clusterFile{"a": shared, "b": shared},
 		pools: map[string]poolFile{
@@ -137,6 +138,15 @@ func (c *commit) manifests() []tree.Map {
 			all = append(all, source)
 		}
 	}
+	keys := map[string]bool{}
+	for _, file := range c.clusters {
+		for _, key := range file.keys.names() {
+			keys[key] = true
+		}
+	}
+	for _, key := range sortedKeys(keys) {
+		all = append(all, manifest(secret, key, "data", keyData(key)))
+	}
 	for _, name := range sortedKeys(c.clusters) {
 		config := "apiVersion: machineconfiguration.openshift.io/v1\nkind: MachineConfig\nmetadata:\n  name: kernel\n" +
 			fmt.Sprintf("spec:\n  kernelArguments:\n  - version=%d\n", c.clusters[name].nodeConfig)
@@ -162,7 +172,7 @@ func (f clusterFile) manifest(name string) tree.Map {
 	tokens := tree.Map{"accessTokenMaxAgeSeconds": int64(3600 + f.tokenAge)}
 	cluster := manifest(hostedCluster, name, "spec", tree.Map{
 		"release": tree.Map{"image": image}, "platform": tree.Map{"type": "AWS"},
-		"configuration": tree.Map{"oauth": tree.Map{"tokenConfig": tokens}},
+		"configuration": tree.Map{"oauth": tree.Map{"tokenConfig": tokens}}, "secretEncryption": f.keys.spec(),
 	})
 	for of, path := range references {
 		cluster = tree.With(cluster, f.sources[of], path...)

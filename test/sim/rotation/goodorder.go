@@ -46,6 +46,7 @@ func (w *world) bringToGoodOrder(step sim.Step) {
 func openEverything(w *world, next *commit, step sim.Step) {
 	unpause(w, next, step)
 	mend(w, next, step)
+	mendEtcdKeys(w, next, step)
 	for name, file := range next.clusters {
 		file.suspended = false
 		next.clusters[name] = file
@@ -87,7 +88,9 @@ func (w *world) hasOpenWork() bool {
 }
 
 func (w *world) allSayYes() bool {
-	return !slices.ContainsFunc(w.verdicts, func(verdict status.Credential) bool { return !verdict.Revocable })
+	return !slices.ContainsFunc(w.verdicts, func(verdict status.Credential) bool {
+		return !verdict.Revocable && w.canReachYes(path.Base(verdict.Object))
+	})
 }
 
 // endInGoodOrder checks promise 4.
@@ -109,20 +112,25 @@ func (w *world) endInGoodOrder() {
 // reunite finishes a rename that left clusters behind, since what they use cannot be revoked.
 func reunite(_ *world, next *commit, _ sim.Step) {
 	for name, file := range next.clusters {
-		file.sources = next.clusters["a"].sources
+		file.sources, file.keys = next.clusters["a"].sources, next.clusters["a"].keys
 		next.clusters[name] = file
 	}
 }
 
 // rotateWhereAsked follows the remedy for a cluster whose first content gitsync has no record of,
-// as after a kill in the pass that created it.
+// as after a kill in the pass that created it, and for an etcd key that was taken back before the operator acted.
 func (w *world) rotateWhereAsked() {
 	for _, verdict := range w.verdicts {
 		isAsking := func(holder status.Holder) bool {
-			return path.Base(holder.Cluster) == spareCluster && strings.HasSuffix(holder.Message, "rotate once more")
+			mayAsk := path.Base(holder.Cluster) == spareCluster || strings.Contains(holder.Message, "no encryption of etcd")
+			return mayAsk && strings.HasSuffix(holder.Message, "rotate once more")
 		}
-		if slices.ContainsFunc(verdict.Holders, isAsking) {
-			pushing(rotate)(w, sim.Step{On: path.Base(verdict.Object)})
+		switch source := path.Base(verdict.Object); {
+		case !slices.ContainsFunc(verdict.Holders, isAsking):
+		case isEtcdKey(source):
+			pushing(rotateEtcdKey)(w, sim.Step{})
+		default:
+			pushing(rotate)(w, sim.Step{On: source})
 		}
 	}
 }

@@ -35,7 +35,7 @@ func controllerNames() (names []string) {
 
 // kinds lists every kind of step.
 var kinds = []kind{
-	{"traits", 0, nil, 8, (*world).chooseTraits},
+	{"traits", 0, nil, 16, (*world).chooseTraits},
 
 	{"run", 90, nil, seeds, (*world).run},
 	{"pass", 26, nil, 1, (*world).pass},
@@ -78,6 +78,9 @@ var kinds = []kind{
 	{"rotate-beside", 6, credentialNames, 1, pushing(rotateBeside)},
 	{"share", 5, credentialNames, 1, pushing(share)},
 	{"share-and-rotate", 6, credentialNames, sideEffects, pushing(shareAndRotate)},
+	{"rotate-etcd-key", 12, nil, newKeys, pushing(rotateEtcdKey)},
+	{"revert-etcd-key", 5, nil, 1, pushing(revertEtcdKey)},
+	{"drop-backup-keys", 5, nil, 1, pushing(dropBackupKeys)},
 }
 
 // interruptions are the values of Step.With, for the steps in which gitsync runs.

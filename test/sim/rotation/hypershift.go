@@ -38,12 +38,15 @@ type traits struct {
 	restartsPods bool
 	// needsNudge: the operator does not watch sources, and copies them only when the HostedCluster changes.
 	needsNudge bool
+	// reportsEncryption: the control plane tracks its etcd key, and encrypts all data anew when that changes.
+	reportsEncryption bool
 }
 
 // cluster is one control-plane namespace and its hosted cluster.
 type cluster struct {
 	name string
 	controlPlane
+	etcd
 	tokens []token
 	pods   []pod
 	pools  []*pool
@@ -80,7 +83,7 @@ var controllers = []controller{
 	{"join", (*hyperShift).joinMachines},
 	{"drain", (*hyperShift).drainMachines},
 	{"upgrader", (*hyperShift).updateInPlace},
-	{"hosted-copies", (*hyperShift).copyIntoHostedCluster},
+	{"hosted-copies", func(h *hyperShift, c *cluster) bool { return h.copyIntoHostedCluster(c) || h.reencrypt(c) }},
 	{"syncer-secret", (*hyperShift).writeSyncerSecret},
 	{"syncer", (*hyperShift).syncNodes},
 }

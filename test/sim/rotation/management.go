@@ -50,6 +50,9 @@ func (m management) Get(id fleet.ID) *fleet.Object {
 		return m.server.Objects().Get(id)
 	}
 	c := m.in(id.Namespace)
+	if slices.Contains(c.copiedKeys, id.Name) {
+		return fleet.NewObject(tree.With(manifest(secret, id.Name, "data", keyData(id.Name)), id.Namespace, "metadata", "namespace"))
+	}
 	copied, exists := c.copies[id.Name]
 	if !exists {
 		return nil

@@ -3,6 +3,7 @@ package rotation
 import (
 	"fmt"
 	"iter"
+	"path"
 	"slices"
 	"strings"
 
@@ -24,6 +25,7 @@ type oracle struct {
 	wasLive  map[string]contents
 	isEnding bool
 	bootWatch
+	keyWatch
 }
 
 type outsideEdit struct {
@@ -36,7 +38,7 @@ type outsideEdit struct {
 func newOracle(w *world) *oracle {
 	o := &oracle{world: w, applied: w.head(), wasLive: map[string]contents{}}
 	o.rollouts, o.warm = map[string]*watchedRollout{}, map[string]lastRestart{}
-	w.model.booted = o.sawBoot
+	o.keysHad, w.model.booted = map[string][]string{}, o.sawBoot
 	o.noteLiveObjects()
 	return o
 }
@@ -60,7 +62,9 @@ func (o *oracle) noteLiveObjects() {
 	for _, c := range o.model.clusters {
 		o.wasLive[c.name] |= o.model.sources(c.name)
 		o.noteRollouts(c)
+		o.noteEtcdKey(c)
 	}
+	o.checkEtcdKeys()
 }
 
 func (o *oracle) sawOutsideEdit(source string, before, value contents) {
@@ -85,6 +89,10 @@ func (o *oracle) sawVerdicts(verdicts []status.Credential) {
 
 func (o *oracle) sawYes(verdict status.Credential) {
 	source := verdict.Object[strings.LastIndex(verdict.Object, "/")+1:]
+	if isEtcdKey(source) {
+		o.sawYesToKey(source)
+		return
+	}
 	named := slices.IndexFunc(o.commits, func(c *commit) bool { return c.revision() == verdict.Commit })
 	if named < 0 {
 		o.fail(1, "a yes names no commit", "%s", source)
@@ -213,6 +221,7 @@ func (o *oracle) checkTokens(c *cluster) {
 }
 
 func (o *oracle) checkHolders() {
+	o.checkEtcdKeys()
 	if o.revoked != 0 {
 		o.checkHoldersIn(o.model, "now")
 	}
@@ -267,18 +276,22 @@ func (h *hyperShift) holders(c *cluster) iter.Seq2[string, contents] {
 // checkAllSayYes checks promise 4. A source that has been rotated must have a verdict, and every verdict must be yes.
 func (o *oracle) checkAllSayYes(verdicts []status.Credential) {
 	for _, verdict := range verdicts {
-		for _, holder := range verdict.Holders {
+		if !verdict.Revocable && o.canReachYes(path.Base(verdict.Object)) {
+			holder := verdict.Holders[0]
 			o.fail(4, "no yes, because of the "+holder.Name, "%s in %s: %s", verdict.Object, holder.Cluster, holder.Message)
 		}
 	}
+	hasVerdict := func(source string) bool {
+		return slices.ContainsFunc(verdicts, func(verdict status.Credential) bool { return path.Base(verdict.Object) == source })
+	}
 	for cluster, file := range o.head().clusters {
+		if had := o.keysHad[cluster]; len(had) > 1 && !hasVerdict(file.keys.active) {
+			o.fail(4, "no verdict on a key that was rotated", "%s had %v", cluster, had)
+		}
 		for of, source := range file.sources {
 			// What was edited outside Git and put back may never have been seen.
 			rotated := o.wasLive[cluster] & credential(of).all() &^ o.head().sources[source] &^ o.outsideValues()
-			hasVerdict := slices.ContainsFunc(verdicts, func(verdict status.Credential) bool {
-				return strings.HasSuffix(verdict.Object, "/"+source)
-			})
-			if rotated != 0 && !hasVerdict {
+			if rotated != 0 && !hasVerdict(source) {
 				o.fail(4, "no verdict on a source that was rotated", "%s had %v", source, rotated)
 			}
 		}

@@ -53,6 +53,7 @@ func (w *world) tellCluster(c *cluster) {
 		holders = append(holders, fmt.Sprintf("%s=%v", name, holds))
 	}
 	w.tell("      %s: %s", c.name, strings.Join(holders, ", "))
+	w.tell("        etcd: %+v", c.etcd)
 	for _, p := range c.pools {
 		w.tell("        %s: %+v %+v", p.name, p.demand, p.counted)
 	}

@@ -106,7 +106,9 @@ func (w *world) take(step sim.Step) {
 func (w *world) head() *commit { return w.commits[len(w.commits)-1] }
 
 func (w *world) chooseTraits(step sim.Step) {
-	w.model.traits = traits{hasSyncer: step.N&1 != 0, restartsPods: step.N&2 != 0, needsNudge: step.N&4 != 0}
+	w.model.traits = traits{
+		hasSyncer: step.N&1 != 0, restartsPods: step.N&2 != 0, needsNudge: step.N&4 != 0, reportsEncryption: step.N&8 != 0,
+	}
 	w.model.settle()
 }
 
