@@ -7,9 +7,6 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 )
 
-// BackupKeyPath is the reference to an AES key with which etcd is only read.
-const BackupKeyPath = "spec.secretEncryption.aescbc.backupKey.name"
-
 // IsFilled reports whether a source exists and has every key that the reference needs.
 // Until then HyperShift has nothing to pass on, so its first content replaces none.
 func (r Reference) IsFilled(source tree.Map) bool {

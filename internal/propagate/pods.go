@@ -72,9 +72,12 @@ func (s *step) encryptionStage(reference hypershift.Reference) state.Stage {
 		return done
 	case known:
 		return pending("etcd needs the old key until status.secretEncryption.activeKey shows the new one")
+	case hypershift.TracksEtcdKey(s.cluster):
+		return unverified("the operator names this key, but reports no encryption of etcd with it; rotate once more")
 	}
 	return unverified("this operator does not report which key etcd is encrypted with; " +
-		"keep the old one as backupKey until every encrypted object has been written again")
+		"keep the old one as backupKey until every encrypted object has been written again, and then revoke it on " +
+		"your own judgement, or rotate once more on a release that reports it")
 }
 
 // dataWrittenAt errs towards the present, which proves nothing.

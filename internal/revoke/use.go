@@ -189,6 +189,9 @@ func (u use) doubtOfLiveContent() state.Stage {
 		return pending("it does not have Git's content: " + u.whyBehind())
 	case u.live.Missing:
 		return pending("it is missing from the cluster, or lacks a key that HyperShift needs; create it with that key")
+	case u.wanted.Outgoing != "" && u.wanted.Outgoing == u.live.Digest:
+		return pending("a commit has changed how a controller makes it, and it still has the content from before; " +
+			"see the status of the ExternalSecret, SealedSecret or Certificate, or give it new content")
 	case u.wanted.Misses != u.live.Misses:
 		return pending("its content has changed since it was last looked at; the next sync does that")
 	case u.live.KeyID == "":

@@ -25,6 +25,10 @@ type Wanted struct {
 	// Misses counts the contents that a pass replaced before delivery had seen them. Missed is the digest of the last.
 	Misses int    `json:"misses,omitempty"`
 	Missed string `json:"missed,omitempty"`
+	// Recipe is the digest of how Git has a controller make the source. Outgoing is the digest of the content that
+	// the latest edit of that is to replace.
+	Recipe   string `json:"recipe,omitempty"`
+	Outgoing string `json:"outgoing,omitempty"`
 	// Credentials are those that the source has in Git or live, if delivery had not seen that content.
 	Credentials Credentials `json:"credentials,omitempty"`
 	// Unseen holds the credentials that the cluster has been given, in contents that delivery may never see.

@@ -11,6 +11,8 @@ import (
 // OriginOf says where a source's content comes from. recorded is what the last pass found at the same reference.
 func (d *Draft) OriginOf(source fleet.ID, recorded state.Wanted) state.Origin {
 	switch {
+	case d.Git.Profile.IsExternal(source):
+		return state.FromOutside
 	case d.Git.Objects[source] != nil:
 		return state.FromGit
 	case d.IsProvided(source):

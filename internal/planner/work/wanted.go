@@ -2,6 +2,7 @@ package work
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
@@ -22,51 +23,119 @@ func wantedBy(decision *planner.Decision, cluster *draft.Cluster) map[string]sta
 		return all
 	}
 	for _, reference := range hypershift.References(naming.Content) {
-		source := d.Object(fleet.NewID(reference.Kind, cluster.ID.Namespace, reference.Name))
-		wanted, seen := cluster.Record.Wanted[reference.Path], cluster.Record.Delivery.Sources[reference.Path]
-		wanted.Origin = d.OriginOf(source.ID, wanted)
-		wanted.Name, wanted.Unreadable = reference.Name, isHidden(d, object) || isHidden(d, source)
-		// A file that has been lost changes nothing, so that restoring it does not either.
-		isLost := wanted.Unreadable || wanted.Origin == state.GoneFromGit && wasNamedSo(cluster, reference)
-		if digest := digestInGit(d, reference, source); digest != wanted.Digest && !isLost {
-			wanted.Digest, wanted.Commit, wanted.Since = digest, d.Git.Revision, d.Observed.Now
+		u := use{
+			Reference: reference, draft: d, cluster: object,
+			source:   d.Object(fleet.NewID(reference.Kind, cluster.ID.Namespace, reference.Name)),
+			recorded: cluster.Record.Wanted[reference.Path], seen: cluster.Record.Delivery.Sources[reference.Path],
 		}
+		u.live = u.namedOn(d.Before)
+		u.liveDigest = u.digestOf(u.live)
 
-		key := d.Observed.Key
-		digestOf := func(content tree.Map) string {
-			if !reference.IsFilled(content) {
-				return ""
-			}
-			return key.SourceDigest(reference, content)
-		}
-		namedOn := func(side draft.Side) tree.Map {
-			return side(fleet.NewID(reference.Kind, cluster.ID.Namespace, hypershift.NameAt(side(cluster.ID), reference.Path)))
-		}
-		if !wanted.IsAheadOf(seen) {
-			wanted.Unseen = ""
-		}
-		live := namedOn(d.Before)
-		before := digestOf(live)
-		if before != "" && before != seen.Digest && before != digestOf(namedOn(d.Target)) {
-			wanted.Misses, wanted.Missed = seen.Misses+1, before
-			wanted.Unseen = wanted.Unseen.With(key.Credentials(reference, live))
-		}
+		wanted := u.recorded
+		u.noteGit(&wanted)
+		u.noteMakers(&wanted)
+		u.noteUnseen(&wanted)
 		if object.Before == nil {
 			// A new cluster starts with what the source has by the time that the cluster is written.
-			first := afterImmediateWrites(decision)(source.ID)
-			wanted.Original, wanted.Unseen = digestOf(first), key.Credentials(reference, first)
-		}
-
-		wanted.Credentials = ""
-		if before != seen.Digest {
-			wanted.Credentials = key.Credentials(reference, live)
-		}
-		if wanted.Digest != seen.Digest && (wanted.Digest != "" || wanted.Name != seen.Name) {
-			wanted.Credentials = wanted.Credentials.With(key.Credentials(reference, contentFor(source)))
+			first := afterImmediateWrites(decision)(u.source.ID)
+			wanted.Original, wanted.Unseen = u.digestOf(first), u.credentialsOf(first)
 		}
 		all[reference.Path] = wanted
 	}
 	return all
+}
+
+// use is one reference of a cluster.
+type use struct {
+	hypershift.Reference
+	draft           *draft.Draft
+	cluster, source *draft.Object
+	// recorded is from the last pass, and seen from the last delivery.
+	recorded state.Wanted
+	seen     state.Source
+	// live is the source that the live cluster names, which may be another than Git's.
+	live       tree.Map
+	liveDigest string
+}
+
+func (u use) namedOn(side draft.Side) tree.Map {
+	return side(fleet.NewID(u.Kind, u.cluster.ID.Namespace, hypershift.NameAt(side(u.cluster.ID), u.Path)))
+}
+
+// digestOf returns "" for a source that has no content for the cluster.
+func (u use) digestOf(source tree.Map) string {
+	if !u.IsFilled(source) {
+		return ""
+	}
+	return u.draft.Observed.Key.SourceDigest(u.Reference, source)
+}
+
+func (u use) credentialsOf(source tree.Map) state.Credentials {
+	return u.draft.Observed.Key.Credentials(u.Reference, source)
+}
+
+// noteGit notes where the content comes from, and what Git gives.
+func (u use) noteGit(wanted *state.Wanted) {
+	d := u.draft
+	wanted.Name, wanted.Origin = u.Name, d.OriginOf(u.source.ID, u.recorded)
+	wanted.Unreadable = isHidden(d, u.cluster) || isHidden(d, u.source)
+	// Losing a file changes nothing, so that restoring it does not either.
+	isLost := wanted.Unreadable || wanted.Origin == state.GoneFromGit && u.recorded.Name == u.Name
+	if digest := digestInGit(d, u.Reference, u.source); digest != wanted.Digest && !isLost {
+		wanted.Digest, wanted.Commit, wanted.Since = digest, d.Git.Revision, d.Observed.Now
+	}
+}
+
+// noteMakers notes the content that a commit wants replaced by editing an ExternalSecret or the like.
+// Git does not have the new one, so only the old one's going shows that the controller has acted.
+func (u use) noteMakers(wanted *state.Wanted) {
+	if wanted.Unreadable || wanted.Origin == state.GoneFromGit {
+		return
+	}
+	d, keys := u.draft, slices.Sorted(maps.Keys(u.Keys))
+	var recipes []string
+	for _, m := range d.MakersOn(u.source.ID, d.InGit) {
+		for _, key := range keys {
+			if m.MayWrite(key) {
+				recipes = append(recipes, m.Recipe(key))
+			}
+		}
+	}
+	wanted.Recipe = ""
+	if len(recipes) > 0 {
+		wanted.Recipe = d.Observed.Key.Digest(recipes...)
+	}
+	// The recipe tells of an edit whose write has outlived its record.
+	isEdited := u.recorded.Origin != "" && wanted.Recipe != u.recorded.Recipe
+	switch {
+	case wanted.Recipe == "":
+		wanted.Outgoing = ""
+	case isEdited || d.StepTo(u.source.ID, d.Plain).Remakes(keys...):
+		wanted.Outgoing = u.liveDigest
+	case wanted.Outgoing != u.liveDigest && wanted.Outgoing != u.seen.Digest:
+		wanted.Outgoing = ""
+	}
+}
+
+// noteUnseen notes the contents that the cluster has, or is to get, and that delivery has not seen.
+func (u use) noteUnseen(wanted *state.Wanted) {
+	if !wanted.IsAheadOf(u.seen) {
+		wanted.Unseen = ""
+	}
+	wanted.Credentials = ""
+	if u.liveDigest != "" && u.liveDigest != u.seen.Digest {
+		wanted.Credentials = u.credentialsOf(u.live)
+		if u.liveDigest != u.digestOf(u.namedOn(u.draft.Target)) {
+			wanted.Misses, wanted.Missed = u.seen.Misses+1, u.liveDigest
+			wanted.Unseen = wanted.Unseen.With(wanted.Credentials)
+		}
+	}
+	switch {
+	case u.source.Git != nil && wanted.Digest != u.seen.Digest:
+		wanted.Credentials = wanted.Credentials.With(u.credentialsOf(u.source.Git.Content))
+	case u.source.Git == nil && u.Name != u.seen.Name:
+		wanted.Credentials = wanted.Credentials.With(u.credentialsOf(u.source.Before))
+	}
 }
 
 // isHidden reports whether Git may have an object that could not be read.
@@ -76,7 +145,7 @@ func isHidden(d *draft.Draft, object *draft.Object) bool {
 
 // digestInGit returns the digest that a source has once Git's content is live, or "" if Git does not decide that.
 func digestInGit(d *draft.Draft, reference hypershift.Reference, source *draft.Object) string {
-	if source.Git == nil {
+	if source.Git == nil || d.Git.Profile.IsExternal(source.ID) {
 		return ""
 	}
 	// An edit that means nothing leaves the live bytes as they are.
@@ -94,16 +163,4 @@ func digestInGit(d *draft.Draft, reference hypershift.Reference, source *draft.O
 		return d.Observed.Key.SourceDigest(reference, applied)
 	}
 	return d.Observed.Key.SourceDigest(reference, source.Git.Content)
-}
-
-// contentFor returns a source as Git has it, or else as it is.
-func contentFor(source *draft.Object) tree.Map {
-	if source.Git != nil {
-		return source.Git.Content
-	}
-	return source.Before
-}
-
-func wasNamedSo(cluster *draft.Cluster, reference hypershift.Reference) bool {
-	return cluster.Record.Wanted[reference.Path].Name == reference.Name
 }
