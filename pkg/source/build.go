@@ -128,7 +128,10 @@ func (l *loader) build(place located, kustomization string) (*root, error) {
 		loader: l, root: place.path,
 		outside: map[string]fingerprint{}, originals: map[string][]byte{}, keyFailures: map[string]string{},
 	}
-	output, err := l.workers.kustomize(l.ctx, kustomizeJob{Root: place.path, Kustomization: kustomization}, input)
+	job := kustomizeJob{
+		Root: place.path, Kustomization: kustomization, External: l.profile.External, Namespace: l.profile.Namespace,
+	}
+	output, err := l.workers.kustomize(l.ctx, job, input)
 	if err := errors.Join(input.fatal, err); err != nil {
 		return nil, fmt.Errorf("building %s: %w", place.path, err)
 	}
@@ -165,8 +168,9 @@ func (in *rootInput) unitOf(output buildOutput) *unit {
 	return built
 }
 
-// hashSuffix is what kustomize appends to the name of a generated Secret or ConfigMap.
-var hashSuffix = regexp.MustCompile(`-[a-z0-9]{10}$`)
+// hashSuffix is what kustomize appends to the name of a generated Secret or ConfigMap:
+// ten hexadecimal digits, five of which it writes as other letters.
+var hashSuffix = regexp.MustCompile(`-[24-9bcdfghkmt]{10}$`)
 
 // unfollowedNames finds the generated sources that a HostedCluster or NodePool names without their suffix.
 // kustomize follows a new name only into the kinds that it knows.

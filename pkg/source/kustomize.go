@@ -28,11 +28,15 @@ type kustomizeJob struct {
 	MaxWeight int64
 	// Known answers, ahead of time, what a child would ask first. Each question costs two switches of process.
 	Known map[string]fileInfo
+	// External and Namespace are the profile's.
+	External  []fleet.Pattern
+	Namespace string
 }
 
 func (j kustomizeJob) run(input buildInput) buildOutput {
 	files := &buildFS{input: input, root: j.Root, kustomization: j.Kustomization,
 		manifests: map[string]bool{}, read: map[string]readFile{}}
+	files.absent.profile = fleet.Profile{External: j.External, Namespace: j.Namespace}
 	resources, err := runKustomize(files, path.Join(mountPoint, j.Root))
 	if err != nil || files.refusal != nil {
 		return buildOutput{Problem: files.explain(err)}
@@ -50,6 +54,10 @@ func (j kustomizeJob) run(input buildInput) buildOutput {
 			return buildOutput{Problem: errorAt(j.Kustomization, code.LimitExceeded, 0, tooHeavy(j.MaxWeight))}
 		}
 		output.Objects = append(output.Objects, object)
+	}
+	files.absent.unhash(output.Objects)
+	if problem := files.absent.check(output.Objects); problem != nil {
+		output = buildOutput{Problem: problem}
 	}
 	return output
 }

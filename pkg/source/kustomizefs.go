@@ -46,6 +46,7 @@ type buildFS struct {
 	read                    map[string]readFile
 	decryptedGeneratorInput bool
 
+	absent absentInputs
 	// refusal is kept here, since kustomize swallows some errors.
 	refusal *fleet.Problem
 }
@@ -105,7 +106,7 @@ func (f *buildFS) ReadFile(absolute string) ([]byte, error) {
 	}
 
 	if isKustomization(path.Base(file)) {
-		return f.vetKustomization(file, yamldoc.Normalize(plain))
+		return f.vetKustomization(file, f.absent.without(f, file, yamldoc.Normalize(plain)))
 	}
 	if f.manifests[file] {
 		plain = yamldoc.Normalize(plain)

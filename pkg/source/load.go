@@ -104,6 +104,7 @@ func (r *Repository) load(ctx context.Context, top *entry, how loadOptions) (*fl
 	}
 	l.filter = tree.JSON([]any{
 		profile.Exclude, profile.Roots, profile.Charts, profile.Namespace, profile.CRDs.Source.Path, l.keys != nil,
+		profile.External,
 	})
 
 	snapshot := &fleet.Snapshot{Revision: how.revision, Profile: profile}
@@ -112,6 +113,7 @@ func (r *Repository) load(ctx context.Context, top *entry, how loadOptions) (*fl
 		return nil, err
 	}
 	assemble(snapshot, units)
+	dropExternal(snapshot)
 	if how.fallback == nil {
 		err = r.loadCRDs(l, snapshot, how.untrusted)
 	}

@@ -199,6 +199,15 @@ func (p *profileReader) checkValues(profile *fleet.Profile) {
 				"%q cannot be managed; write Kind or Kind.group, and leave CRDs to crds.source", kind)
 		}
 	}
+	for i, pattern := range profile.External {
+		at := fmt.Sprintf("external[%d]", i)
+		if kind, rest, _ := strings.Cut(string(pattern), "/"); kind != hypershift.Secret && kind != hypershift.ConfigMap ||
+			!strings.Contains(rest, "/") {
+			p.fault(at, "%q names no source; write Secret/namespace/name or ConfigMap/namespace/name", pattern)
+		} else {
+			p.object(at, string(pattern))
+		}
+	}
 	p.checkNamespace("namespace", profile.Namespace)
 	p.checkCharts(profile.Charts)
 	p.checkCRDs(&profile.CRDs)

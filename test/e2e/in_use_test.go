@@ -60,3 +60,37 @@ func TestAPoolOutlivesItsFailedReplacement(t *testing.T) {
 		})
 	}
 }
+
+func TestAFormerEtcdKeyStaysUntilSomeoneVouchesForThat(t *testing.T) {
+	w := newWorld(t, "a", "b")
+	useKey := func(cluster, name string) {
+		w.Write("clusters/"+cluster+"/key.yaml", w.manifest("Secret", name, "key", strings.Repeat(name[len(name)-1:], 32)))
+	}
+	for cluster, key := range map[string]string{"a": "key-1", "b": "key-9"} {
+		useKey(cluster, key)
+		w.addToSpec("clusters/"+cluster+"/cluster.yaml", "secretEncryption: {type: aescbc, aescbc: {activeKey: {name: "+key+"}}}")
+	}
+	w.commitAndSync(0)
+
+	useKey("a", "key-2")
+	w.Replace("clusters/a/cluster.yaml", "key-1", "key-2")
+	w.commitAndSync(2).expectProblem("EncryptionKeyDropped", `backupKey: {"name":"key-1"}`)
+	w.expect(clusters, "a", "spec.secretEncryption.aescbc.activeKey.name", "key-1")
+	w.Replace("clusters/a/cluster.yaml", "{name: key-2}", "{name: key-2}, backupKey: {name: key-1}")
+	w.commitAndSync(0)
+	w.Replace("clusters/a/cluster.yaml", ", backupKey: {name: key-1}", "")
+	w.commitAndSync(0).expectProblem("EncryptionKeyDropped", "becomes unreadable")
+	w.lose(configMaps, "cluster."+w.name+".a")
+	w.sync(0).expectProblem("DeletionDeferred", "prune.allow")
+	if !w.exists(secrets, "key-1") {
+		t.Fatal("the key was deleted without proof")
+	}
+
+	// The key of a retired cluster is nobody else's.
+	w.Remove("clusters/b")
+	w.profile("prune: {allow: [HostedCluster/" + w.name + "/b, Secret/" + w.name + "/key-1]}")
+	w.commitAndSync(0, "--wait")
+	if w.exists(secrets, "key-1") || w.exists(secrets, "key-9") {
+		t.Fatal("a key stays")
+	}
+}

@@ -66,7 +66,7 @@ func run(m *testing.M) (int, error) {
 		return 0, err
 	}
 	defer server.Stop() //nolint:errcheck // Nothing is left to do about it.
-	if err := server.InstallHyperShiftCRDs(standin.CRDs()...); err != nil {
+	if err := server.InstallHyperShiftCRDs(append(standin.CRDs(), standin.MakerCRDs()...)...); err != nil {
 		return 0, err
 	}
 	if shared, err = deploy(server, scratch); err != nil {

@@ -91,7 +91,7 @@ func (s madeSource) canBeFilled() (found draft.Findings) {
 		case isRemade && writer.Before != nil && m.FetchesOnce:
 			report(fleet.Warning, "this is fetched only once, so the edit reaches %s only if you delete that; "+
 				"set a refreshInterval, or refreshPolicy: OnChange")
-		case !d.Observed.Unknown.FieldOwners && m.Invitation(s.Plain) != nil && !(writer.Changes() && d.HasApplied(s.Object)):
+		case !d.Observed.Unknown.FieldOwners && m.Invitation(s.Plain) != nil && (!writer.Changes() || !d.MayHandOver(s.ID)):
 			report(fleet.Warning, "the controller refuses to overwrite %s, which it did not make; "+
 				`annotate that with sealedsecrets.bitnami.com/managed: "true", and seal it again`)
 		}

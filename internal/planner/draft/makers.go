@@ -98,6 +98,11 @@ func (d *Draft) Predecessors(source fleet.ID) []fleet.ID {
 	})
 }
 
+// MayHandOver reports whether a live source is gitsync's to give to a maker: it applied that, or what has made it.
+func (d *Draft) MayHandOver(source fleet.ID) bool {
+	return !d.Git.Profile.IsExternal(source) && (d.HasApplied(d.Object(source)) || len(d.Predecessors(source)) > 0)
+}
+
 func (d *Draft) mayRetire(id fleet.ID) bool {
 	live, entry := d.Observed.Objects[id], d.Observed.Inventory[id]
 	hasLeftGit := slices.Contains(d.Removed, id) && !d.Git.Has(id) && len(d.Git.Unreadable) == 0

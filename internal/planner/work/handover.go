@@ -39,7 +39,7 @@ func handoversFor(decision *planner.Decision, object *draft.Object, result tree.
 	next, provides := fleet.NewObject(result).Provides()
 	if provides {
 		taken = takeOver(decision, next)
-		if d.HasApplied(d.Object(next)) {
+		if d.MayHandOver(next) {
 			taken.add(maker.Of(result).Invitation(d.Before(next)))
 		}
 	}
