@@ -1,5 +1,5 @@
 // Package content judges the values that a HostedCluster references: pull secrets, certificates and keys.
-// What it says about a value never quotes it.
+// What it says about a value never quotes it. It also takes a value apart into its credentials, which are secret.
 package content
 
 import (

@@ -43,7 +43,7 @@ func (s *step) bootPayloadInDoubt() bool {
 	return s.thorough || s.payloadFails() || s.flushIsOwed() || slices.ContainsFunc(s.delivery.Rotations, foundNoToken)
 }
 
-var noToken = unverified("there is no token Secret to verify")
+var noToken = unverified("there is no token Secret to verify; wait for the operator to make those of the pools")
 
 func foundNoToken(rotation state.Rotation) bool { return rotation.BootPayload == noToken }
 
@@ -98,7 +98,8 @@ func (s *step) bootRotations(yield func(*state.Rotation) bool) {
 func (s *step) flush(ctx context.Context, copiesCurrent bool) (state.Stage, error) {
 	if !s.profile.InPlace.RefreshBootPayload {
 		s.delivery.Flush = nil
-		return notReachable("inPlace.refreshBootPayload is off, so new nodes get the old content or cannot boot"), nil
+		return notReachable("inPlace.refreshBootPayload is off, so new nodes get the old content or cannot boot; " +
+			"turn it on"), nil
 	}
 	awaitsCopies := !s.bootContent().Complete || !copiesCurrent
 	waitForCopies := pending("waits for the control-plane copies")

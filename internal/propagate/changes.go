@@ -92,7 +92,9 @@ func (s *step) noticeContent(reference hypershift.Reference) state.Source {
 		earlier = append(earlier, wanted.Missed)
 	}
 	earlier = slices.DeleteFunc(earlier, func(other string) bool { return other == "" || other == now.Digest })
-	addedToRunningCluster := !known && s.delivery.Sources != nil && hypershift.HasOperator(s.cluster)
+	// A new backup key is the old active one, which the control plane has had all along.
+	addedToRunningCluster := !known && s.delivery.Sources != nil && hypershift.HasOperator(s.cluster) &&
+		reference.Path != hypershift.BackupKeyPath
 	switch {
 	case len(earlier) > 0 || addedToRunningCluster:
 		s.openForChange(reference, old, now, earlier)

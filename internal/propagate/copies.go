@@ -41,7 +41,7 @@ func (s *step) convergeCopies(ctx context.Context) (bootCopiesCurrent bool, err 
 		if reference.Copy == hypershift.NotCopied {
 			if open {
 				nudge = true
-				rotation.Copy = unverified("HyperShift keeps no copy that can be compared with the source")
+				rotation.Copy = unverified("HyperShift keeps no copy that can be compared with the source; " + checkByHand)
 			}
 			continue
 		}

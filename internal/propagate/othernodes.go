@@ -43,7 +43,7 @@ func (s *step) otherNodesStage(rotation *state.Rotation) (state.Stage, error) {
 	}
 	switch {
 	case len(holders) > 0:
-		return notReachable("these keep the old content until they are replaced: " + someOf(holders)), nil
+		return notReachable("these keep the old content until they are replaced: " + someOf(holders) + "; replace them"), nil
 	case hypershift.UsesKarpenter(s.cluster) && s.now.Before(bootedBy):
 		return pending("a machine of Karpenter's may join with the old content until %s", bootedBy.Format(time.RFC3339)), nil
 	}

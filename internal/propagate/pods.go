@@ -60,7 +60,7 @@ func (s *step) podsStage(ctx context.Context, rotation unprovenRotation) (state.
 		return s.awaited(rotation.Rotation, "these pods are from before the change: "+someOf(older),
 			"delete them, or set the annotation "+hypershift.RestartAnnotation+" of the HostedCluster to a new value"), nil
 	case !isRead && !hypershift.OnNodes(reference.Path):
-		return unverified("no pod mounts the copy itself, so gitsync cannot see when it takes effect"), nil
+		return unverified("no pod mounts the copy itself, so gitsync cannot see when it takes effect; " + checkByHand), nil
 	}
 	return done, nil
 }

@@ -69,13 +69,14 @@ func (s *step) carrierStage(ctx context.Context, rotation *state.Rotation, pool 
 	case !hypershift.HasMachines(pool.Content) && !AgentOn(s.profile, s.cluster):
 		return notReachable("HyperShift does not manage its machines; update them yourself")
 	case rotation.ByRollout && record != nil && len(record.Pending) > 0:
-		return notReachable("it is held, so its nodes keep the old content until it rolls")
+		return notReachable("it is held, so its nodes keep the old content until it rolls; let it roll")
 	case rotation.ByRollout && (s.record.Follows(pool.ID.Name) || hypershift.PoolUnsettled(pool.Content) != ""):
 		return pending("waits for its rollout")
 	case rotation.ByRollout && !agentCanTell:
 		return unverified("nothing shows that all its nodes were built after the change; roll it once more")
 	case rotation.Path == hypershift.RegistryCAPath && hypershift.RunsNodeCA(s.cluster):
-		return unverified("node-ca delivers it within a minute, and does not report")
+		return unverified("node-ca delivers it within a minute, and does not report; " +
+			"the node agent would verify it, and so would a rollout")
 	case isPullSecret && inPlace:
 		return notReachable("an InPlace pool gets a pull secret only with an update; rename the Secret to start one")
 	case AgentOn(s.profile, s.cluster):
@@ -87,7 +88,8 @@ func (s *step) carrierStage(ctx context.Context, rotation *state.Rotation, pool 
 		case progress.Done < progress.Total || unconfirmed || progress.Total < running:
 			return pending("%d of %d nodes have it", progress.Done, max(progress.Total, running))
 		case inPlace && rotation.Path != hypershift.RegistryCAPath:
-			return unverified("the agent added the new CAs, but an InPlace pool keeps a removed one until its next update")
+			return unverified("the agent added the new CAs, but an InPlace pool keeps a removed one until its next update; " +
+				"rename the source to start one")
 		}
 		return done
 	case isPullSecret:

@@ -20,6 +20,9 @@ const (
 	SecondLookEvery = 5 * time.Minute
 )
 
+// checkByHand is the way out where gitsync can never say yes.
+const checkByHand = "check that the new content works, and revoke the old on your own judgement"
+
 var done = state.Stage{State: state.Done}
 
 func unverified(message string) state.Stage {

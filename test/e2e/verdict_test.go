@@ -208,3 +208,29 @@ func TestASourcesFirstContentIsNoRotation(t *testing.T) {
 	w.sync(0)
 	w.expectVerdict("Secret", "a-pull-secret", false, "missing from the cluster")
 }
+
+func TestASourceThatGitHandsOverReachesYes(t *testing.T) {
+	w := makersWorld{newPoollessWorld(t, "a"), map[string]string{}}
+	fetch := func(generation string) {
+		t.Helper()
+		w.store[generation] = w.credential(generation)
+		w.Write(aPullSecret, w.externalSecret("pull", "a-pull-secret", ".dockerconfigjson", generation))
+		w.commitAndDeliver()
+		w.expectVerdict("Secret", "a-pull-secret", false, "still has the content from before")
+		w.fill()
+		w.deliver()
+		w.expectVerdict("Secret", "a-pull-secret", true, "a controller that Git configures")
+	}
+	w.bringUpPoolless("a")
+	w.Write(aPullSecret, w.pullSecret("a-pull-secret", "second"))
+	w.commitAndDeliver()
+	fetch("third")
+	fetch("fourth")
+
+	w.Remove(aPullSecret)
+	w.commitAndSync(0)
+	w.expectVerdict("Secret", "a-pull-secret", false, "gone from Git", "external")
+	w.profile("external: [Secret/" + w.name + "/*-pull-secret]")
+	w.commitAndSync(0)
+	w.expectVerdict("Secret", "a-pull-secret", true, "does not come from Git")
+}

@@ -8,6 +8,16 @@ import (
 
 // histories holds those that once broke a promise, as the simulation shrank them.
 var histories = map[string]sim.History{
+	"an etcd key is taken back before the status shows that it is in use": {
+		{Do: "traits", N: 13},
+		{Do: "rotate-etcd-key"},
+		{Do: "good-order"},
+		{Do: "rotate-etcd-key"},
+		{Do: "pass"},
+		{Do: "operate", N: 1829},
+		{Do: "revert-etcd-key"},
+		{Do: "pass"},
+	},
 	"a machine joins after the update in place has finished": {
 		{Do: "traits", N: 2},
 		{Do: "scale", On: "b-db", N: 3},
