@@ -3,7 +3,7 @@ export CGO_ENABLED := 0
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 LDFLAGS := -s -w -X main.version=$(VERSION)
 
-.PHONY: build test sim demo bench lint dist images clean
+.PHONY: build test test-crds sim demo bench lint dist images clean
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -12,6 +12,8 @@ build:
 test:
 	hack/schemas.sh
 	assets=$$(hack/servers.sh) && KUBEBUILDER_ASSETS=$$assets go test -count=1 -timeout 30m ./...
+	@[ -n "$$GITSYNC_TEST_CRDS" ] || \
+	  echo "Left out: the tests that need HyperShift's current CRDs. To run them, set GITSYNC_TEST_CRDS and run make test-crds."
 	@[ -n "$$GITSYNC_TEST_GITEA" ] || command -v gitea >/dev/null || \
 	  echo "Left out: the tests against a real Gitea. To run them, put gitea on PATH or set GITSYNC_TEST_GITEA to its binary."
 	@command -v chromium >/dev/null || \
@@ -24,6 +26,10 @@ test:
 	  echo "Left out: the test of commits that git itself signed. To run it, put ssh-keygen on PATH."
 	@reason=$$(hack/node-root.sh --check 2>&1) || \
 	  echo "Left out: the tests of the node agent under systemd. They $$reason."
+
+# Runs only the tests that need HyperShift's current CRDs, or that check more with them.
+test-crds:
+	hack/test-crds.sh
 
 # make demo STAY=1 keeps everything up until Ctrl-C.
 demo: build

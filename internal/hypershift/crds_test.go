@@ -44,9 +44,7 @@ func TestCRDPlatform(t *testing.T) {
 
 // The counts are those of hypershift install render --limit-crd-install.
 func TestCRDCounts(t *testing.T) {
-	if !testenv.CurrentCRDs() {
-		t.Skip("the API module has only two CRDs; set GITSYNC_TEST_CRDS to HyperShift's current ones")
-	}
+	testenv.NeedCurrentCRDs(t, "the other platforms' kinds")
 	for platforms, want := range map[string]int{
 		"None": 21, "AWS": 30, "Azure": 33, "GCP": 25, "IBMCloud": 30, "PowerVS": 30, "KubeVirt": 25, "Agent": 24, "OpenStack": 52,
 		strings.Join(hypershift.Platforms, ","): 93,

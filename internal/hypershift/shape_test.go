@@ -68,9 +68,7 @@ func hasTransitionRule(node tree.Map, path []string) bool {
 }
 
 func TestImmutableFieldsAreImmutableInTheCRDs(t *testing.T) {
-	if !testenv.CurrentCRDs() {
-		t.Skip("set GITSYNC_TEST_CRDS")
-	}
+	testenv.NeedCurrentCRDs(t, "the newer rules")
 	for kind, sets := range hypershift.ImmutableFields {
 		specs := specSchemas(t, kind)
 		for name := range strings.FieldsSeq(sets[0] + " " + sets[1]) {

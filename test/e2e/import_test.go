@@ -41,9 +41,7 @@ func (w *world) files() map[string]string {
 }
 
 func TestImportedClustersAreTakenOverWithoutAChange(t *testing.T) {
-	if !testenv.CurrentCRDs() {
-		t.Skip("the bases need HyperShift's current CRDs; set GITSYNC_TEST_CRDS")
-	}
+	testenv.NeedCurrentCRDs(t, "fields of the bases")
 	t.Parallel()
 	server := testenv.NewAPIServer(t)
 	if err := server.InstallFeatureSet("TechPreviewNoUpgrade", standin.CRDs()...); err != nil { // GCP and OpenStack are in it.

@@ -10,9 +10,7 @@ import (
 // The tests in this file try to get something deleted that is still needed.
 
 func TestTheKeyThatEtcdIsEncryptedWithStays(t *testing.T) {
-	if !testenv.CurrentCRDs() {
-		t.Skip("the older CRDs have no status.secretEncryption; set GITSYNC_TEST_CRDS")
-	}
+	testenv.NeedCurrentCRDs(t, "status.secretEncryption")
 	w := newWorld(t, "a")
 	useKey := func(name string) {
 		w.Write("clusters/a/key.yaml", w.manifest("Secret", name, "key", strings.Repeat(name[len(name)-1:], 32)))

@@ -11,6 +11,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 	"github.com/gitsync-hcp/gitsync/test/standin"
+	"github.com/gitsync-hcp/gitsync/test/testenv"
 )
 
 // The tests in this file stop a rollout wherever it looks finished, and compare gitsync's word with the machines.
@@ -129,6 +130,9 @@ func TestAReplacementEndsWithItsLastMachine(t *testing.T) {
 		"autoscaling from 0": {"autoScaling: {min: 0, max: 4}", "{maxSurge: 1, maxUnavailable: 0}", 1, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if strings.Contains(c.size, "min: 0") {
+				testenv.NeedCurrentCRDs(t, "autoscaling from zero")
+			}
 			w := newWorld(t, "a")
 			w.profile(oneAtATime)
 			w.Replace("clusters/a/web.yaml", "replicas: 3", c.size)

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"testing"
 	"time"
 
 	_ "github.com/openshift/hypershift/api/util/ipnet" // Keeps the module, whose files CRDs reads, in go.mod.
@@ -23,6 +24,14 @@ import (
 // Otherwise CRDs has only the API module's older HostedCluster and NodePool.
 func CurrentCRDs() bool {
 	return os.Getenv("GITSYNC_TEST_CRDS") != ""
+}
+
+// NeedCurrentCRDs skips a test that the older CRDs cannot serve. what says what they lack.
+func NeedCurrentCRDs(t testing.TB, what string) {
+	t.Helper()
+	if !CurrentCRDs() {
+		t.Skip("the API module's CRDs lack " + what + "; set GITSYNC_TEST_CRDS, and run make test-crds")
+	}
 }
 
 // CRDs returns a directory of HyperShift's CRDs.
