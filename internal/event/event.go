@@ -239,7 +239,7 @@ func (e Revocable) String() string {
 func NameRevocable(from time.Time, commit string, since time.Time) string {
 	span := "before "
 	if !from.IsZero() {
-		span = "from " + from.UTC().Format(time.RFC3339) + " and before "
+		span = "from " + from.UTC().Format(time.RFC3339) + " until "
 	}
 	return span + NameContent(commit, since) + ", except what that still has,"
 }
