@@ -13,6 +13,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/status"
 	"github.com/gitsync-hcp/gitsync/test/standin"
+	"github.com/gitsync-hcp/gitsync/test/testenv"
 )
 
 // The tests in this file are about the verdict on a credential. Each has one holder that keeps it at no.
@@ -230,13 +231,14 @@ func TestAPodFromBeforeTheChangeIsAHolder(t *testing.T) {
 }
 
 func TestEtcdHoldsItsKeyUntilTheOperatorSaysOtherwise(t *testing.T) {
+	testenv.NeedCurrentCRDs(t, "status.secretEncryption")
 	w := newRotatingWorld(t)
 	first, second := strings.Repeat("1", 32), strings.Repeat("2", 32)
 	w.addToSpec("clusters/a/cluster.yaml", "secretEncryption: {type: aescbc, aescbc: {activeKey: {name: key-1}}}")
 	w.Write("clusters/a/key-1.yaml", w.manifest("Secret", "key-1", "key", first))
 	w.bringUp(standin.Options{})
 	w.Write("clusters/a/key-2.yaml", w.manifest("Secret", "key-2", "key", second))
-	w.Replace("clusters/a/cluster.yaml", "key-1", "key-2")
+	w.Replace("clusters/a/cluster.yaml", "{name: key-1}", "{name: key-2}, backupKey: {name: key-1}")
 	w.commitAndSync(0, "--wait")
 	w.expectVerdict("Secret", "key-2", false, "does not report which key")
 
@@ -252,6 +254,9 @@ func TestEtcdHoldsItsKeyUntilTheOperatorSaysOtherwise(t *testing.T) {
 	report("key-1", first)
 	w.expectVerdict("Secret", "key-2", false, "etcd needs the old key")
 	report("key-2", second)
+	w.expectVerdict("Secret", "key-2", false, "remove it as backupKey")
+	w.Replace("clusters/a/cluster.yaml", ", backupKey: {name: key-1}", "")
+	w.commitAndSync(0)
 	w.expectVerdict("Secret", "key-2", true)
 }
 

@@ -40,6 +40,12 @@ func wantedBy(decision *planner.Decision, cluster *draft.Cluster) map[string]sta
 			first := afterImmediateWrites(decision)(u.source.ID)
 			wanted.Original, wanted.Unseen = u.digestOf(first), u.credentialsOf(first)
 		}
+		// What delivery has caught up with is read no more, so tidying it away is not worth a write.
+		tidied, isFollowed := u.recorded, object.Git != nil && decision.Checks.HeldClusters[cluster.ID] == ""
+		tidied.Credentials, tidied.Unseen = "", ""
+		if isFollowed && wanted == tidied && !wanted.IsAheadOf(u.seen) {
+			wanted = u.recorded
+		}
 		all[reference.Path] = wanted
 	}
 	return all
@@ -112,8 +118,6 @@ func (u use) noteMakers(wanted *state.Wanted) {
 		wanted.Outgoing = ""
 	case isEdited || d.StepTo(u.source.ID, d.Plain).Remakes(keys...):
 		wanted.Outgoing = u.liveDigest
-	case wanted.Outgoing != u.liveDigest && wanted.Outgoing != u.seen.Digest:
-		wanted.Outgoing = ""
 	}
 }
 
