@@ -121,6 +121,25 @@ func Render(release Release) ([]File, *Error) {
 	return rendered, nil
 }
 
+// Texts returns the name and the text of each file of a chart and of its dependencies, packed or not.
+func Texts(files []File) (texts []string) {
+	var add func(chart *chartv2.Chart)
+	add = func(chart *chartv2.Chart) {
+		for _, file := range chart.Raw {
+			if !strings.HasPrefix(file.Name, "charts/") {
+				texts = append(texts, file.Name, string(file.Data))
+			}
+		}
+		for _, dependency := range chart.Dependencies() {
+			add(dependency)
+		}
+	}
+	if chart, fault := load(files); fault == nil {
+		add(chart)
+	}
+	return texts
+}
+
 func load(files []File) (*chartv2.Chart, *Error) {
 	buffered := make([]*archive.BufferedFile, len(files))
 	for i, file := range files {

@@ -79,7 +79,8 @@ func (p *Pass) asJudged(id fleet.ID) *fleet.Object {
 	return cmp.Or(p.judged[id], p.seen.Objects[id])
 }
 
-// announceCreations puts new objects in the inventory before they exist, so that a kill cannot leave one untracked.
+// announceCreations puts new objects and new secrets in the inventory before they are written, so that a kill cannot
+// leave one untracked.
 func (p *Pass) announceCreations(ctx context.Context) error {
 	writes, entries := slices.Clip(p.work.Writes), map[fleet.ID]state.Entry{}
 	for _, next := range p.work.Rollouts {
@@ -89,9 +90,14 @@ func (p *Pass) announceCreations(ctx context.Context) error {
 		writes = append(writes, late.Write)
 	}
 	for _, write := range writes {
-		if _, known := p.seen.Inventory[write.ID]; !known && p.seen.Objects[write.ID] == nil {
+		entry, known := p.seen.Inventory[write.ID]
+		if both := entry.Secrecy.And(write.Entry.Secrecy); known && both != entry.Secrecy {
+			entry.Secrecy = both
+			entries[write.ID] = entry
+		} else if !known && p.seen.Objects[write.ID] == nil {
 			entries[write.ID] = state.Entry{
 				APIVersion: write.Entry.APIVersion, File: write.Entry.File, Respellable: write.Entry.Respellable,
+				Secrecy: write.Entry.Secrecy,
 			}
 		}
 	}
@@ -189,6 +195,7 @@ func (p *Pass) write(ctx context.Context, write work.Write, permit guard.Permit)
 	})
 
 	about, previous := event.About{Object: write.ID, Clusters: write.Clusters}, p.seen.Inventory[write.ID]
+	previous.Secrecy = write.Entry.Secrecy // It tells nothing of whether Git has changed.
 	if previous == write.Entry && previous.Applied != "" && previous.Declared != state.PartlyApplied {
 		p.Events(ctx, event.DriftCorrected{About: about, Commit: p.Git.Revision})
 	} else {

@@ -110,6 +110,8 @@ type Entry struct {
 	// Respellable lists, with spaces between them, the declared fields that the operator may take over by respelling
 	// them. The managed fields then no longer show that they came from Git.
 	Respellable string `json:"respellable,omitempty"`
+	// Secrecy covers all that gitsync may have written to the live object.
+	Secrecy Secrecy `json:"secrecy,omitzero"`
 }
 
 // Cluster is the record of one hosted cluster.

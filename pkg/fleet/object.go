@@ -65,13 +65,18 @@ type Object struct {
 	Locate func(path string) int
 	// Encrypted is set if Content holds SOPS ciphertext that no key at hand opens.
 	Encrypted bool
-	// Decrypted is set if the object is encrypted in Git, so that its values are secret whatever its kind.
+	// Decrypted is set if the object has secret values, whatever its kind: it is encrypted in Git, or a build has
+	// put a Secret's or an encrypted value in it.
 	Decrypted bool
-	// Provisional is set if a chart rendered it while some of its values could not be decrypted. It is never applied.
+	// SecretFields, if there are any, are the paths of the only such values. The keys below them are secret too.
+	SecretFields []string
+	// Provisional is set if it was built from values that could not be decrypted. It is never applied.
 	Provisional bool
+	// Guessed lists the paths of the fields that a key might therefore turn into something else.
+	Guessed []string
 	// Trace, if set, returns the values file or the template that a field of a rendered object comes from.
 	Trace func(path string) (file string, line int)
-	// Conceal, if set, removes from a text the decrypted values that the object was rendered with.
+	// Conceal, if set, removes from a text the secret values that the object was built with.
 	Conceal func(text string) string
 
 	references []ID
@@ -144,6 +149,11 @@ func (o *Object) Problem(severity Severity, code, path, message string) Problem 
 	}
 	if o.Trace != nil {
 		problem.File, problem.Line = o.Trace(path)
+	}
+	for _, field := range o.SecretFields {
+		if tree.ParsePath(problem.Path).Within(tree.ParsePath(field)) {
+			problem.Path = field
+		}
 	}
 	if o.Conceal != nil {
 		problem.Message = o.Conceal(problem.Message)

@@ -8,7 +8,6 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/planner"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/planner/split"
-	"github.com/gitsync-hcp/gitsync/internal/planner/wording"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -61,10 +60,14 @@ func describeFields(decision *planner.Decision, object *draft.Object) []Field {
 		}
 	}
 	var fields []Field
-	confidential := wording.IsConfidential(d, object)
+	secrecy := d.Secrecy(object)
 	add := func(delta tree.Delta, effect Effect) {
 		if delta.Path[len(delta.Path)-1] != state.NextSSHKey {
-			fields = append(fields, describeField(object.ID, delta, effect, confidential))
+			field := describeField(d, object, secrecy, delta, effect)
+			// The keys of a secret map all come down to one field.
+			if !field.Sensitive || !slices.ContainsFunc(fields, func(listed Field) bool { return listed.Path == field.Path && listed.Effect == effect }) {
+				fields = append(fields, field)
+			}
 		}
 	}
 

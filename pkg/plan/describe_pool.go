@@ -55,17 +55,20 @@ func describePool(decision *planner.Decision, pool *draft.Pool) Pool {
 		described.addUnseenRelease(d, pool, plain)
 		described.addDissent(d, pool, target, plain)
 		described.addRollout(decision.RolloutOfPool(pool.ID), pool, target)
-		described.Certain = described.Certain && !restsOnCiphertext(d, target)
+		described.Certain = described.Certain && !slices.ContainsFunc(slices.Concat(pool.Current.Read, plain.Read, target.Read),
+			func(id fleet.ID) bool { return restsOnCiphertext(d.Object(id)) })
 	}
 	return described
 }
 
-// restsOnCiphertext reports whether the pool is built from something that changes, and that no key at hand opens.
-func restsOnCiphertext(d *draft.Draft, target draft.PoolState) bool {
-	return slices.ContainsFunc(target.Read, func(id fleet.ID) bool {
-		object := d.Object(id)
-		isLocked := object.Git != nil && object.Git.Encrypted || object.Live != nil && object.Live.Encrypted
-		return isLocked && object.Differs()
+// restsOnCiphertext reports whether an object changes in something that was made from ciphertext.
+func restsOnCiphertext(object *draft.Object) bool {
+	changes := func(field string) bool {
+		path := tree.ParsePath(field)
+		return !tree.Equal(tree.Get(object.Before, path...), tree.Get(object.Plain, path...))
+	}
+	return slices.ContainsFunc([]*fleet.Object{object.Git, object.Live}, func(side *fleet.Object) bool {
+		return side != nil && (side.Encrypted && object.Differs() || slices.ContainsFunc(side.Guessed, changes))
 	})
 }
 

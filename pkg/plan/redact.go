@@ -5,27 +5,54 @@ import (
 	"strings"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
-func describeField(id fleet.ID, delta tree.Delta, effect Effect, confidential bool) Field {
-	field := Field{Path: delta.Path.String(), Effect: effect, Sensitive: isSensitive(id, delta, confidential)}
-	if !field.Sensitive {
+// hidden stands in the place of a value or a key that is not shown.
+const hidden = "(hidden)"
+
+func describeField(d *draft.Draft, object *draft.Object, secrecy state.Secrecy, delta tree.Delta, effect Effect) Field {
+	path := secrecy.Shown(delta.Path)
+	if !secrecy.Known {
+		path = withoutDroppedKey(path, object.Plain)
+	}
+	field := Field{Path: path.String(), Effect: effect}
+	switch {
+	case isSensitive(object.ID, delta, secrecy) || !slices.Equal(path, delta.Path):
+		field.Sensitive = true
+	case d.MayShow(object, delta.Path):
 		field.Before, field.After = scrub(delta.Before), scrub(delta.After)
+	default:
+		field.Before, field.After = hidden, scrub(delta.After)
 	}
 	return field
+}
+
+// chosenKeys are the maps whose keys are the user's choice.
+var chosenKeys = []string{"data", "binaryData", "annotations", "labels", "nodeSelector"}
+
+// withoutDroppedKey cuts a path short of a key that only the live object has, and that may be a secret.
+func withoutDroppedKey(path tree.Path, next tree.Map) tree.Path {
+	for i := 1; i < len(path); i++ {
+		if slices.Contains(chosenKeys, path[i-1]) && tree.Get(next, path[:i+1]...) == nil {
+			return path[:i]
+		}
+	}
+	return path
 }
 
 // secretKeys are where ExternalSecrets, SealedSecrets and other extra kinds keep values that may be secret.
 var secretKeys = []string{"template", "encryptedData", "stringData", "password", "token"}
 
-func isSensitive(id fleet.ID, delta tree.Delta, confidential bool) bool {
+func isSensitive(id fleet.ID, delta tree.Delta, secrecy state.Secrecy) bool {
 	path := delta.Path
 	isLabel := path.Within(tree.Path{"metadata", "labels"})
 	isExtraKind := !id.IsSource() && id.Group != hypershift.Group
 	switch {
-	case confidential && !isLabel:
+	case secrecy.Hides(path):
 		return true
 	case id.Kind == hypershift.Secret && !isLabel && path[0] != "type" && path[0] != "immutable":
 		return true
@@ -58,8 +85,13 @@ func scrub(value any) any {
 
 // Redacted returns an object's content as it may be shown: with "(hidden)" for each value that a plan would hide.
 func Redacted(object *fleet.Object) map[string]any {
+	secrecy := state.SecrecyOf(object)
 	var hide func(node any, path tree.Path) any
 	hide = func(node any, path tree.Path) any {
+		namesIt := slices.Contains([]string{"apiVersion", "kind", "metadata.name", "metadata.namespace"}, path.String())
+		if !namesIt && slices.Contains(object.SecretFields, path.String()) {
+			return hidden
+		}
 		switch node := node.(type) {
 		case tree.Map:
 			members := tree.Map{}
@@ -74,9 +106,8 @@ func Redacted(object *fleet.Object) map[string]any {
 			}
 			return items
 		}
-		namesIt := path[0] == "apiVersion" || path[0] == "kind" || path[0] == "metadata" && len(path) == 2
-		if !namesIt && isSensitive(object.ID, tree.Delta{Path: path, After: node}, object.Decrypted || object.Encrypted) {
-			return "(hidden)"
+		if !namesIt && isSensitive(object.ID, tree.Delta{Path: path, After: node}, secrecy) {
+			return hidden
 		}
 		return scrub(node)
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -44,6 +45,18 @@ type builtObject struct {
 	// Generated is set if File is a kustomization whose generator made the object, and Listed if File holds it.
 	Generated, Listed bool
 	Decrypted         bool
+	Secrets           secrets
+	// Guessed lists the fields that were made from ciphertext. Encrypted is set if that goes beyond a hash in a name.
+	Guessed   []string
+	Encrypted bool
+}
+
+// complete adds to an object what the build knows of it.
+func (b builtObject) complete(object *fleet.Object) {
+	b.Secrets.mark(object)
+	// A Secret is hidden as it is. Decrypted would pass it off as encrypted in Git.
+	object.Decrypted = object.Decrypted || len(b.Secrets.Fields) > 0 && object.ID.Kind != hypershift.Secret
+	object.Guessed, object.Provisional, object.Encrypted = b.Guessed, len(b.Guessed) > 0, b.Encrypted
 }
 
 // rootInput shows one root's build the revision, and notes what the build looks at.
@@ -152,6 +165,7 @@ func (in *rootInput) unitOf(output buildOutput) *unit {
 		case object.Listed:
 			from.line = lineInBase(in.originals[object.File], kind, name)
 		}
+		from.complete = object.complete
 		built.weight += weigh(object.Content)
 		built.add(object.Content, from)
 	}

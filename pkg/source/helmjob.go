@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/helm"
@@ -48,8 +49,7 @@ type helmOutput struct {
 type renderedObject struct {
 	Content  any
 	Template string
-	// Secret is set if any of it depends on an encrypted value.
-	Secret bool
+	Secrets  secrets
 }
 
 func (j helmJob) inContext(message string) string {
@@ -65,7 +65,7 @@ func (j helmJob) run() helmOutput {
 	output, problem := j.render(values.actual, isLocked)
 	if slices.ContainsFunc(j.Values, func(file valuesFile) bool { return file.Encrypted }) {
 		other, otherProblem := j.render(values.decoy, true)
-		problem = cmp.Or(withoutSecrets(problem, otherProblem, isLocked), j.markSecret(output.Objects, other.Objects, values))
+		problem = cmp.Or(withoutSecrets(problem, otherProblem, isLocked), j.markSecret(output.Objects, other.Objects))
 	}
 	if problem != nil {
 		return helmOutput{Failed: true, Problems: fleet.Problems{*problem}}
@@ -126,12 +126,12 @@ func (j helmJob) render(values tree.Map, skipSchema bool) (output helmOutput, pr
 			return helmOutput{}, errorAt(path.Join(j.Directory, file.Path), fault.Code, 0,
 				j.inContext(fmt.Sprintf("in line %d of the result, %s", fault.Line, fault.Message)))
 		}
-		for _, document := range documents {
-			if weight += weigh(document.Value); j.MaxWeight > 0 && weight > j.MaxWeight {
+		for _, content := range objectsIn(documents) {
+			if weight += weigh(content); j.MaxWeight > 0 && weight > j.MaxWeight {
 				return helmOutput{}, errorAt(j.File, code.LimitExceeded, 0, tooHeavy(j.MaxWeight))
 			}
-			if tree.String(document.Value, "metadata", "annotations", "helm.sh/hook") == "" {
-				output.Objects = append(output.Objects, renderedObject{Content: document.Value, Template: file.Path})
+			if tree.String(content, "metadata", "annotations", "helm.sh/hook") == "" {
+				output.Objects = append(output.Objects, renderedObject{Content: content, Template: file.Path})
 			} else {
 				output.Problems = fleet.Problems{{
 					Severity: fleet.Warning, Code: code.HelmHookSkipped, File: j.Directory,
@@ -142,6 +142,28 @@ func (j helmJob) render(values tree.Map, skipSchema bool) (output helmOutput, pr
 	}
 	output.Problems = append(output.Problems, j.misreadNumbers(files)...)
 	return output, nil
+}
+
+// objectsIn returns the documents, with its items in the place of each list, so that each object is judged by itself.
+func objectsIn(documents []yamldoc.Document) (objects []any) {
+	var add func(node any)
+	add = func(node any) {
+		items := tree.List(node)
+		if strings.HasSuffix(tree.String(node, "kind"), "List") {
+			items = tree.List(node, "items")
+		}
+		if tree.String(items, "[0]", "kind") == "" {
+			objects = append(objects, node)
+			return
+		}
+		for _, item := range items {
+			add(item)
+		}
+	}
+	for _, document := range documents {
+		add(document.Value)
+	}
+	return objects
 }
 
 func (j helmJob) explain(fault *helm.Error) *fleet.Problem {

@@ -11,9 +11,6 @@ import (
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
-// A template can do anything to a value, so no search for it would find all that it has touched. Instead a release with
-// encrypted values is rendered a second time, with a decoy in place of each. Whatever comes out differently is secret.
-
 // layeredValues holds a release's values, layer upon layer.
 type layeredValues struct {
 	actual, decoy tree.Map
@@ -72,42 +69,37 @@ func withoutSecrets(actual, withDecoys *fleet.Problem, isLocked bool) *fleet.Pro
 			Message: "this does not render while some values are encrypted, so what it changes is unknown; give their key",
 		}
 	}
-	return errorAt(actual.File, actual.Code, actual.Line,
-		"this fails in a way that depends on an encrypted value, so the message is hidden; helm template shows it")
+	return errorAt(actual.File, actual.Code, actual.Line, hiddenFailure+"helm template shows it")
 }
 
-// alwaysShown are the parts of an object that plans, logs and records name, whatever the object.
-var alwaysShown = []tree.Path{
-	{"kind"}, {"metadata", "name"}, {"metadata", "namespace"}, {"metadata", "labels"},
-	{"spec", "release"}, {"spec", "controlPlaneRelease"},
-}
-
-// markSecret marks the objects that differ from those made with decoys. It refuses one that could not be kept hidden.
-func (j helmJob) markSecret(objects, withDecoys []renderedObject, values layeredValues) *fleet.Problem {
-	byTemplate, conceal := map[string][]any{}, concealer(values.secrets).Replace
+// markSecret marks what differs from the objects made with decoys. It refuses an object that could not be kept hidden.
+func (j helmJob) markSecret(objects, withDecoys []renderedObject) *fleet.Problem {
+	byTemplate, counts := map[string][]any{}, map[string]int{}
 	for _, object := range withDecoys {
 		byTemplate[object.Template] = append(byTemplate[object.Template], object.Content)
 	}
-	counts := map[string]int{}
 	for _, object := range objects {
 		counts[object.Template]++
 	}
-	seen := map[string]int{}
+	seen, public := map[string]int{}, j.publicText()
 	for i, object := range objects {
-		var other any
-		if others := byTemplate[object.Template]; len(others) == counts[object.Template] {
-			other = others[seen[object.Template]]
+		var twin any
+		if twins := byTemplate[object.Template]; len(twins) == counts[object.Template] {
+			twin = twins[seen[object.Template]]
 		}
 		seen[object.Template]++
-		objects[i].Secret = !tree.Equal(object.Content, other)
-		for _, part := range alwaysShown {
-			shown := tree.JSON(tree.Get(object.Content, part...))
-			differs := other != nil && shown != tree.JSON(tree.Get(other, part...))
-			if differs || other == nil && conceal(shown) != shown {
-				return errorAt(path.Join(j.Directory, object.Template), code.HelmFailed, 0, j.inContext(part.String()+
-					" depends on an encrypted value, and gitsync shows it everywhere; move that value to a plain values file"))
-			}
+		if why := whyNotHidden(object.Content, twin, public); why != "" {
+			return errorAt(path.Join(j.Directory, object.Template), code.HelmFailed, 0, j.inContext(why))
 		}
+		objects[i].Secrets = secretsIn(object.Content, twin, public)
 	}
 	return nil
+}
+
+func (j helmJob) publicText() publicText {
+	texts := append(helm.Texts(j.Chart), j.Name, j.Namespace, "default Helm")
+	for _, values := range j.Values {
+		texts = append(texts, string(values.Text))
+	}
+	return newPublicText(texts...)
 }

@@ -31,11 +31,20 @@ type kustomizeJob struct {
 }
 
 func (j kustomizeJob) run(input buildInput) buildOutput {
+	output, files := j.build(input)
+	if files.refusal != nil || !files.mayMoveSecrets(output) {
+		return output
+	}
+	return j.followSecrets(output, files)
+}
+
+// build runs kustomize once, and returns what it has read as well.
+func (j kustomizeJob) build(input buildInput) (buildOutput, *buildFS) {
 	files := &buildFS{input: input, root: j.Root, kustomization: j.Kustomization,
-		manifests: map[string]bool{}, read: map[string]readFile{}}
+		manifests: map[string]bool{}, resources: map[string]bool{}, read: map[string]readFile{}}
 	resources, err := runKustomize(files, path.Join(mountPoint, j.Root))
 	if err != nil || files.refusal != nil {
-		return buildOutput{Problem: files.explain(err)}
+		return buildOutput{Problem: files.explain(err)}, files
 	}
 
 	var output buildOutput
@@ -43,15 +52,15 @@ func (j kustomizeJob) run(input buildInput) buildOutput {
 	for _, item := range resources.Resources() {
 		object, err := files.objectOf(item)
 		if err != nil {
-			return buildOutput{Problem: files.explain(err)}
+			return buildOutput{Problem: files.explain(err)}, files
 		}
 		weight += weigh(object.Content)
 		if j.MaxWeight > 0 && weight > j.MaxWeight {
-			return buildOutput{Problem: errorAt(j.Kustomization, code.LimitExceeded, 0, tooHeavy(j.MaxWeight))}
+			return buildOutput{Problem: errorAt(j.Kustomization, code.LimitExceeded, 0, tooHeavy(j.MaxWeight))}, files
 		}
 		output.Objects = append(output.Objects, object)
 	}
-	return output
+	return output, files
 }
 
 // loadSchema fills kustomize's global schema before any build. Left to itself, one build

@@ -42,7 +42,8 @@ type buildFS struct {
 	root, kustomization string
 
 	// manifests are the files that a kustomization lists as YAML, rather than as a generator's input.
-	manifests               map[string]bool
+	// resources are those of them that it lists as objects, and in no other way.
+	manifests, resources    map[string]bool
 	read                    map[string]readFile
 	decryptedGeneratorInput bool
 
@@ -51,8 +52,9 @@ type buildFS struct {
 }
 
 type readFile struct {
-	plain     []byte
-	decrypted bool
+	// stored is the text as Git has it.
+	plain, stored []byte
+	decrypted     bool
 }
 
 // find returns what is at one of kustomize's paths, and its path from the repository's top.
@@ -99,7 +101,7 @@ func (f *buildFS) ReadFile(absolute string) ([]byte, error) {
 		return nil, f.refuse(file, code.DecryptionFailed, 0, err.Error())
 	}
 	plain := content.Text
-	f.read[file] = readFile{plain, content.Decrypted}
+	f.read[file] = readFile{plain, original.Text, content.Decrypted}
 	if content.Decrypted && !f.manifests[file] {
 		f.decryptedGeneratorInput = true
 	}
@@ -213,6 +215,7 @@ func (f *buildFS) vetReference(directoryPath, field, reference string) string {
 		case !found.Exists || path.IsAbs(reference):
 			return fmt.Sprintf("%.80q is not in the repository; correct the path, or commit the file", reference)
 		}
+		f.resources[file] = field == "resources" && (f.resources[file] || !f.manifests[file])
 		f.manifests[file] = true
 		if !isPlugin {
 			return ""

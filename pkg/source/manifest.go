@@ -51,7 +51,7 @@ type origin struct {
 	namespace string
 	// openValues, if set, decrypts the values of a Secret that are SOPS files by themselves.
 	openValues func(secret tree.Map) (tree.Map, bool)
-	// complete, if set, adds to an object what only a Helm release knows of it.
+	// complete, if set, adds to an object what only its build knows of it.
 	complete func(*fleet.Object)
 }
 
@@ -73,6 +73,7 @@ func (o origin) below(prefix tree.Path) origin {
 func (l *loader) parseManifests(file string, text []byte) (*unit, error) {
 	// Parsing comes first, so that SOPS sees only files that are within the limits.
 	result, err := l.workers.parse(l.ctx, text, largeManifest)
+	stored := result.Documents
 	var content opened
 	if err == nil && result.Fault == nil {
 		if content, err = l.keys.open(l.ctx, file, text); err != nil {
@@ -90,10 +91,14 @@ func (l *loader) parseManifests(file string, text []byte) (*unit, error) {
 	}
 
 	u := &unit{path: file, weight: result.Weight + int64(len(text))}
-	for _, document := range result.Documents {
+	for i, document := range result.Documents {
 		index := document.Index
 		line := func(path tree.Path) int { return yamldoc.Line(text, index, path) }
-		u.add(document.Value, l.originIn(file, content.Decrypted, line))
+		from := l.originIn(file, content.Decrypted, line)
+		if content.Decrypted && len(stored) == len(result.Documents) {
+			from.complete = func(object *fleet.Object) { markEncryptedFields(object, stored[i].Value, text) }
+		}
+		u.add(document.Value, from)
 	}
 	if content.KeyFailure != "" {
 		u.noteKeyFailure(file, content.KeyFailure)

@@ -100,25 +100,27 @@ func (l *loader) unitOfRelease(next release, job helmJob, output helmOutput) *un
 			u.noteEmpty(values)
 		}
 	}
-	isProvisional, conceal := u.encrypted, concealer(output.Secrets).Replace
+	isProvisional := u.encrypted
 	for _, rendered := range output.Objects {
+		isSecret := len(rendered.Secrets.Fields) > 0
 		u.weight += weigh(rendered.Content)
 		trace := job.tracer(rendered.Template)
-		from := l.originIn(u.path, rendered.Secret && !isProvisional, func(tree.Path) int { return 0 })
+		from := l.originIn(u.path, isSecret && !isProvisional, func(tree.Path) int { return 0 })
 		from.namespace = next.namespace
 		from.complete = func(object *fleet.Object) {
-			object.Provisional, object.Encrypted = isProvisional, isProvisional && rendered.Secret
+			object.Provisional, object.Encrypted = isProvisional, isProvisional && isSecret
 			object.Trace = func(path string) (string, int) { return trace(object.Content, tree.ParsePath(path)) }
-			if rendered.Secret {
-				object.Conceal = conceal
+			if isProvisional {
+				object.Guessed = tree.Keys(object.Content) // A template may have branched on any value.
 			}
+			rendered.Secrets.mark(object, output.Secrets...)
 		}
 		known := len(u.problems)
 		u.add(rendered.Content, from)
 		for i := known; i < len(u.problems); i++ {
 			if problem := &u.problems[i]; problem.Object == "" {
 				problem.File = path.Join(job.Directory, rendered.Template)
-				problem.Message = job.inContext(conceal(problem.Message))
+				problem.Message = job.inContext(concealer(slices.Concat(output.Secrets, rendered.Secrets.Texts)).Replace(problem.Message))
 			}
 		}
 	}

@@ -1,6 +1,8 @@
 package avoid
 
 import (
+	"cmp"
+
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
@@ -49,7 +51,11 @@ func judgeConfig(d *draft.Draft, was, is []string, pools []*draft.Pool) outcome 
 	how := agentDelivers
 	for _, pool := range pools {
 		cluster := d.ClusterOf(pool.Cluster)
-		if why := whyNotMirrors(d, cluster, added); why != "" {
+		why := whyNotMirrors(d, cluster, added)
+		for _, source := range d.Object(pool.ID).References() {
+			why = cmp.Or(why, whyNotRecorded(d, source, "data["+hypershift.ConfigKey+"]"))
+		}
+		if why != "" {
 			cluster.Hint(draft.ConfigHint(pool.ID), why)
 			how = writeAsItIs
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/planner/reach"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
 // keepMirrors keeps a cluster's imageContentSources where Git only adds to them.
@@ -24,11 +25,19 @@ func keepMirrors(d *draft.Draft, cluster *draft.Cluster) {
 		return
 	}
 	outside := reach.OutsidePools(d, cluster.ID, hypershift.MirrorsPath)
-	if why := cmp.Or(outside.Why, whyNotMirrors(d, cluster, added)); why != "" {
+	if why := cmp.Or(outside.Why, whyNotRecorded(d, cluster.ID, hypershift.MirrorsPath), whyNotMirrors(d, cluster, added)); why != "" {
 		cluster.Hint(hypershift.MirrorsPath, why)
 		return
 	}
 	keep(d, cluster.ID, tree.ParsePath(hypershift.MirrorsPath), agentDelivers, cluster.Pools)
+}
+
+// whyNotRecorded says why the mirrors in a field cannot be withheld, which puts them in a record, or returns "".
+func whyNotRecorded(d *draft.Draft, id fleet.ID, path string) string {
+	if d.Secrecy(d.Object(id)).Hides(tree.ParsePath(path)) {
+		return "the node agent delivers no mirrors that are secret; write them in a plain file"
+	}
+	return ""
 }
 
 // whyNotMirrors says why the agent cannot deliver some added mirrors, or returns "".
@@ -56,6 +65,9 @@ func keepFirstCA(d *draft.Draft, cluster *draft.Cluster, path string) {
 	case why != "":
 		cluster.Hint(path, why)
 	case len(hosts) > 0:
+		if !d.MayShow(d.Object(cluster.ID), tree.ParsePath(hypershift.MirrorsPath)) {
+			hosts[0] = "a registry"
+		}
 		cluster.Hint(path,
 			"a node may need this CA to pull from "+hosts[0]+" before the agent can run, so only a rollout delivers it")
 	default:

@@ -93,6 +93,9 @@ func sameRegion(d *draft.Draft, cluster *draft.Object) draft.Findings {
 	for _, path := range hypershift.RegionPaths {
 		was, is := hypershift.NameAt(cluster.Before, path), hypershift.NameAt(cluster.Plain, path)
 		if was != is && was != "" && is != "" {
+			if !d.MayShow(cluster, tree.ParsePath(path)) {
+				was, is = "their region", "another"
+			}
 			problems = append(problems, cluster.Problem(fleet.Error, code.RegionChanged, path,
 				"the cluster's cloud resources stay in %s, so it cannot move to %s; "+
 					"undo the edit, and create a new cluster there",

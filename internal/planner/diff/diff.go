@@ -58,7 +58,7 @@ func mayDiffer(object *draft.Object, seen *observed.Observed) bool {
 		return len(hypershift.Bookkeeping(object.Git.Content)) > 0
 	}
 	deviatesFromGit := object.Entry.Declared != object.Entry.Applied
-	return object.Committed() || deviatesFromGit || object.Entry.File != object.Git.File
+	return object.Committed() || deviatesFromGit || object.Entry.File != object.Git.File || object.HasStaleSecrecy()
 }
 
 // removed returns the managed objects that Git no longer has.

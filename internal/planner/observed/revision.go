@@ -51,15 +51,15 @@ func asDelivered(objects map[fleet.ID]*fleet.Object, records map[fleet.ID]*state
 		}
 		cluster := objects[id].Content
 		for _, alias := range record.Aliases {
-			source := tree.Map{
+			source := &fleet.Object{Content: tree.Map{
 				"apiVersion": "v1",
 				"kind":       hypershift.ConfigMap,
 				"metadata":   tree.Map{"namespace": id.Namespace},
-			}
+			}}
 			if inGit := objects[alias.GitSource(id)]; inGit != nil {
-				source = inGit.Content
+				source = inGit
 			}
-			delivered[alias.LiveSource(id)] = fleet.NewObject(tree.With(source, alias.Live, "metadata", "name"))
+			delivered[alias.LiveSource(id)] = withContent(source, tree.With(source.Content, alias.Live, "metadata", "name"))
 			cluster = tree.With(cluster, alias.Live, tree.ParsePath(alias.Path)...)
 		}
 		for _, withheld := range record.Withheld {
@@ -67,7 +67,15 @@ func asDelivered(objects map[fleet.ID]*fleet.Object, records map[fleet.ID]*state
 				cluster = tree.SetOrDrop(cluster, withheld.Kept, tree.ParsePath(withheld.Path)...)
 			}
 		}
-		delivered[id] = fleet.NewObject(cluster)
+		delivered[id] = withContent(objects[id], cluster)
 	}
 	return delivered
+}
+
+// withContent returns an object with other content, which is as secret and as uncertain as the original's.
+func withContent(original *fleet.Object, content tree.Map) *fleet.Object {
+	object := fleet.NewObject(content)
+	object.Encrypted, object.Decrypted = original.Encrypted, original.Decrypted
+	object.SecretFields, object.Guessed = original.SecretFields, original.Guessed
+	return object
 }

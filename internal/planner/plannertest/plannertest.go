@@ -128,6 +128,7 @@ func record(applied *fleet.Snapshot, seen *observed.Observed) {
 		digest := seen.Key.Digest(tree.JSON(object.Content))
 		seen.Inventory[id] = state.Entry{
 			APIVersion: tree.String(object.Content, "apiVersion"), File: object.File, Declared: digest, Applied: digest,
+			Secrecy: state.SecrecyOf(object),
 		}
 	}
 }

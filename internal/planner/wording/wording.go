@@ -1,11 +1,10 @@
 // Package wording says in a sentence why a pool rolls, for a plan and for the record of a waiting rollout alike.
 //
-// It quotes only short fields of HostedClusters and NodePools, and none of an object that is encrypted in Git.
+// It quotes only short fields of HostedClusters and NodePools, and none that may be secret.
 package wording
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
@@ -55,8 +54,8 @@ var reasonTexts = map[string]struct{ message, hint string }{
 func Change(d *draft.Draft, pool *draft.Pool, difference hypershift.Difference) string {
 	message := reasonTexts[difference.Code].message
 	id := fleet.NewID(difference.Kind, pool.ID.Namespace, difference.Name)
-	if object := d.Object(id); !id.IsSource() && !IsConfidential(d, object) {
-		path := tree.ParsePath(difference.Path)
+	object, path := d.Object(id), tree.ParsePath(difference.Path)
+	if !id.IsSource() && d.MayShow(object, path) {
 		message += fromTo(tree.Get(object.Before, path...), tree.Get(object.Plain, path...))
 	}
 	return message
@@ -64,24 +63,6 @@ func Change(d *draft.Draft, pool *draft.Pool, difference hypershift.Difference) 
 
 // Hint says what would spare the nodes, where that needs no more context.
 func Hint(difference hypershift.Difference) string { return reasonTexts[difference.Code].hint }
-
-// IsConfidential reports whether any of an object's values may be secret, whatever its kind:
-// it is encrypted in Git, or an alias fills it from an object that is.
-func IsConfidential(d *draft.Draft, object *draft.Object) bool {
-	origins := []*fleet.Object{object.Git, object.Live}
-	if object.ID.IsSource() {
-		for _, cluster := range d.ClustersUsing(object.ID) {
-			for _, alias := range slices.Concat(cluster.Aliases, cluster.Record.Aliases) {
-				if alias.LiveSource(cluster.ID) == object.ID {
-					origins = append(origins, d.Git.Objects[alias.GitSource(cluster.ID)])
-				}
-			}
-		}
-	}
-	return slices.ContainsFunc(origins, func(origin *fleet.Object) bool {
-		return origin != nil && (origin.Decrypted || origin.Encrypted)
-	})
-}
 
 // fromTo renders the step between two values, if they are short and can be told apart.
 func fromTo(was, is any) string {

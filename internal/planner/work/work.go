@@ -150,14 +150,14 @@ func (w *Work) addObject(decision *planner.Decision, object *draft.Object, start
 	case len(rolling) > 0:
 		w.addHalves(decision, object, started)
 	case object.Pending() && needsWrite(object):
-		write := writeOf(d, object, object.Config, object.Target, wholeEntry(object))
+		write := writeOf(d, object, object.Config, object.Target, wholeEntry(d, object))
 		if after := rolloutsAheadOf(decision, object); len(after) > 0 {
 			w.LateWrites, w.Unsettled = append(w.LateWrites, LateWrite{write, after}), append(w.Unsettled, object.ID)
 		} else {
 			w.Writes = append(w.Writes, write)
 		}
 	default:
-		w.setEntry(object, wholeEntry(object))
+		w.setEntry(object, wholeEntry(d, object))
 	}
 }
 
@@ -180,9 +180,9 @@ func (w *Work) addHalves(decision *planner.Decision, object *draft.Object, start
 		config = withoutEdit(object, config, edit)
 	}
 	if result := d.Applied(object, config); !tree.Equal(result, object.Before) {
-		w.Writes = append(w.Writes, writeOf(d, object, config, result, partialEntry(object)))
+		w.Writes = append(w.Writes, writeOf(d, object, config, result, partialEntry(d, object)))
 	} else {
-		w.setEntry(object, partialEntry(object))
+		w.setEntry(object, partialEntry(d, object))
 	}
 }
 
@@ -195,9 +195,9 @@ func admittedWrite(decision *planner.Decision, object *draft.Object) Write {
 		}
 	}
 	if isWhole {
-		return writeOf(d, object, config, object.Target, wholeEntry(object))
+		return writeOf(d, object, config, object.Target, wholeEntry(d, object))
 	}
-	return writeOf(d, object, config, d.Applied(object, config), partialEntry(object))
+	return writeOf(d, object, config, d.Applied(object, config), partialEntry(d, object))
 }
 
 func (w *Work) setEntry(object *draft.Object, entry state.Entry) {

@@ -8,13 +8,13 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 )
 
-func wholeEntry(object *draft.Object) state.Entry {
+func wholeEntry(d *draft.Draft, object *draft.Object) state.Entry {
 	if object.Postponed {
-		return partialEntry(object)
+		return partialEntry(d, object)
 	}
 	entry := state.Entry{
 		APIVersion: tree.String(object.Declared, "apiVersion"), Declared: object.GitDigest,
-		Applied: object.DeclaredDigest, Respellable: object.Respellable(true),
+		Applied: object.DeclaredDigest, Respellable: object.Respellable(true), Secrecy: d.SecrecyOnceApplied(object),
 	}
 	if object.Git != nil {
 		entry.File = object.Git.File
@@ -23,9 +23,10 @@ func wholeEntry(object *draft.Object) state.Entry {
 }
 
 // partialEntry matches no content in Git, so that the rest of a commit, and its revert too, still count as a commit.
-func partialEntry(object *draft.Object) state.Entry {
+func partialEntry(d *draft.Draft, object *draft.Object) state.Entry {
 	entry := object.Entry
 	entry.APIVersion = tree.String(object.Declared, "apiVersion")
+	entry.Secrecy = d.Secrecy(object)
 	if object.Committed() {
 		entry.File, entry.Declared = object.Git.File, state.PartlyApplied
 		entry.Respellable = object.Respellable(false)
