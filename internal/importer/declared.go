@@ -17,10 +17,11 @@ var toolMarks = []string{
 	"kustomize.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/namespace",
 	"helm.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/namespace",
 	"meta.helm.sh/release-name", "meta.helm.sh/release-namespace",
+	"kapp.k14s.io/original", "kapp.k14s.io/original-diff-md5", "reconcile.external-secrets.io/managed",
 	state.InstanceLabel, state.PauseAnnotation, state.NudgeAnnotation,
 }
 
-// asDeclared returns a live object as a person would have written it. crd is nil for a Secret or ConfigMap.
+// asDeclared returns a live object as a person would have written it. crd is nil but for a HostedCluster or NodePool.
 func asDeclared(live tree.Map, crd *schema.Schema) tree.Map {
 	owners := ownership.Of(live)
 	object := tree.Without(rollout.WithoutOwnPause(live), "status")
@@ -80,4 +81,14 @@ func isBlank(value any) bool {
 	return value == nil || value == "" || value == false || value == int64(0) || isMap && len(fields) == 0
 }
 
-func isOperators(live tree.Map, path tree.Path) bool { return ownership.Of(live).OnlyOperators(path) }
+// isNamedByOperator reports whether the operator alone has set a reference. The server tracks one as a whole.
+func isNamedByOperator(member tree.Map, reference hypershift.Reference) bool {
+	name := tree.ParsePath(reference.Path)
+	return ownership.Of(member).OnlyOperators(name[:len(name)-1])
+}
+
+// isFilledByOperator reports whether the content of a source is HyperShift's doing, such as an etcd key that it generated.
+func isFilledByOperator(source tree.Map) bool {
+	owners, data := ownership.Of(source), tree.Path{"data"}
+	return hypershift.IsFilledByHostedCluster(source) || owners.OnlyOperators(data) && !owners.Ours(data)
+}

@@ -1,6 +1,6 @@
 // Package importer writes a repository for the hosted clusters that a management cluster already runs.
 //
-// It only reads the cluster. No Secret is written unless it is encrypted, no file is overwritten, and whatever is left
+// It only reads the cluster. No Secret or password is written unless it is encrypted, no file is overwritten, and whatever is left
 // out is listed. Applying the result changes nothing but gitsync's label.
 package importer
 
@@ -94,6 +94,10 @@ func (i *importer) leaveOut(id fleet.ID, why string) {
 	i.LeftOut = append(i.LeftOut, scaffold.Omission{Place: id.String(), Why: why})
 }
 
+func (i *importer) leaveOutField(id fleet.ID, field tree.Path, why string) {
+	i.LeftOut = append(i.LeftOut, scaffold.Omission{Place: id.String() + " " + field.String(), Why: why})
+}
+
 // chooseMembers returns the clusters, then their pools, and gives each cluster a directory.
 func (i *importer) chooseMembers() (members []*fleet.Object) {
 	all, namesakes := i.cluster.Objects.All(), map[string]int{}
@@ -152,45 +156,107 @@ func (i *importer) addSources(ctx context.Context, members []*fleet.Object) erro
 			} else if known != own {
 				directories[id] = path.Join("shared", id.Namespace)
 			}
-			generated[id] = generated[id] || reference.IsGenerated(member.Content) && isOperators(member.Content, tree.ParsePath(reference.Path))
+			generated[id] = generated[id] || reference.IsGenerated(member.Content) && isNamedByOperator(member.Content, reference)
 		}
 	}
 	ids := slices.SortedFunc(maps.Keys(directories), fleet.ID.Compare)
 	if _, err := i.cluster.Objects.Follow(ctx, ids...); err != nil {
 		return err
 	}
+	makers, err := i.findMakers(ctx, ids)
+	if err != nil {
+		return err
+	}
 	for _, id := range ids {
-		switch object := i.cluster.Objects.Get(id); {
+		object := i.cluster.Objects.Get(id)
+		switch {
+		case len(makers[id]) > 0:
+			err = i.addMade(object, makers[id], directories[id])
 		case object == nil:
 			i.leaveOut(id, "a cluster refers to it, but it does not exist; create it")
-		case generated[id] || hypershift.IsFilledByHostedCluster(object.Content):
+		case generated[id] || isFilledByOperator(object.Content):
 			i.leaveOut(id, "HyperShift fills it; keep it in your backups")
-		case i.whyNot(object) != "":
-			i.leaveOut(id, i.whyNot(object))
-		case id.Kind == hypershift.Secret && len(i.options.AgeRecipients) == 0:
-			i.leaveOut(id, "Secrets are written only encrypted; give --age-recipient, or go on managing them as you do")
 		default:
-			i.Sources++
-			if err := i.add(object, directories[id]); err != nil {
-				return err
-			}
+			err = i.addSource(object, directories[id])
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
+// addMade adds the makers of a Secret, and what the Secret has beside their keys. The Secret may be nil.
+func (i *importer) addMade(secret *fleet.Object, makers []*fleet.Object, directory string) error {
+	for _, maker := range makers {
+		if err := i.addSource(maker, directory); err != nil {
+			return err
+		}
+	}
+	if secret == nil {
+		return nil
+	}
+	switch own := ownPart(secret, makers); {
+	case own == nil:
+		i.leaveOut(secret.ID, "its "+makers[0].ID.Kind+" makes it, and stands in its place")
+	case lacksKeyOfType(own.Content):
+		i.leaveOut(secret.ID, "its type needs a key that its "+makers[0].ID.Kind+" merges in; go on managing it as you do")
+	default:
+		return i.addSource(own, directory)
+	}
+	return nil
+}
+
+// addSource adds a Secret, a ConfigMap or a maker, which is written whole or not at all.
+func (i *importer) addSource(object *fleet.Object, directory string) error {
+	declared, _ := withoutDoubtfulMetadata(asDeclared(object.Content, nil), object.Content)
+	switch hasNoKey := len(i.options.AgeRecipients) == 0; {
+	case i.whyNot(object) != "":
+		i.leaveOut(object.ID, i.whyNot(object))
+	case hasNoKey && object.ID.Kind == hypershift.Secret:
+		i.leaveOut(object.ID, "Secrets are written only encrypted; "+giveRecipient)
+	case hasNoKey && len(credentialsIn(declared)) > 0:
+		i.leaveOut(object.ID, holdsPassword+giveRecipient)
+	default:
+		i.Sources++
+		return i.add(object, directory)
+	}
+	return nil
+}
+
+const (
+	holdsPassword = "a password or a private key is written only encrypted; "
+	giveRecipient = "give --age-recipient, or go on managing them as you do"
+)
+
+// add writes an object's file, with what is secret in it encrypted or left out.
 func (i *importer) add(object *fleet.Object, directory string) error {
-	text, err := yaml.Marshal(asDeclared(object.Content, i.schemas[object.ID.Kind]))
+	declared, dropped := withoutDoubtfulMetadata(asDeclared(object.Content, i.schemas[object.ID.Kind]), object.Content)
+	for _, field := range dropped {
+		i.leaveOutField(object.ID, field, "it may hold a secret, or a hash of one; it stays on the live object")
+	}
+	credentials := credentialsIn(declared)
+	if len(i.options.AgeRecipients) == 0 {
+		for _, field := range credentials {
+			declared = tree.Without(declared, field...)
+			i.leaveOutField(object.ID, field, holdsPassword+giveRecipient)
+		}
+		credentials = nil
+	}
+	text, err := yaml.Marshal(declared)
 	if err != nil {
 		return fmt.Errorf("%s cannot be written as YAML", object.ID)
 	}
 	file := path.Join(directory, strings.ToLower(object.ID.Kind)+"-"+object.ID.Name)
-	if object.ID.Kind == hypershift.Secret {
-		i.Files[file+secretSuffix], err = encrypt(text, i.options.AgeRecipients)
-		return err
+	switch {
+	case object.ID.Kind == hypershift.Secret:
+		i.Files[file+secretSuffix], err = encrypt(text, secretFields, i.options.AgeRecipients)
+	case len(credentials) > 0:
+		i.Files[file+secretSuffix], err = encrypt(text, patternOf(credentials), i.options.AgeRecipients)
+	default:
+		i.Files[file+".yaml"] = text
 	}
-	i.Files[file+".yaml"] = text
-	return nil
+	return err
 }
 
 func (i *importer) addProfile(ctx context.Context, members []*fleet.Object) error {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +13,8 @@ import (
 	"github.com/getsops/sops/v3/age"
 	"github.com/getsops/sops/v3/config"
 	"github.com/getsops/sops/v3/stores/yaml"
+
+	"github.com/gitsync-hcp/gitsync/internal/tree"
 )
 
 const (
@@ -32,8 +35,21 @@ func keysOf(recipients []string) (keys sops.KeyGroup, err error) {
 	return keys, nil
 }
 
-// encrypt does what sops encrypt does under sopsRules.
-func encrypt(manifest []byte, recipients []string) ([]byte, error) {
+// patternOf returns the pattern by which SOPS encrypts some fields. It goes by their keys alone.
+func patternOf(fields []tree.Path) string {
+	var keys []string
+	for _, field := range fields {
+		key := field[len(field)-1]
+		if field[0] == "data" {
+			key = "data" // A ConfigMap's key may well be "name".
+		}
+		keys = append(keys, regexp.QuoteMeta(key))
+	}
+	return "^(" + strings.Join(slices.Compact(keys), "|") + ")$"
+}
+
+// encrypt does what sops encrypt --encrypted-regex does.
+func encrypt(manifest []byte, pattern string, recipients []string) ([]byte, error) {
 	keys, err := keysOf(recipients)
 	if err != nil {
 		return nil, err
@@ -41,10 +57,10 @@ func encrypt(manifest []byte, recipients []string) ([]byte, error) {
 	store := yaml.NewStore(&config.YAMLStoreConfig{Indent: 2})
 	branches, err := store.LoadPlainFile(manifest)
 	if err != nil {
-		return nil, errors.New("a Secret cannot be read for encryption")
+		return nil, errors.New("an object cannot be read for encryption")
 	}
 	file := sops.Tree{Branches: branches, Metadata: sops.Metadata{
-		KeyGroups: []sops.KeyGroup{keys}, EncryptedRegex: secretFields, Version: sopsFormat, LastModified: time.Now().UTC(),
+		KeyGroups: []sops.KeyGroup{keys}, EncryptedRegex: pattern, Version: sopsFormat, LastModified: time.Now().UTC(),
 	}}
 	dataKey, errs := file.GenerateDataKey()
 	if err := errors.Join(errs...); err != nil {
