@@ -198,7 +198,7 @@ func (i *importer) addMade(secret *fleet.Object, makers []*fleet.Object, directo
 	}
 	switch own := ownPart(secret, makers); {
 	case own == nil:
-		i.leaveOut(secret.ID, "its "+makers[0].ID.Kind+" makes it, and stands in its place")
+		i.leaveOut(secret.ID, "its "+makers[0].ID.Kind+" makes it")
 	case lacksKeyOfType(own.Content):
 		i.leaveOut(secret.ID, "its type needs a key that its "+makers[0].ID.Kind+" merges in; go on managing it as you do")
 	default:

@@ -112,6 +112,8 @@ type Entry struct {
 	Respellable string `json:"respellable,omitempty"`
 	// Secrecy covers all that gitsync may have written to the live object.
 	Secrecy Secrecy `json:"secrecy,omitzero"`
+	// EtcdKeyOf lists, with spaces between them, the clusters that have had the object, or what it makes, as an etcd key.
+	EtcdKeyOf string `json:"etcdKeyOf,omitempty"`
 }
 
 // Cluster is the record of one hosted cluster.

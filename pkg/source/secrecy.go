@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/maker"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -78,6 +79,9 @@ var identity = []tree.Path{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"met
 // alwaysShown returns the fields of an object that plans, events and records carry as they are.
 func alwaysShown(object any) []tree.Path {
 	paths := slices.Clone(identity)
+	if m := maker.Of(tree.Object(object)); m != nil {
+		return append(paths, tree.ParsePath(m.TargetPath))
+	}
 	if tree.String(object, "apiVersion") != hypershift.APIVersion {
 		return paths
 	}

@@ -195,6 +195,11 @@ var otherWays = []Plant{
 			"- {source: {name: settings, fieldPath: metadata.labels.tier, options: {delimiter: '/', index: 5}}, targets: [{select: {name: prod}}]}\n",
 	},
 	{
+		Name: "the name of the Secret that a controller makes", Refused: true,
+		files: map[string]string{"values.sops.yaml": values, "chart/templates/more.yaml": "{apiVersion: external-secrets.io/v1, " +
+			"kind: ExternalSecret, metadata: {name: more}, spec: {target: {name: '{{ .Values.token }}'}}}"},
+	},
+	{
 		Name: "a name in a list", Refused: true,
 		files: map[string]string{"values.sops.yaml": values, "chart/templates/list.yaml": "{apiVersion: v1, kind: List, items: [" +
 			"{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{ .Values.token }}'}}]}"},
