@@ -8,7 +8,10 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/report"
+	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
@@ -106,6 +109,41 @@ func TestFieldsBesideASecretAreShown(t *testing.T) {
 		for _, line := range []string{"- 3", "+ 5", "- small", "+ large"} {
 			expectText(t, p, line)
 		}
+	}
+}
+
+func TestAPreviewHidesTheSecretsOfAClusterWithAnAlias(t *testing.T) {
+	const mark = "zxhunter2correcthorse"
+	site, _ := newSite(t)
+	with := fixtures.Read(site.Files(plantNamed(t, "a Secret to an annotation"), mark), source.Keys{})
+	without := fixtures.Read(site.Files(planted.Plant{}, ""), source.Keys{})
+	record := &state.Cluster{
+		Namespace: "clusters", Name: "prod",
+		Aliases: []state.Alias{{Path: hypershift.PullSecretPath, Git: "prod-pull-secret", Live: "former"}},
+	}
+	hints := observed.Hints{Records: map[fleet.ID]*state.Cluster{record.ID(): record}}
+	p := plan.Preview(with, without, hints, plan.Options{Now: fixtures.Now})
+	expectText(t, p, "metadata.annotations")
+	expect(t, p, "the secret", planted.Find(tree.JSON(p), mark), "")
+}
+
+// A withheld mirror is kept in a record.
+func TestSecretMirrorsAreNotWithheld(t *testing.T) {
+	site, keys := newSite(t)
+	for origin, want := range map[string]string{
+		"a Secret": "prod-batch:replace prod-web:replace", "a plain file": "prod-batch:patch! prod-web:patch!",
+	} {
+		before := site.Files(plantNamed(t, "a Secret to a ConfigMap"), "mirror.example.com")
+		before["gitsync.yaml"] = strings.Replace(before["gitsync.yaml"], "preflight: false",
+			"agent: {image: agents.example.com/gitsync-agent@sha256:"+strings.Repeat("a", 64)+"}", 1)
+		after := maps.Clone(before)
+		after["prod/cluster.yaml"] += "  imageContentSources: [{source: a.example.com, mirrors: [b.example.com]}]\n"
+		if origin == "a Secret" {
+			after["prod/kustomization.yaml"] = strings.NewReplacer("name: settings", "name: prod", "data.token']", "spec.imageContentSources.0.mirrors.0']").
+				Replace(after["prod/kustomization.yaml"])
+		}
+		p := plan.Between(fixtures.Read(before, keys), fixtures.Read(after, keys), plan.Options{Now: fixtures.Now})
+		expect(t, p, "pools with a mirror from "+origin, strings.ReplaceAll(verdicts(p), "?", ""), want)
 	}
 }
 

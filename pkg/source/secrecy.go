@@ -106,7 +106,7 @@ func whyNotHidden(object, twin any, public publicText) string {
 		value, decoy := tree.Get(object, path...), tree.Get(twin, path...)
 		// A secret may decide only whether the field is there, or where in its list.
 		mayBeAnother := decoy == nil || strings.Contains(path.String(), "[")
-		isPublic := mayBeAnother && public.has(hashSuffix.ReplaceAllString(fmt.Sprint(value), ""))
+		isPublic := mayBeAnother && public.has(hashedName.ReplaceAllString(fmt.Sprint(value), "$1"))
 		if value != nil && !tree.Equal(value, decoy) && !isPublic {
 			return refusal(path.String())
 		}

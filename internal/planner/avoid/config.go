@@ -53,7 +53,10 @@ func judgeConfig(d *draft.Draft, was, is []string, pools []*draft.Pool) outcome 
 		cluster := d.ClusterOf(pool.Cluster)
 		why := whyNotMirrors(d, cluster, added)
 		for _, source := range d.Object(pool.ID).References() {
-			why = cmp.Or(why, whyNotRecorded(d, source, "data["+hypershift.ConfigKey+"]"))
+			text, _ := hypershift.Value(d.Plain(source), hypershift.ConfigKey)
+			if rules, _ := hypershift.SplitMirrors(text); len(rules) > 0 {
+				why = cmp.Or(why, whyNotRecorded(d, source, "data["+hypershift.ConfigKey+"]"))
+			}
 		}
 		if why != "" {
 			cluster.Hint(draft.ConfigHint(pool.ID), why)
