@@ -148,7 +148,7 @@ func (s *step) effective(ctx context.Context, path, kind string) (source tree.Ma
 		return nil, false, err
 	}
 	// Delivering nothing in its place would take the content off the nodes.
-	source = s.live.content(id)
+	source = s.source(kind, name)
 	if source == nil {
 		return nil, false, fmt.Errorf("%s does not exist; create it", id)
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/maker"
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
@@ -19,8 +20,11 @@ const maxEarlier = 16
 func (s *step) noticeChanges(ctx context.Context) error {
 	seen := map[string]state.Source{}
 	for _, reference := range s.references {
+		awaited := s.awaitedMaker(reference) // A controller writes its status last, so that is read first.
 		if reference.IsFilled(s.source(reference.Kind, reference.Name)) {
-			seen[reference.Path] = s.noticeContent(reference)
+			source := s.noticeContent(reference)
+			source.Awaits = awaited
+			seen[reference.Path] = source
 			continue
 		}
 		source, err := s.noticeAbsence(ctx, reference)
@@ -39,6 +43,21 @@ func (s *step) noticeChanges(ctx context.Context) error {
 		return !named
 	})
 	return nil
+}
+
+// awaitedMaker returns a maker of the source whose controller says that it has not acted on the present spec.
+// The content may then be other than Git asks for, although it has changed.
+func (s *step) awaitedMaker(reference hypershift.Reference) string {
+	for _, id := range s.record.Wanted[reference.Path].MakersIn(s.id.Namespace) {
+		s.read = append(s.read, id)
+		object := s.live.content(id)
+		// The cache lacks a kind until a pass has read it. One that is really gone, a pass notes as an edit.
+		isAsBefore := object == nil && s.delivery.Sources[reference.Path].Awaits == id.String()
+		if isAsBefore || object["status"] != nil && !maker.HasDelivered(object) {
+			return id.String()
+		}
+	}
+	return ""
 }
 
 // lastSeen returns the source as it was recorded. An earlier release took one without its key for a content.

@@ -92,6 +92,8 @@ type step struct {
 	// delivery is the step's own copy of the record's, which save writes back.
 	delivery state.Delivery
 	read     []fleet.ID
+	// sources holds each source as the step first read it.
+	sources map[fleet.ID]tree.Map
 
 	// fleetNodes returns the hosted cluster's Nodes by pool, reading them at most once.
 	fleetNodes func() (*nodeSet, error)
@@ -131,7 +133,7 @@ func (p *Propagator) ReconcileAll(ctx context.Context, profile fleet.Profile, th
 func (p *Propagator) Reconcile(ctx context.Context, id fleet.ID, profile fleet.Profile, thorough bool) Outcome {
 	s := &step{
 		Propagator: p, id: id, profile: profile, now: p.now(), thorough: thorough,
-		cluster: p.live.content(id), record: p.live.Records.Cluster(id),
+		cluster: p.live.content(id), record: p.live.Records.Cluster(id), sources: map[fleet.ID]tree.Map{},
 		namespace: hypershift.ControlPlaneNamespace(id.Namespace, id.Name),
 	}
 	defer func() { p.watch(id, s.read) }()
@@ -284,8 +286,13 @@ func (s *step) follow(ctx context.Context, ids ...fleet.ID) error {
 }
 
 // source returns the content of a followed Secret or ConfigMap beside the cluster, or nil.
+// It stays the same throughout a step, or what was checked against one content would be done for another.
 func (s *step) source(kind, name string) tree.Map {
-	return s.live.content(fleet.NewID(kind, s.id.Namespace, name))
+	id := fleet.NewID(kind, s.id.Namespace, name)
+	if _, isRead := s.sources[id]; !isRead {
+		s.sources[id] = s.live.content(id)
+	}
+	return s.sources[id]
 }
 
 // value returns one key of the source that the cluster names at path. ok is false if it names one that lacks it.

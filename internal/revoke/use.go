@@ -190,8 +190,10 @@ func (u use) doubtOfLiveContent() state.Stage {
 	case u.live.Missing:
 		return pending("it is missing from the cluster, or lacks a key that HyperShift needs; create it with that key")
 	case u.wanted.Outgoing != "" && u.wanted.Outgoing == u.live.Digest:
-		return pending("a commit has changed how a controller makes it, and it still has the content from before; " +
-			"see the status of the ExternalSecret, SealedSecret or Certificate, or give it new content")
+		return pending("a commit has changed " + u.wanted.Makers + ", and the content is still the one from before; " +
+			"wait for its controller, or have it deliver new content")
+	case u.live.Awaits != "":
+		return pending("the status of " + u.live.Awaits + " says that it has not delivered what it asks for; see to that")
 	case u.wanted.Misses != u.live.Misses:
 		return pending("its content has changed since it was last looked at; the next sync does that")
 	case u.live.KeyID == "":

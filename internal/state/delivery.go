@@ -49,6 +49,8 @@ type Source struct {
 	// Missing is set while the source does not exist or lacks a key. Digest is then that of its last content,
 	// and empty if the cluster is still waiting for its first.
 	Missing bool `json:"missing,omitempty"`
+	// Awaits names a maker of the source, such as an ExternalSecret, whose status says that it has not delivered.
+	Awaits string `json:"awaits,omitempty"`
 }
 
 // Flush is a restart of ignition-server that is under way.

@@ -2,9 +2,12 @@ package state
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/maker"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
 // Wanted is what Git gives the source at one of a cluster's references, whether or not it could be written.
@@ -17,7 +20,7 @@ type Wanted struct {
 	Digest string `json:"digest,omitempty"`
 	// Unreadable is set while an error hides what Git gives it now.
 	Unreadable bool `json:"unreadable,omitempty"`
-	// Commit and Since tell when a pass first found this content in Git.
+	// Commit and Since tell when a pass first found this content in Git, or this recipe.
 	Commit string    `json:"commit,omitempty"`
 	Since  time.Time `json:"since,omitzero"`
 	// Original is the digest of the content that the cluster was created with, if gitsync created it.
@@ -25,8 +28,9 @@ type Wanted struct {
 	// Misses counts the contents that a pass replaced before delivery had seen them. Missed is the digest of the last.
 	Misses int    `json:"misses,omitempty"`
 	Missed string `json:"missed,omitempty"`
-	// Recipe is the digest of how Git has a controller make the source. Outgoing is the digest of the content that
-	// the latest edit of that is to replace.
+	// Makers lists the objects from which Git has a controller make the source, as "Kind/name Kind/name".
+	// Recipe is the digest of how they do. Outgoing is the digest of the content that their latest edit is to replace.
+	Makers   string `json:"makers,omitempty"`
 	Recipe   string `json:"recipe,omitempty"`
 	Outgoing string `json:"outgoing,omitempty"`
 	// Credentials are those that the source has in Git or live, if delivery had not seen that content.
@@ -49,6 +53,16 @@ const (
 
 // WasInGit reports whether Git had the source, or what makes it, and has not said since that it is kept elsewhere.
 func (w Wanted) WasInGit() bool { return w.Digest != "" || w.Origin != "" && w.Origin != FromOutside }
+
+// MakersIn returns the IDs of Makers, given the cluster's namespace.
+func (w Wanted) MakersIn(namespace string) []fleet.ID {
+	var ids []fleet.ID
+	for text := range strings.FieldsSeq(w.Makers) {
+		kind, name, _ := strings.Cut(text, "/")
+		ids = append(ids, fleet.ID{Group: maker.Groups[kind], Kind: kind, Namespace: namespace, Name: name})
+	}
+	return ids
+}
 
 // IsAheadOf reports whether passes know of contents that delivery has yet to take account of.
 func (w Wanted) IsAheadOf(seen Source) bool { return seen.Digest == "" || w.Misses != seen.Misses }

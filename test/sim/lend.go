@@ -63,9 +63,27 @@ func (s MemoryServer) Request(what string, land func() error) error {
 // Content returns an object, or nil.
 func (s MemoryServer) Content(kind, name string) tree.Map { return s.memory.contents[ref{kind, name}] }
 
+// Names returns those of the objects of a kind, in order.
+func (s MemoryServer) Names(kind string) (names []string) {
+	for object := range s.memory.contents {
+		if object.kind == kind {
+			names = append(names, object.name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
 // Patch applies a JSON merge patch to an object that exists. It suffers no fault.
 func (s MemoryServer) Patch(id fleet.ID, manager string, patch tree.Map) {
 	s.memory.patch(refOf(id), manager, patch)
+}
+
+// Create adds an object with nothing but a name, for Patch to fill.
+func (s MemoryServer) Create(id fleet.ID, apiVersion string) {
+	metadata := tree.Map{"name": id.Name, "namespace": id.Namespace}
+	content := tree.Map{"apiVersion": apiVersion, "kind": id.Kind, "metadata": metadata}
+	s.memory.store(refOf(id), s.memory.stamped(refOf(id), content, nil), nil)
 }
 
 // SetStatus replaces the status of an object that exists.

@@ -31,7 +31,13 @@ func (s *memoryServer) clone() memoryServer {
 	return memoryServer{maps.Clone(s.contents), maps.Clone(s.cached), maps.Clone(s.owners), s.version}
 }
 
-func idOf(object ref) fleet.ID { return fleet.NewID(object.kind, memoryNamespace, object.name) }
+func idOf(object ref) fleet.ID {
+	id := fleet.NewID(object.kind, memoryNamespace, object.name)
+	if object.kind == "ExternalSecret" {
+		id.Group = "external-secrets.io"
+	}
+	return id
+}
 
 func refOf(id fleet.ID) ref { return ref{id.Kind, id.Name} }
 

@@ -155,7 +155,11 @@ func (s madeSource) willHave(key string) bool {
 	if isInGit || slices.ContainsFunc(s.is, func(m *maker.Maker) bool { return m.MayWrite(key) }) {
 		return true
 	}
-	isWiped := slices.ContainsFunc(s.is, func(m *maker.Maker) bool { return !m.Merges(s.Plain) })
+	// A first maker that names no key at all is for its controller's webhook to refuse.
+	isFirst := s.Before == nil && len(s.was) == 0
+	isWiped := slices.ContainsFunc(s.is, func(m *maker.Maker) bool {
+		return !m.Merges(s.Plain) && (!isFirst || m.MayWrite(hypershift.AnyKey))
+	})
 	return !isWiped && !slices.ContainsFunc(s.was, func(m *maker.Maker) bool { return m.Writes(key) })
 }
 

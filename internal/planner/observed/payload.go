@@ -1,7 +1,11 @@
 package observed
 
 import (
+	"slices"
+	"time"
+
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/maker"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -28,5 +32,21 @@ func (o *Observed) MayBootStale(
 		}))
 	}
 	digest := digestAmong(objects)
-	return digest != digestAmong(live) || record.MayServeStalePayload(digest)
+	return digest != digestAmong(live) || record.MayServeStalePayload(digest) || o.awaitsMaker(record, live)
+}
+
+// makerPatience bounds the wait for a controller that has been asked for new content. It may be broken, or absent.
+const makerPatience = 10 * time.Minute
+
+// awaitsMaker reports whether a controller is about to replace something that the cluster's machines boot with.
+func (o *Observed) awaitsMaker(record *state.Cluster, live func(fleet.ID) tree.Map) bool {
+	isAtWork := func(id fleet.ID) bool { return !maker.HasDelivered(live(id)) }
+	for path, wanted := range record.Wanted {
+		isUnchanged := wanted.Outgoing != "" && wanted.Outgoing == record.Delivery.Sources[path].Digest
+		if isUnchanged && hypershift.InBootPayload(path) && o.Now.Sub(wanted.Since) < makerPatience &&
+			slices.ContainsFunc(wanted.MakersIn(record.Namespace), isAtWork) {
+			return true
+		}
+	}
+	return false
 }

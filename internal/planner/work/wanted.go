@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner"
@@ -33,8 +34,8 @@ func wantedBy(decision *planner.Decision, cluster *draft.Cluster) map[string]sta
 
 		wanted := u.recorded
 		u.noteGit(&wanted)
-		u.noteMakers(&wanted)
-		u.noteUnseen(&wanted)
+		isRemade := u.noteMakers(&wanted)
+		u.noteUnseen(&wanted, isRemade)
 		if object.Before == nil {
 			// A new cluster starts with what the source has by the time that the cluster is written.
 			first := afterImmediateWrites(decision)(u.source.ID)
@@ -92,44 +93,46 @@ func (u use) noteGit(wanted *state.Wanted) {
 	}
 }
 
-// noteMakers notes the content that a commit wants replaced by editing an ExternalSecret or the like.
-// Git does not have the new one, so only the old one's going shows that the controller has acted.
-func (u use) noteMakers(wanted *state.Wanted) {
+// noteMakers notes the content that a commit wants replaced by editing an ExternalSecret or the like, and reports
+// whether there is such an edit. Git does not have the new content, so only the old one's going shows that it came.
+func (u use) noteMakers(wanted *state.Wanted) (isRemade bool) {
 	if wanted.Unreadable || wanted.Origin == state.GoneFromGit {
-		return
+		return false
 	}
 	d, keys := u.draft, slices.Sorted(maps.Keys(u.Keys))
-	var recipes []string
+	var makers, recipes []string
 	for _, m := range d.MakersOn(u.source.ID, d.InGit) {
 		for _, key := range keys {
 			if m.MayWrite(key) {
-				recipes = append(recipes, m.Recipe(key))
+				makers, recipes = appendNew(makers, m.Kind+"/"+m.Name), append(recipes, m.Recipe(key))
 			}
 		}
 	}
-	wanted.Recipe = ""
-	if len(recipes) > 0 {
-		wanted.Recipe = d.Observed.Key.Digest(recipes...)
+	if len(makers) == 0 {
+		wanted.Makers, wanted.Recipe, wanted.Outgoing = "", "", ""
+		return false
 	}
+	wanted.Makers, wanted.Recipe = strings.Join(makers, " "), d.Observed.Key.Digest(recipes...)
 	// The recipe tells of an edit whose write has outlived its record.
 	isEdited := u.recorded.Origin != "" && wanted.Recipe != u.recorded.Recipe
-	switch {
-	case wanted.Recipe == "":
-		wanted.Outgoing = ""
-	case isEdited || d.StepTo(u.source.ID, d.Plain).Remakes(keys...):
-		wanted.Outgoing = u.liveDigest
+	if !isEdited && !d.StepTo(u.source.ID, d.Plain).Remakes(keys...) {
+		return false
 	}
+	if isEdited || wanted.Outgoing != u.liveDigest {
+		wanted.Outgoing, wanted.Commit, wanted.Since = u.liveDigest, d.Git.Revision, d.Observed.Now
+	}
+	return true
 }
 
 // noteUnseen notes the contents that the cluster has, or is to get, and that delivery has not seen.
-func (u use) noteUnseen(wanted *state.Wanted) {
+func (u use) noteUnseen(wanted *state.Wanted, isRemade bool) {
 	if !wanted.IsAheadOf(u.seen) {
 		wanted.Unseen = ""
 	}
 	wanted.Credentials = ""
 	if u.liveDigest != "" && u.liveDigest != u.seen.Digest {
 		wanted.Credentials = u.credentialsOf(u.live)
-		if u.liveDigest != u.digestOf(u.namedOn(u.draft.Target)) {
+		if isRemade || u.liveDigest != u.digestOf(u.namedOn(u.draft.Target)) {
 			wanted.Misses, wanted.Missed = u.seen.Misses+1, u.liveDigest
 			wanted.Unseen = wanted.Unseen.With(wanted.Credentials)
 		}

@@ -22,6 +22,8 @@ type commit struct {
 	// sources holds each credential's sources by name. One that no cluster names is left out of the snapshot.
 	sources       map[string]contents
 	needsApproval bool
+	// usesStore has Git hold an ExternalSecret in place of each pull secret.
+	usesStore bool
 	// broken names the file with an error. If that is unreadable, it does not even tell which object it holds.
 	broken     string
 	unreadable bool
@@ -132,8 +134,11 @@ func (c *commit) manifests() []tree.Map {
 	for _, name := range sortedKeys(c.sources) {
 		if of := credentialOf(name); len(c.usersOf(name)) > 0 {
 			source := manifest(of.kind(), name, "data", of.data(c.sources[name]))
-			if of == pullSecret {
-				source["type"] = "kubernetes.io/dockerconfigjson"
+			switch {
+			case of == pullSecret && c.usesStore:
+				source = externalSecretFor(name, c.sources[name])
+			case of == pullSecret:
+				source["type"] = pullSecretType
 			}
 			all = append(all, source)
 		}

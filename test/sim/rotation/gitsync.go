@@ -113,7 +113,7 @@ func (w *world) countStages() {
 	}
 }
 
-var noSchemas = map[string]observed.Schema{hostedCluster: {}, nodePool: {}}
+var noSchemas = map[string]observed.Schema{hostedCluster: {}, nodePool: {}, externalSecret: {}}
 
 // makePass makes one pass over the newest commit.
 func (w *world) makePass(scope observed.Scope) {

@@ -118,12 +118,14 @@ func reunite(_ *world, next *commit, _ sim.Step) {
 }
 
 // rotateWhereAsked follows the remedy for a cluster whose first content gitsync has no record of,
-// as after a kill in the pass that created it, and for an etcd key that was taken back before the operator acted.
+// as after a kill in the pass that created it, for an etcd key that was taken back before the operator acted,
+// and for an edit of an ExternalSecret that brought no new content.
 func (w *world) rotateWhereAsked() {
 	for _, verdict := range w.verdicts {
 		isAsking := func(holder status.Holder) bool {
 			mayAsk := path.Base(holder.Cluster) == spareCluster || strings.Contains(holder.Message, "no encryption of etcd")
-			return mayAsk && strings.HasSuffix(holder.Message, "rotate once more")
+			return mayAsk && strings.HasSuffix(holder.Message, "rotate once more") ||
+				strings.HasSuffix(holder.Message, "have it deliver new content")
 		}
 		switch source := path.Base(verdict.Object); {
 		case !slices.ContainsFunc(verdict.Holders, isAsking):

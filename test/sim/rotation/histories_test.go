@@ -18,6 +18,13 @@ var histories = map[string]sim.History{
 		{Do: "revert-etcd-key"},
 		{Do: "pass"},
 	},
+	"a controller changes a source in the middle of a delivery": {
+		{Do: "traits", N: 6},
+		{Do: "rotate-beside", On: "pull"},
+		{Do: "toggle-store"},
+		{Do: "pass"},
+		{Do: "deliver", With: "busy", At: 4, On: "b", N: 1},
+	},
 	"a machine joins after the update in place has finished": {
 		{Do: "traits", N: 2},
 		{Do: "scale", On: "b-db", N: 3},

@@ -81,6 +81,7 @@ var kinds = []kind{
 	{"rotate-etcd-key", 12, nil, newKeys, pushing(rotateEtcdKey)},
 	{"revert-etcd-key", 5, nil, 1, pushing(revertEtcdKey)},
 	{"drop-backup-keys", 5, nil, 1, pushing(dropBackupKeys)},
+	{"toggle-store", 14, nil, 1, pushing(toggleStore)},
 }
 
 // interruptions are the values of Step.With, for the steps in which gitsync runs.

@@ -86,6 +86,7 @@ var controllers = []controller{
 	{"hosted-copies", func(h *hyperShift, c *cluster) bool { return h.copyIntoHostedCluster(c) || h.reencrypt(c) }},
 	{"syncer-secret", (*hyperShift).writeSyncerSecret},
 	{"syncer", (*hyperShift).syncNodes},
+	{"external-secrets", (*hyperShift).fetchSecrets},
 }
 
 // stepTime is under a second, so that things happen which a timestamp cannot put in order.

@@ -94,6 +94,9 @@ func (o *oracle) sawYes(verdict status.Credential) {
 		return
 	}
 	named := slices.IndexFunc(o.commits, func(c *commit) bool { return c.revision() == verdict.Commit })
+	if verdict.Commit == "" {
+		named = o.commitThatAskedFor(source)
+	}
 	if named < 0 {
 		o.fail(1, "a yes names no commit", "%s", source)
 	}
@@ -187,6 +190,9 @@ func (o *oracle) revoke(source string, earlier contents) {
 	}
 	if o.revoked&credentialOf(source).all() != 0 {
 		o.reached["a second revocation of one credential"] = true
+	}
+	if o.server.Content(externalSecret, source) != nil {
+		o.reached["a revocation of what a controller made"] = true
 	}
 	o.revoked |= earlier
 	o.checkHolders()

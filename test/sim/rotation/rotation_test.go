@@ -63,6 +63,7 @@ func TestNoHistoryLeavesAHolderWithRevokedContent(t *testing.T) {
 		"held by source", "held by control-plane copy", "held by control-plane pods", "held by hosted cluster's copy",
 		"held by boot payload", "held by running nodes", "held by nodes of no pool", "held by another source",
 		"a revocation of an etcd key", "the deletion of an etcd key", "two keys in an etcd that tracks none",
+		"a revocation of what a controller made",
 	} {
 		wanted = append(wanted, "histories with: "+event)
 	}

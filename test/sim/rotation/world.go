@@ -209,6 +209,9 @@ func (w *world) replaceKarpenterNodes(step sim.Step) {
 func (w *world) editSource(step sim.Step) {
 	of := credentialOf(step.On)
 	name, before := w.model.source("a", of)
+	if w.server.Content(externalSecret, name) != nil {
+		return // External Secrets watches its Secrets, and puts them back at once.
+	}
 	if value := w.unusedValue(of); value != 0 && before != 0 {
 		w.server.Patch(idOf(of.kind(), name), "kubectl-edit", tree.Map{"data": of.data(value)})
 		w.oracle.sawOutsideEdit(name, before, value)
