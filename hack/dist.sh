@@ -12,7 +12,7 @@ for platform in ${PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64};
   echo "Building $name"
   GOOS=${platform%/*} GOARCH=${platform#*/} go build -trimpath -ldflags "$LDFLAGS" -o "dist/$name/" "${commands[@]}"
   [[ $platform != linux/* ]] || hack/images.sh "dist/$name" "${platform#*/}" "$VERSION" dist
-  cp -R LICENSE README.md docs deploy examples "dist/$name/"
+  cp -R LICENSE README.md CHANGELOG.md docs deploy examples "dist/$name/"
   tar -C dist -czf "dist/$name.tar.gz" "$name"
   rm -r "dist/$name"
 done

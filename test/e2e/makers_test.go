@@ -214,3 +214,38 @@ func TestAnExternalSourceIsNeitherWrittenNorDeleted(t *testing.T) {
 	w.expect(clusters, "a", "spec.pullSecret.name", "ours")
 	w.expect(secrets, "a-pull-secret", pullSecretKey, w.credential("first"))
 }
+
+// This is the walk-through in docs/rotation.md, with the edit and the roll in one commit and a controller that is late.
+func TestARotationWithExternalSecretsEndsInAYes(t *testing.T) {
+	const target, key = "a-pull-secret", ".dockerconfigjson"
+	w := newMakersWorld(t)
+	w.Write("clusters/a/pull-secret.yaml", w.externalSecret("pull", target, key, "first"))
+	w.start()
+	w.bringUpHosted(standin.Options{})
+	w.deliver()
+
+	w.Write("clusters/a/pull-secret.yaml", w.externalSecret("pull", target, key, "second"))
+	w.Replace("clusters/a/web.yaml", "m6i", "m7i")
+	w.commitAndSync(0)
+	for range 3 {
+		nextSecond()
+		w.sync(0)
+	}
+	w.expectVerdict("Secret", target, false, "ExternalSecret/pull")
+	w.expectRollouts(map[string]int{"a-web": 0})
+
+	w.fill()
+	w.eventually("the rollout", func() bool {
+		w.sync(0)
+		return w.operator.Rollouts("a-web") > 0 && len(w.status("a").Rollouts) == 0
+	})
+	w.deliver()
+	w.expectVerdict("Secret", target, true, "a controller that Git configures")
+	w.expectText(w.gitsync(0, "history", "a"), "ExternalSecret/"+w.name+"/pull")
+
+	// The store has lost the value, so nobody knows whether the Secret has the one that it should.
+	delete(w.store, "second")
+	w.fill()
+	w.sync(0)
+	w.expectVerdict("Secret", target, false, "has not delivered")
+}
