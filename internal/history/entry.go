@@ -78,6 +78,10 @@ func entryFor(outcome event.Event) (entry Entry, deserved bool) {
 		entry = Entry{Kind: Started, What: "the upgrade from " + outcome.Step.String(), Commit: outcome.Commit}
 	case event.UpgradeFinished:
 		entry = Entry{Kind: Finished, What: "the upgrade from " + outcome.Step.String(), Commit: outcome.Commit}
+	case event.NotRevocable:
+		entry = Entry{Kind: Started, What: "the rotation of " + outcome.Object.String(), Commit: outcome.Commit}
+	case event.Revocable:
+		entry = Entry{Kind: Finished, What: "the rotation of " + outcome.Object.String(), Commit: outcome.Commit}
 	case event.StageFinished:
 		return Entry{Kind: Finished, What: "stage " + outcome.Stage, Commit: outcome.Commit}, true
 	default:

@@ -1,6 +1,7 @@
 package revoke
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/event"
@@ -33,6 +34,10 @@ func (a Announced) Update(verdicts []Verdict) (Announced, []event.Event) {
 			continue
 		}
 		about := event.About{Object: verdict.Source}
+		for _, use := range verdict.Uses {
+			about.Clusters = append(about.Clusters, use.Cluster)
+		}
+		about.Clusters = slices.Compact(about.Clusters)
 		if now.revocable {
 			news = append(news, event.Revocable{About: about, Commit: now.commit, Since: now.since, From: verdict.From})
 		} else {

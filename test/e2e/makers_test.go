@@ -241,7 +241,8 @@ func TestARotationWithExternalSecretsEndsInAYes(t *testing.T) {
 	})
 	w.deliver()
 	w.expectVerdict("Secret", target, true, "a controller that Git configures")
-	w.expectText(w.gitsync(0, "history", "a"), "ExternalSecret/"+w.name+"/pull")
+	w.expectText(w.gitsync(0, "history", "a"), "started    the rotation of Secret/"+w.name+"/"+target,
+		"finished   the rotation of Secret/"+w.name+"/"+target)
 
 	// The store has lost the value, so nobody knows whether the Secret has the one that it should.
 	delete(w.store, "second")
