@@ -17,9 +17,8 @@ import (
 	"k8s.io/klog/v2"
 	controllerlog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/gitsync-hcp/gitsync/internal/controller"
 	"github.com/gitsync-hcp/gitsync/internal/live"
-	"github.com/gitsync-hcp/gitsync/internal/propagate"
-	"github.com/gitsync-hcp/gitsync/pkg/apply"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 	"github.com/gitsync-hcp/gitsync/pkg/source"
@@ -175,9 +174,9 @@ func (a *app) connect(ctx context.Context) (*live.Cluster, error) {
 func (a *app) withCluster(
 	ctx context.Context,
 	read func() (*fleet.Snapshot, error),
-	work func(*apply.Cluster, *fleet.Snapshot) error,
+	work func(*controller.Live, *fleet.Snapshot) error,
 ) error {
-	return a.withConnection(ctx, read, func(_ *live.Cluster, cluster *apply.Cluster, snapshot *fleet.Snapshot) error {
+	return a.withConnection(ctx, read, func(_ *live.Cluster, cluster *controller.Live, snapshot *fleet.Snapshot) error {
 		return work(cluster, snapshot)
 	})
 }
@@ -186,7 +185,7 @@ func (a *app) withCluster(
 func (a *app) withConnection(
 	ctx context.Context,
 	read func() (*fleet.Snapshot, error),
-	work func(*live.Cluster, *apply.Cluster, *fleet.Snapshot) error,
+	work func(*live.Cluster, *controller.Live, *fleet.Snapshot) error,
 ) error {
 	type outcome struct {
 		cluster *live.Cluster
@@ -214,7 +213,7 @@ func (a *app) withConnection(
 	}
 	defer connection.cluster.Close()
 	defer clearProgress()
-	options := apply.Options{CRDs: crds, OperatorUpgrade: a.operatorUpgrade, Progress: newProgress().show}
-	applier := apply.Attach(connection.cluster, propagate.New(connection.cluster, nil), options)
-	return work(connection.cluster, applier, snapshot)
+	return work(connection.cluster, controller.Over(connection.cluster, controller.Options{
+		Settings: controller.Settings{OperatorUpgrade: a.operatorUpgrade}, CRDs: crds, Progress: newProgress().show,
+	}), snapshot)
 }

@@ -13,10 +13,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/controller"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/live"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/report"
-	"github.com/gitsync-hcp/gitsync/pkg/apply"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 	"github.com/gitsync-hcp/gitsync/pkg/source"
@@ -41,8 +42,8 @@ func (a *app) planCommand() *cobra.Command {
 			}
 			if againstCluster {
 				read := a.snapshotReader(ctx, readEdits, to)
-				return a.withCluster(ctx, read, func(cluster *apply.Cluster, snapshot *fleet.Snapshot) error {
-					return a.printLivePlan(ctx, cluster, snapshot, apply.CommitsAndDrift)
+				return a.withCluster(ctx, read, func(cluster *controller.Live, snapshot *fleet.Snapshot) error {
+					return a.printLivePlan(ctx, cluster, snapshot, observed.CommitsAndDrift)
 				})
 			}
 			repository, err := a.openRepository()
@@ -76,9 +77,9 @@ func (a *app) planCommand() *cobra.Command {
 }
 
 func (a *app) printLivePlan(
-	ctx context.Context, cluster *apply.Cluster, snapshot *fleet.Snapshot, scope apply.Scope,
+	ctx context.Context, cluster *controller.Live, snapshot *fleet.Snapshot, scope observed.Scope,
 ) error {
-	planned, err := cluster.Plan(ctx, snapshot, scope)
+	planned, _, err := cluster.Plan(ctx, snapshot, scope)
 	if err != nil {
 		return err
 	}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/report"
-	"github.com/gitsync-hcp/gitsync/internal/revoke"
 	"github.com/gitsync-hcp/gitsync/internal/status"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
 // namesSource reports whether an argument begins like Secret/NAMESPACE/NAME. No namespace has a capital letter.
@@ -38,7 +38,7 @@ func (a *app) printVerdicts(
 	}
 	answer := verdicts{FormatVersion: 1, Instance: a.instance, Commit: records.Instance().Commit, Ref: asked.Commit}
 	for _, argument := range arguments {
-		source, isID := revoke.ParseID(argument)
+		source, isID := fleet.ParseID(argument)
 		if !isID || !namesSource(argument) {
 			return fmt.Errorf("%q is not of the form Secret/NAMESPACE/NAME or ConfigMap/NAMESPACE/NAME; "+
 				"ask about clusters in a command of their own", argument)

@@ -9,12 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gitsync-hcp/gitsync/internal/controller"
 	"github.com/gitsync-hcp/gitsync/internal/drift"
 	"github.com/gitsync-hcp/gitsync/internal/live"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/report"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/status"
-	"github.com/gitsync-hcp/gitsync/pkg/apply"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 )
@@ -39,16 +40,16 @@ func (a *app) syncCommand() *cobra.Command {
 			}
 			read := a.snapshotReader(ctx, readCommitted, a.ref)
 			return a.withConnection(ctx, read, func(
-				connection *live.Cluster, cluster *apply.Cluster, snapshot *fleet.Snapshot,
+				connection *live.Cluster, cluster *controller.Live, snapshot *fleet.Snapshot,
 			) error {
-				scope := apply.CommitsAndDrift
+				scope := observed.CommitsAndDrift
 				if snapshot.Profile.Drift.Action == "report" {
-					scope = apply.CommitsOnly
+					scope = observed.CommitsOnly
 				}
 				if dryRun {
 					return a.printLivePlan(ctx, cluster, snapshot, scope)
 				}
-				done, err := cluster.Sync(ctx, snapshot, apply.SyncOptions{Scope: scope, Wait: wait})
+				done, err := cluster.Sync(ctx, snapshot, scope, wait)
 				if done == nil {
 					return err
 				}
@@ -70,10 +71,10 @@ func (a *app) syncCommand() *cobra.Command {
 
 // updateStatus brings up to date what the service would: the drift that is left, and that Git could be read.
 func updateStatus(
-	ctx context.Context, connection *live.Cluster, cluster *apply.Cluster, snapshot *fleet.Snapshot,
+	ctx context.Context, connection *live.Cluster, cluster *controller.Live, snapshot *fleet.Snapshot,
 ) error {
 	if drift.WorthRechecking(snapshot.Profile, connection.Records.Instance()) {
-		planned, err := cluster.Plan(ctx, snapshot, apply.DriftOnly)
+		planned, _, err := cluster.Plan(ctx, snapshot, observed.DriftOnly)
 		if err != nil {
 			return err
 		}
@@ -109,16 +110,16 @@ Commits that are not applied yet are no drift, and --fix leaves them alone.`,
 			ctx := command.Context()
 			read := a.snapshotReader(ctx, readCommitted, a.ref)
 			return a.withConnection(ctx, read, func(
-				connection *live.Cluster, cluster *apply.Cluster, snapshot *fleet.Snapshot,
+				connection *live.Cluster, cluster *controller.Live, snapshot *fleet.Snapshot,
 			) (err error) {
 				var found *plan.Plan
 				if fix {
-					found, err = cluster.Sync(ctx, snapshot, apply.SyncOptions{Scope: apply.DriftOnly})
+					found, err = cluster.Sync(ctx, snapshot, observed.DriftOnly, false)
 					if err == nil {
 						err = updateStatus(ctx, connection, cluster, snapshot)
 					}
 				} else {
-					found, err = cluster.Plan(ctx, snapshot, apply.DriftOnly)
+					found, _, err = cluster.Plan(ctx, snapshot, observed.DriftOnly)
 				}
 				if found == nil {
 					return err

@@ -28,24 +28,6 @@ func NewIndex(objects map[fleet.ID]*fleet.Object) *Index {
 	return index
 }
 
-// NewIndexFor indexes only what PoolsBuiltFrom needs to answer for the given objects, which is quicker for a few.
-func NewIndexFor(objects map[fleet.ID]*fleet.Object, asked []fleet.ID) *Index {
-	isAsked := func(id fleet.ID) bool { return slices.Contains(asked, id) }
-	clusters := map[fleet.ID]bool{}
-	for id, object := range objects {
-		if object.Cluster().Kind != "" && (isAsked(id) || slices.ContainsFunc(object.References(), isAsked)) {
-			clusters[object.Cluster()] = true
-		}
-	}
-	members := map[fleet.ID]*fleet.Object{}
-	for id, object := range objects {
-		if clusters[object.Cluster()] {
-			members[id] = object
-		}
-	}
-	return NewIndex(members)
-}
-
 // Add takes in an object that has been written since. What it named before stays in the index.
 func (i *Index) Add(object *fleet.Object) {
 	i.mutex.Lock()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -36,16 +37,21 @@ type Cache struct {
 	mutex     sync.RWMutex
 	objects   map[fleet.ID]*fleet.Object
 	followed  map[fleet.ID]*following
+	deleted   map[fleet.ID]deletion
 	watched   map[schema.GroupKind]*feed
 	listeners []func(fleet.ID)
 }
 
 // following is an object that is cached by name, whether or not it exists.
 type following struct {
-	known bool
-	// deletedAt is the version of the last deletion, so that a slow read cannot bring the object back.
-	deletedAt int64
-	wantedAt  time.Time
+	known    bool
+	wantedAt time.Time
+}
+
+// deletion is remembered for longer than any request lasts, so that a late answer cannot bring its object back.
+type deletion struct {
+	version int64
+	at      time.Time
 }
 
 func newCache(cluster *Cluster) *Cache {
@@ -53,6 +59,7 @@ func newCache(cluster *Cluster) *Cache {
 		cluster:  cluster,
 		objects:  map[fleet.ID]*fleet.Object{},
 		followed: map[fleet.ID]*following{},
+		deleted:  map[fleet.ID]deletion{},
 		watched:  map[schema.GroupKind]*feed{},
 	}
 }
@@ -66,7 +73,8 @@ func canExist(id fleet.ID) bool {
 	return id.Name != "" && len(rest.IsValidPathSegmentName(id.Name))+len(rest.IsValidPathSegmentName(id.Namespace)) == 0
 }
 
-// OnChange has listener called, outside any lock, whenever a cached object changes. It must not block.
+// OnChange has listener called whenever a cached object changes. The cache is locked meanwhile, so that nobody sees a
+// change before the listeners have heard of it. They must neither block nor call the cache.
 func (c *Cache) OnChange(listener func(fleet.ID)) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
@@ -116,7 +124,11 @@ func (c *Cache) forget(kind schema.GroupKind) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	delete(c.watched, kind)
-	maps.DeleteFunc(c.objects, func(id fleet.ID, _ *fleet.Object) bool { return kindOf(id) == kind })
+	for id := range c.objects {
+		if kindOf(id) == kind {
+			c.set(id, nil)
+		}
+	}
 	maps.DeleteFunc(c.followed, func(id fleet.ID, _ *following) bool { return kindOf(id) == kind })
 }
 
@@ -162,50 +174,53 @@ func (c *Cache) isLabelled(object tree.Map) bool {
 // Put takes in an object from the server, unless the cache has a newer one.
 // The object belongs to the cache from then on.
 func (c *Cache) Put(object *unstructured.Unstructured) {
-	id := idOf(object)
-	c.change(id, func() bool { return c.put(id, object) })
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.put(idOf(object), object)
 }
 
-func (c *Cache) put(id fleet.ID, object *unstructured.Unstructured) (changed bool) {
-	old, followed, version := c.objects[id], c.followed[id], versionOf(object.Object)
+func (c *Cache) put(id fleet.ID, object *unstructured.Unstructured) {
+	old, version := c.objects[id], versionOf(object.Object)
 	switch {
-	case old != nil && versionOf(old.Content) >= version, followed != nil && followed.deletedAt >= version:
-		return false
-	case followed == nil && !keepsAll(id) && !c.isLabelled(object.Object):
-		delete(c.objects, id)
-		return old != nil
+	case old != nil && versionOf(old.Content) >= version, c.deleted[id].version >= version:
+	case c.followed[id] == nil && !keepsAll(id) && !c.isLabelled(object.Object):
+		c.set(id, nil)
+	default:
+		compact(object)
+		c.set(id, fleet.NewObject(object.Object))
 	}
-	compact(object)
-	c.objects[id] = fleet.NewObject(object.Object)
-	return true
+}
+
+// set makes every change of an object. The mutex is locked.
+func (c *Cache) set(id fleet.ID, object *fleet.Object) {
+	if c.objects[id] == object {
+		return
+	}
+	if c.objects[id] = object; object == nil {
+		delete(c.objects, id)
+	}
+	c.notify(id)
+}
+
+func (c *Cache) notify(id fleet.ID) {
+	for _, listener := range c.listeners {
+		listener(id)
+	}
 }
 
 func (c *Cache) remove(object *unstructured.Unstructured) {
-	c.drop(idOf(object), versionOf(object.Object))
-}
-
-func (c *Cache) drop(id fleet.ID, version int64) {
-	c.change(id, func() bool {
-		old := c.objects[id]
-		if old != nil && versionOf(old.Content) > version {
-			return false
-		}
-		if followed := c.followed[id]; followed != nil {
-			followed.deletedAt = max(followed.deletedAt, version)
-		}
-		delete(c.objects, id)
-		return old != nil
-	})
-}
-
-func (c *Cache) change(id fleet.ID, edit func() bool) {
 	c.mutex.Lock()
-	changed, listeners := edit(), c.listeners
-	c.mutex.Unlock()
-	for _, listener := range listeners {
-		if changed {
-			listener(id)
-		}
+	defer c.mutex.Unlock()
+	if id := idOf(object); c.objects[id] != nil || c.followed[id] != nil {
+		c.drop(id, versionOf(object.Object))
+	}
+}
+
+// drop takes in that an object did not exist at some version. The mutex is locked.
+func (c *Cache) drop(id fleet.ID, version int64) {
+	if old := c.objects[id]; old == nil || versionOf(old.Content) <= version {
+		c.deleted[id] = deletion{max(c.deleted[id].version, version), time.Now()}
+		c.set(id, nil)
 	}
 }
 
@@ -213,36 +228,25 @@ func (c *Cache) change(id fleet.ID, edit func() bool) {
 // It returns false if an object is older than the cache knows it to have been by the time of the list.
 func (c *Cache) replace(kind schema.GroupKind, objects []*unstructured.Unstructured, version int64) bool {
 	listed := make(map[fleet.ID]bool, len(objects))
-	var changed []fleet.ID
 	c.mutex.Lock()
+	defer c.mutex.Unlock()
 	for _, object := range objects {
 		id := idOf(object)
 		listed[id] = true
 		if old := c.objects[id]; old != nil && wentBack(versionOf(old.Content), versionOf(object.Object), version) {
-			c.mutex.Unlock()
 			return false
 		}
-		if c.put(id, object) {
-			changed = append(changed, id)
-		}
+		c.put(id, object)
 	}
 	for id, object := range c.objects {
-		unlisted := kindOf(id) == kind && !listed[id]
-		if unlisted && versionOf(object.Content) <= version && c.followed[id] == nil {
-			delete(c.objects, id)
-			changed = append(changed, id)
+		if kindOf(id) == kind && !listed[id] && c.followed[id] == nil && versionOf(object.Content) <= version {
+			c.drop(id, versionOf(object.Content))
 		}
 	}
 	for id, followed := range c.followed {
 		if kindOf(id) == kind && !listed[id] {
-			followed.known, changed = false, append(changed, id)
-		}
-	}
-	listeners := c.listeners
-	c.mutex.Unlock()
-	for _, listener := range listeners {
-		for _, id := range changed {
-			listener(id)
+			followed.known = false
+			c.notify(id)
 		}
 	}
 	return true
@@ -353,6 +357,8 @@ func (c *Cache) Refresh(ctx context.Context, id fleet.ID) error {
 	case !apierrors.IsNotFound(err):
 		return err
 	case old != nil:
+		c.mutex.Lock()
+		defer c.mutex.Unlock()
 		c.drop(id, versionOf(old.Content))
 	}
 	return nil
@@ -381,10 +387,19 @@ func (c *Cache) Sweep() {
 			delete(c.followed, id)
 		} else if time.Since(followed.wantedAt) > followFor {
 			delete(c.followed, id)
-			delete(c.objects, id)
+			c.set(id, nil)
 		}
 	}
+	maps.DeleteFunc(c.deleted, func(_ fleet.ID, gone deletion) bool { return time.Since(gone.at) > time.Hour })
 }
+
+// HasFleet reports whether the four kinds that every pass needs have been listed. Until then, an object that the cache
+// lacks may exist all the same.
+func (c *Cache) HasFleet() bool {
+	return !slices.ContainsFunc(fleetKinds, func(kind string) bool { return !c.Watches(fleet.NewID(kind, "", "")) })
+}
+
+var fleetKinds = []string{hypershift.HostedCluster, hypershift.NodePool, hypershift.Secret, hypershift.ConfigMap}
 
 // WatchFleet caches the four kinds that every pass needs. served is false if HyperShift's CRDs are not installed.
 func (c *Cache) WatchFleet(ctx context.Context) (served bool, err error) {
@@ -392,8 +407,7 @@ func (c *Cache) WatchFleet(ctx context.Context) (served bool, err error) {
 		return false, ErrRestored
 	}
 	var watchers errgroup.Group
-	kinds := []string{hypershift.HostedCluster, hypershift.NodePool, hypershift.Secret, hypershift.ConfigMap}
-	for _, kind := range kinds {
+	for _, kind := range fleetKinds {
 		watchers.Go(func() error {
 			if err := c.Watch(ctx, fleet.NewID(kind, "", ""), ""); !errors.Is(err, ErrKindNotServed) {
 				return err

@@ -136,18 +136,26 @@ func (c *Cluster) Close() {
 // Explain adds the remedy to an error that keeps gitsync from using the cluster at all.
 func (c *Cluster) Explain(err error) error {
 	_, unreachable := errors.AsType[net.Error](err)
+	_, isExplained := errors.AsType[explained](err)
 	switch {
-	case errors.Is(err, context.Canceled), errors.Is(err, fence.ErrShut):
+	case isExplained, errors.Is(err, context.Canceled), errors.Is(err, fence.ErrShut):
 		return err
 	case apierrors.IsUnauthorized(err):
-		return fmt.Errorf("%s refused the credentials; log in again, or check --kubeconfig and --context", c.Config.Host)
+		err = fmt.Errorf("%s refused the credentials; log in again, or check --kubeconfig and --context", c.Config.Host)
 	case apierrors.IsForbidden(err):
-		return fmt.Errorf("%w; grant the rights in deploy/rbac.yaml", err)
+		err = fmt.Errorf("%w; grant the rights in deploy/rbac.yaml", err)
 	case unreachable:
-		return fmt.Errorf("the API server cannot be reached: %w; check --kubeconfig, --context and the network", err)
+		err = fmt.Errorf("the API server cannot be reached: %w; check --kubeconfig, --context and the network", err)
+	default:
+		return err
 	}
-	return err
+	return explained{err}
 }
+
+// explained is an error that has its remedy already.
+type explained struct{ error }
+
+func (e explained) Unwrap() error { return e.error }
 
 // builtIn spares the kinds that every pass uses a round of discovery.
 var builtIn = map[schema.GroupKind]schema.GroupVersionResource{

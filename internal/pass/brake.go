@@ -2,6 +2,7 @@ package pass
 
 import (
 	"context"
+	"slices"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
@@ -45,15 +46,22 @@ func ApplyBrakes(ctx context.Context, server Pools, records *store.Store) (stops
 	return stops
 }
 
+// MayReleaseBrakes reports whether the pass has come upon a pool that is stopped though its cluster is resumed.
+func (p *Pass) MayReleaseBrakes() bool {
+	return slices.ContainsFunc(runningIn(p.Covered()), func(r running) bool {
+		return rollout.IsBraked(p.content(r.pool)) && p.seen.Brakes.On(r.cluster) == nil
+	})
+}
+
 // releaseBrakes lets the pools of resumed clusters roll again, as many as the limit allows.
 // It comes after the writes, so that a revert which was committed during the pause lands before any node moves.
 func (p *Pass) releaseBrakes(ctx context.Context) {
-	if p.Scope == observed.DriftOnly {
+	if p.Scope == observed.DriftOnly || !p.SeesOpenWork {
 		return
 	}
 	var resumed []running
 	moving, brakes := 0, p.Records.Brakes()
-	for _, r := range runningIn(p.Records.Clusters()) {
+	for _, r := range runningIn(p.Covered()) {
 		// A resume that has come since the plan was made must wait for the next, which may have a revert to write.
 		isHeld := p.seen.Brakes.On(r.cluster) != nil || brakes.On(r.cluster) != nil || p.hasFailed(r.cluster)
 		switch isBraked := rollout.IsBraked(p.content(r.pool)); {

@@ -19,7 +19,7 @@ func (p *Pass) deleteAll(ctx context.Context) {
 		return slices.ContainsFunc(deletion.Clusters, p.hasFailed) || slices.ContainsFunc(deletion.Successors, p.isMissing)
 	})
 	if len(deletions) < len(p.work.Deletes) {
-		p.result.Waiting = true
+		p.result.AwaitsDeletion = true
 	}
 	if len(deletions) == 0 {
 		return
@@ -28,6 +28,7 @@ func (p *Pass) deleteAll(ctx context.Context) {
 	Each(p.Workers, deletions, func(deletion work.Delete) {
 		if err := p.delete(ctx, deletion, current); err != nil {
 			p.fail(deletion.ID, nil, err, deletion.Clusters...)
+			p.locked(func() { p.result.AwaitsDeletion = true })
 		}
 	})
 }

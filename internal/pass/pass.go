@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-multierror"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/gitsync-hcp/gitsync/internal/event"
 	"github.com/gitsync-hcp/gitsync/internal/guard"
@@ -22,10 +21,10 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/kube"
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/planner/work"
-	"github.com/gitsync-hcp/gitsync/internal/rollout"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/state/store"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/view"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
@@ -56,18 +55,8 @@ type Runner struct {
 	Progress func(done, total int)
 	// Workers is how many requests may be under way at once. With one, a pass is deterministic.
 	Workers int
+	View    *view.View
 
-	// settled holds the objects that a pass found applied, which lets the next skip them.
-	// That holds only while the profile and the inventory are as that pass left them.
-	settled          map[*fleet.Object]bool
-	settledProfile   string
-	settledInventory map[fleet.ID]state.Entry
-	// settledCommit is the snapshot that they are from.
-	settledCommit *fleet.Snapshot
-	// calm is what findCalm last found.
-	calm map[*fleet.Object]*state.Cluster
-	// healths is what judgeStages last found.
-	healths rollout.Healths
 	// notReplacing holds the pools that looked as if they might be rolling, and have no machine of an older spec.
 	notReplacing map[fleet.ID]*fleet.Object
 }
@@ -84,6 +73,10 @@ type Result struct {
 	Unfinished bool
 	// Waiting is set if time alone may bring more to do: a rollout, a deletion or a window is outstanding.
 	Waiting bool
+	// AwaitsDeletion is set if a deletion has to wait, and Unrecorded if a cluster's record could not be written.
+	AwaitsDeletion, Unrecorded bool
+	// Unsettled lists the objects from Git that are not applied whole.
+	Unsettled []fleet.ID
 }
 
 // Pass is one pass. Its steps are Follow, Observe and Execute; a read-only plan takes only the second.
@@ -92,14 +85,14 @@ type Pass struct {
 	Git   *fleet.Snapshot
 	Scope observed.Scope
 	Now   time.Time
+
+	// The caller sets these before Follow. Batch is nil for the whole fleet.
+	Batch *observed.Batch
+	// SeesOpenWork is set if the batch has every cluster with something running or waiting.
+	SeesOpenWork bool
+	Peers        map[string]string
 	// Rules are those of the operator. The caller sets them before Observe.
 	Rules hypershift.Rules
-
-	// commit is Git as the pass was given it, before the caller corrected any of its objects.
-	commit *fleet.Snapshot
-	// isLocal is set for a pass that looks only at the changed objects and their clusters.
-	isLocal bool
-	changed []fleet.ID
 
 	// seen is the last observation, and work what the planner made of it.
 	seen *observed.Observed
@@ -126,48 +119,59 @@ type Pass struct {
 
 // Begin starts a pass.
 func (r *Runner) Begin(git *fleet.Snapshot, scope observed.Scope) *Pass {
-	profile := tree.JSON(git.Profile)
-	if profile != r.settledProfile || !isSameMap(r.Records.Inventory(), r.settledInventory) {
-		r.settled, r.settledProfile = nil, profile
-	}
 	return &Pass{
-		Runner: r, Git: git, commit: git, Scope: scope, Now: r.Clock().UTC().Truncate(time.Second),
+		Runner: r, Git: git, Scope: scope, Now: r.Clock().UTC().Truncate(time.Second),
 		failures: map[fleet.ID][]failure{}, unrecorded: map[fleet.ID]bool{}, progress: map[string]progress{},
 	}
 }
 
 // Observe returns what the cache and the records hold, and which pools are in motion. The caller adds the other facts.
 func (p *Pass) Observe(ctx context.Context, key state.Key) *observed.Observed {
-	p.seen = &observed.Observed{
-		Now: p.Now, Rules: p.Rules, Scope: p.Scope, Instance: p.Instance, Key: key,
-		Objects: p.Server.All(), Inventory: p.Records.Inventory(), Settled: p.Settled(),
-		Records: p.Records.Clusters(), Approvals: p.Records.Approvals(), Overrides: p.Records.Overrides(),
-		Brakes: p.Records.Brakes(), Stages: p.Records.Instance().Stages, Local: p.isLocal, Changed: p.changed,
-	}
-	p.seen.Calm = p.findCalm(p.seen)
-	restless := restlessPools(p.seen)
-	p.seen.Replacing = p.findReplacing(ctx, p.seen, restless)
-	p.index = sync.OnceValue(func() *guard.Index {
-		if p.isLocal {
-			return guard.NewIndexFor(p.seen.Objects, p.changed)
-		}
-		return guard.NewIndex(p.seen.Objects)
-	})
-	if len(p.seen.Settled) == 0 {
-		p.strays = p.straysIn(p.seen.Objects, p.seen.Inventory)
+	p.View.Refresh(p.Git)
+	seen := p.View.Observed()
+	seen.Now, seen.Rules, seen.Scope, seen.Instance, seen.Key = p.Now, p.Rules, p.Scope, p.Instance, key
+	seen.Approvals, seen.Overrides, seen.Brakes = p.Records.Approvals(), p.Records.Overrides(), p.Records.Brakes()
+	seen.Batch, seen.Stages, seen.Peers = p.Batch, p.Records.Instance().Stages, p.Peers
+	seen.Replacing = p.findReplacing(ctx, seen)
+	if p.Batch == nil {
+		p.strays = p.straysIn(seen.Objects, seen.Inventory)
 	}
 	if len(p.strays) > 0 {
-		p.seen.Inventory = maps.Clone(p.seen.Inventory)
-		maps.Copy(p.seen.Inventory, p.strays)
+		seen.Inventory = maps.Clone(seen.Inventory)
+		maps.Copy(seen.Inventory, p.strays)
 	}
-	// The planner sees each pool as if gitsync had not paused it.
-	p.judged = map[fleet.ID]*fleet.Object{}
-	for _, pool := range restless {
-		if id := pool.ID; rollout.HasOwnPause(pool.Content) {
-			p.judged[id], p.seen.Objects[id] = pool, fleet.NewObject(rollout.WithoutOwnPause(pool.Content))
+	p.seen, p.index, p.judged = seen, p.View.GuardIndex, maps.Clone(p.View.Paused)
+	return seen
+}
+
+// Compared returns the objects from Git that the pass compares, and the managed ones that it finds gone from there.
+func (p *Pass) Compared() (inGit, removed []fleet.ID) {
+	if p.Batch != nil {
+		return p.Batch.Objects, p.Batch.Removed
+	}
+	for id := range p.Records.Inventory() {
+		if p.Git.Objects[id] == nil {
+			removed = append(removed, id)
 		}
 	}
-	return p.seen
+	return slices.Collect(maps.Keys(p.Git.Objects)), removed
+}
+
+// Covered returns the present records of the clusters that the pass looks at: its batch, and those that were tied in.
+func (p *Pass) Covered() map[fleet.ID]*state.Cluster {
+	if p.Batch == nil {
+		return p.Records.Clusters()
+	}
+	clusters, records := slices.Clip(p.Batch.Clusters), map[fleet.ID]*state.Cluster{}
+	if p.work != nil {
+		clusters = slices.AppendSeq(clusters, maps.Keys(p.work.Clusters))
+	}
+	for _, id := range clusters {
+		if record := p.Records.Cluster(id); record != nil {
+			records[id] = record
+		}
+	}
+	return records
 }
 
 // Execute does the work that was planned from the last observation, and drops the content of its Writes.
@@ -197,11 +201,10 @@ func (p *Pass) Execute(ctx context.Context, planned *work.Work) error {
 
 	p.recordFailures(ctx)
 	errs := multierror.Append(p.Records.UpdateInventory(ctx, p.entries), p.recordInstance(ctx))
+	errs.ErrorFormat = func(all []error) string { return all[0].Error() }
 	if errs.ErrorOrNil() != nil {
-		clear(p.settled)
 		return errs
 	}
-	p.markSettled()
 	p.noteWhatIsLeft()
 	return nil
 }
@@ -242,27 +245,10 @@ func (p *Pass) noteWhatIsLeft() {
 	if p.result.Raced || p.result.Writes > 0 && (p.work.DeletionWaits || freedSources) {
 		p.result.Unfinished = true
 	}
-	p.result.Waiting = p.result.Waiting || p.work.DeletionWaits || p.work.RolloutWaits()
+	p.result.Unsettled, p.result.Unrecorded = p.unsettled, len(p.unrecorded) > 0
+	p.result.AwaitsDeletion = p.result.AwaitsDeletion || p.work.DeletionWaits
+	p.result.Waiting = p.result.Waiting || p.result.AwaitsDeletion || p.work.RolloutWaits()
 	for _, outcome := range p.work.Clusters {
 		p.result.Waiting = p.result.Waiting || outcome.Held || len(outcome.Problems) > 0
 	}
-}
-
-// Each runs do on every item, with at most the given number of workers. One worker takes them in order.
-func Each[T any](workers int, items []T, do func(T)) {
-	if workers <= 1 || len(items) == 1 {
-		for _, item := range items {
-			do(item)
-		}
-		return
-	}
-	var group errgroup.Group
-	group.SetLimit(workers)
-	for _, item := range items {
-		group.Go(func() error {
-			do(item)
-			return nil
-		})
-	}
-	_ = group.Wait() // No worker returns an error.
 }

@@ -53,8 +53,8 @@ func (p *Pass) Follow(ctx context.Context) {
 			p.fail(stop.Pool, nil, stop.Err)
 		}
 	}
-	Each(p.Workers, upgradingIn(p.Records.Clusters()), func(cluster fleet.ID) { p.advanceUpgrade(ctx, cluster, false) })
-	Each(p.Workers, runningIn(p.Records.Clusters()), func(r running) {
+	Each(p.Workers, upgradingIn(p.Covered()), func(cluster fleet.ID) { p.advanceUpgrade(ctx, cluster, false) })
+	Each(p.Workers, runningIn(p.Covered()), func(r running) {
 		if r.Phase == state.Rolling {
 			p.advance(ctx, r, rollout.NotJudged)
 		}
@@ -126,7 +126,7 @@ func (p *Pass) settleRollouts(ctx context.Context, starting []work.Rollout) {
 			admitted[pool.ID] = true
 		}
 	}
-	Each(p.Workers, runningIn(p.Records.Clusters()), func(r running) {
+	Each(p.Workers, runningIn(p.Covered()), func(r running) {
 		p.locked(func() { p.result.Waiting = true })
 		if r.Stuck {
 			p.Note(0, fleet.Problem{
@@ -162,6 +162,9 @@ func (p *Pass) advance(ctx context.Context, r running, standing rollout.Standing
 		// The record comes first, or a kill would leave a pause that nothing ends.
 		p.editRollout(ctx, r.cluster, r.pool, func(record *state.Pool) { record.Rollout = next })
 		pool := p.Server.Get(r.pool)
+		if pool == nil {
+			return // It has just been deleted, which the next look finds.
+		}
 		if _, err := p.Server.Patch(ctx, pool, rollout.PausePatch(pool.Content, p.Now)); err != nil {
 			p.fail(r.pool, nil, err)
 		}

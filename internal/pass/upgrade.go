@@ -26,7 +26,7 @@ func upgradingIn(records map[fleet.ID]*state.Cluster) (clusters []fleet.ID) {
 
 // settleUpgrades reports the upgrades that are stuck, and frees the slots of those that will not be written.
 func (p *Pass) settleUpgrades(ctx context.Context, starting []work.Rollout) {
-	records := p.Records.Clusters()
+	records := p.Covered()
 	for _, cluster := range upgradingIn(records) {
 		p.locked(func() { p.result.Waiting = true })
 		upgrade := records[cluster].Upgrade

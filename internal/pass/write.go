@@ -7,8 +7,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/gitsync-hcp/gitsync/internal/event"
 	"github.com/gitsync-hcp/gitsync/internal/guard"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
@@ -144,8 +142,7 @@ func inDependencyOrder(workers int, writes []work.Write, apply func(*work.Write)
 		return
 	}
 	needed, slots := map[fleet.ID][]chan struct{}{}, make(chan struct{}, workers)
-	var running errgroup.Group
-	running.SetLimit(lookAhead)
+	running := newCrew(lookAhead)
 	for i, write := range writes {
 		var after []chan struct{}
 		done := make(chan struct{})
@@ -157,7 +154,7 @@ func inDependencyOrder(workers int, writes []work.Write, apply func(*work.Write)
 				needed[cluster] = append(slices.Clip(needed[cluster]), done)
 			}
 		}
-		running.Go(func() error {
+		running.start(func() {
 			defer close(done)
 			for _, earlier := range after {
 				<-earlier
@@ -165,10 +162,9 @@ func inDependencyOrder(workers int, writes []work.Write, apply func(*work.Write)
 			slots <- struct{}{}
 			defer func() { <-slots }()
 			apply(&writes[i])
-			return nil
 		})
 	}
-	_ = running.Wait() // No worker returns an error.
+	running.wait()
 }
 
 // write applies one object and notes the outcome. It returns whether the object was written.

@@ -63,9 +63,8 @@ func admit(decision *Decision) []Rollout {
 	}
 	all := rollout.Fleet{Now: d.Observed.Now, StartUnknown: true}
 	if !d.Observed.Unknown.StartTime && len(rollouts) > 0 {
-		all = rollout.Survey(d.Observed.Records, d.Observed.Now)
+		all = d.Ledger().Fleet(d.Observed.Now)
 		all.SlotsTaken += countUnplanned(d)
-		all.Upgrading += countUnrecordedUpgrades(d)
 		all.Brakes = d.Observed.Brakes
 	}
 	decision.Stages, all.Turns = surveyStages(d, checks, candidates)

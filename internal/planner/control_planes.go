@@ -34,17 +34,7 @@ func stepOf(cluster *draft.Object) state.Step {
 	return state.Step{From: hypershift.ControlPlaneOf(cluster.Before), To: hypershift.ControlPlaneOf(cluster.Target)}
 }
 
-// countUnrecordedUpgrades counts the control planes that are upgrading though no record says so.
-func countUnrecordedUpgrades(d *draft.Draft) int {
-	count := 0
-	for id := range d.Observed.Objects {
-		if id.IsCluster() && upgradesUnrecorded(d, id) {
-			count++
-		}
-	}
-	return count
-}
-
+// upgradesUnrecorded reports whether a control plane is upgrading though no record says so.
 func upgradesUnrecorded(d *draft.Draft, cluster fleet.ID) bool {
 	record, live := d.Observed.Records[cluster], d.Observed.Objects[cluster]
 	isOurs := record != nil || d.Git.Objects[cluster] != nil

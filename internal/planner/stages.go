@@ -27,18 +27,17 @@ func surveyStages(
 			pending[cluster] = pending[cluster] || candidate.Cause != rollout.Drift
 		}
 	}
-	progress := d.Observed.Progress(d.Git)
-	for i := range progress.Members {
-		member := &progress.Members[i]
-		member.Pending, member.Held = pending[member.ID], checks.HeldClusters[member.ID] == draft.HeldByError
-		cluster := d.ClusterOf(member.ID)
-		if cluster != nil {
-			member.Pending = member.Pending || slices.ContainsFunc(d.ObjectsOf(cluster), isPostponed)
-		}
-		// A pass for drift does not plan the commits that wait, and a local one only those of its own clusters.
-		if d.Observed.Scope == observed.DriftOnly || d.Observed.Local && cluster == nil {
+	// Of the clusters that were not planned, the ledger has the records' word.
+	progress := d.Observed.Progress(d.Git, d.Ledger())
+	for _, cluster := range d.Clusters {
+		member := d.Observed.Member(d.Git, d.Index(), cluster.ID)
+		member.Pending = pending[cluster.ID] || slices.ContainsFunc(d.ObjectsOf(cluster), isPostponed)
+		member.Held = checks.HeldClusters[cluster.ID] == draft.HeldByError
+		// A pass for drift does not plan the commits that wait.
+		if d.Observed.Scope == observed.DriftOnly {
 			member.TakeRecordsWord()
 		}
+		progress.Members = append(progress.Members, member)
 	}
 	return rollout.Stages(progress)
 }

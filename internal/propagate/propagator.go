@@ -49,9 +49,8 @@ type Propagator struct {
 }
 
 // New returns a Propagator for a management cluster. A nil logger means slog's default.
-func New(cluster *live.Cluster, logger *slog.Logger) *Propagator {
+func New(cluster *live.Cluster, events event.Sink, logger *slog.Logger) *Propagator {
 	server := &management{cluster: cluster, guests: map[fleet.ID]*guest{}}
-	events := event.ToAll(event.Log(cmp.Or(logger, slog.Default())), cluster.RecordEvent)
 	return Over(Connection{Server: server, Records: cluster.Records, Clock: clock.Now, Events: events}, logger)
 }
 

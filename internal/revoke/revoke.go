@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/state"
@@ -180,7 +179,7 @@ func unseenClusters(records Records, clusters map[fleet.ID]*state.Cluster) (hold
 	}
 	// The instance's record has a problem about a cluster only when the cluster's own could not take it.
 	for _, problem := range records.Instance().Problems {
-		if id, isID := ParseID(problem.Object); isID && id.IsCluster() {
+		if id, isID := fleet.ParseID(problem.Object); isID && id.IsCluster() {
 			unseen[id] = true
 		}
 	}
@@ -189,15 +188,6 @@ func unseenClusters(records Records, clusters map[fleet.ID]*state.Cluster) (hold
 			"it has no record that is up to date, so what it uses is unknown; mend what gitsync status reports, and sync")})
 	}
 	return holders
-}
-
-// ParseID reads Kind/namespace/name.
-func ParseID(text string) (id fleet.ID, ok bool) {
-	parts := strings.Split(text, "/")
-	if len(parts) != 3 || slices.Contains(parts, "") {
-		return fleet.ID{}, false
-	}
-	return fleet.NewID(parts[0], parts[1], parts[2]), true
 }
 
 func stage(name string, progress state.StageState, message string) state.NamedStage {

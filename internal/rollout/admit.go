@@ -6,7 +6,6 @@
 package rollout
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -133,37 +132,6 @@ type Fleet struct {
 
 	// awaitedByRepair holds the clusters whose upgrade must come before the repair of a stuck pool can.
 	awaitedByRepair map[fleet.ID]bool
-}
-
-// Survey returns the state of the fleet's rollouts, from its records.
-func Survey(records map[fleet.ID]*state.Cluster, now time.Time) Fleet {
-	survey := Fleet{Now: now, Troubled: map[fleet.ID]bool{}}
-	for id, record := range records {
-		survey.Halt = max(survey.Halt, haltBy(id, record))
-		if record.Upgrade != nil {
-			survey.Upgrading++
-			survey.Troubled[id] = record.Upgrade.Trouble != ""
-		}
-		for _, pool := range record.Pools {
-			if holdsSlot(pool.Rollout) {
-				survey.SlotsTaken++
-			}
-		}
-	}
-	return survey
-}
-
-// haltBy says what in a cluster's record halts the fleet, or returns "".
-func haltBy(id fleet.ID, record *state.Cluster) (why string) {
-	if upgrade := record.Upgrade; upgrade != nil && upgrade.Trouble != "" {
-		return fmt.Sprintf("the upgrade of %s/%s is in trouble: %s", id.Namespace, id.Name, upgrade.Trouble)
-	}
-	for name, pool := range record.Pools {
-		if holdsSlot(pool.Rollout) && pool.Rollout.Stuck {
-			why = max(why, "the rollout of "+id.Namespace+"/"+name+" is stuck; fix or revert it")
-		}
-	}
-	return why
 }
 
 func holdsSlot(running *state.Rollout) bool { return running != nil && running.Gated }

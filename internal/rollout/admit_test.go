@@ -189,11 +189,19 @@ func TestSlots(t *testing.T) {
 }
 
 func TestSurveyCountsGatedRolloutsAndNamesAStuckOne(t *testing.T) {
-	got := Survey(map[fleet.ID]*state.Cluster{{Namespace: "clusters"}: {Pools: map[string]*state.Pool{
+	got := survey(map[fleet.ID]*state.Cluster{{Namespace: "clusters"}: {Pools: map[string]*state.Pool{
 		"idle": {}, "rolling": {Rollout: &state.Rollout{Gated: true}}, "stuck": {Rollout: &state.Rollout{Gated: true,
 			Stuck: true}},
 	}}}, noon)
 	if got.SlotsTaken != 2 || !strings.Contains(got.Halt, "clusters/stuck") {
 		t.Errorf("got %+v, want two slots taken and clusters/stuck", got)
 	}
+}
+
+func survey(records map[fleet.ID]*state.Cluster, now time.Time) Fleet {
+	var ledger Ledger
+	for id, record := range records {
+		ledger.Enter(Member{ID: id, Record: record})
+	}
+	return ledger.Fleet(now)
 }

@@ -2,11 +2,9 @@ package rollout
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -14,9 +12,10 @@ import (
 // A stage is judged by what it has left to do, not by which commits it has seen. Every pass plans the newest commit for
 // all stages at once, so a commit in mid-flight gives the canary work in the very pass that would start the others.
 
-// Member is one cluster of a stage.
+// Member is one cluster of the fleet.
 type Member struct {
-	ID    fleet.ID
+	ID fleet.ID
+	// Stage is empty if Git does not have the cluster.
 	Stage string
 	// Record is nil if it has none yet.
 	Record *state.Cluster
@@ -41,10 +40,10 @@ func (m *Member) TakeRecordsWord() {
 
 // Progress is what Stages needs to know.
 type Progress struct {
-	Policy  fleet.RolloutPolicy
+	Policy fleet.RolloutPolicy
+	// Ledger has the clusters, and may be nil. Members are those of which the caller knows more.
+	Ledger  *Ledger
 	Members []Member
-	// Healths may hold what is known already of the members' live objects.
-	Healths Healths
 	// Before holds the stages' records from the last pass.
 	Before []state.FleetStage
 	Commit string
@@ -68,7 +67,7 @@ type Turn struct {
 func Stages(p Progress) ([]state.FleetStage, map[string]Turn) {
 	var records []state.FleetStage
 	var turn Turn
-	turns := map[string]Turn{}
+	turns, all := map[string]Turn{}, cmp.Or(p.Ledger, &Ledger{}).totals(p.Members)
 	for _, stage := range p.Policy.Sequence() {
 		for _, after := range stage.After {
 			if why := p.Peer(after); why != "" && turn.Awaited == "" {
@@ -77,7 +76,10 @@ func Stages(p Progress) ([]state.FleetStage, map[string]Turn) {
 		}
 		turns[stage.Name] = turn
 
-		found := p.examine(stage.Name)
+		found := all.stages[stage.Name]
+		if p.Unreadable && found.clusters > 0 {
+			found.fault = found.fault.or(mayLackCommit(found.first))
+		}
 		record := p.standingOf(stage, found)
 		switch {
 		case turn.Awaited != "":
@@ -95,59 +97,17 @@ func Stages(p Progress) ([]state.FleetStage, map[string]Turn) {
 	return records, turns
 }
 
-// findings sum up the members of one stage.
-type findings struct {
-	clusters, busy int
-	isDisrupted    bool
-	// fault is what keeps it from finishing the commit, and ailment what is wrong with a cluster that has.
-	fault, ailment                     string
-	disruptedAt, wellSince, revertedAt time.Time
-	revertedIn                         fleet.ID
-}
-
-func (p Progress) examine(stage string) (found findings) {
-	for _, member := range p.Members {
-		if member.Stage != stage {
-			continue
-		}
-		found.clusters++
-		record := cmp.Or(member.Record, &state.Cluster{})
-		found.isDisrupted = found.isDisrupted || record.IsDisrupted()
-		found.disruptedAt = later(found.disruptedAt, record.DisruptedAt)
-		if record.RevertedAt.After(found.revertedAt) {
-			found.revertedAt, found.revertedIn = record.RevertedAt, member.ID
-		}
-		found.fault = cmp.Or(found.fault, haltBy(member.ID, record))
-		if member.Held || p.Unreadable {
-			found.fault = cmp.Or(found.fault, fmt.Sprintf("an error may keep the commit from %s", member.ID))
-		}
-		if member.Pending || record.IsDisrupted() || slices.ContainsFunc(member.Live, isBetweenReleases) {
-			found.busy++
-			continue // Nodes come and go in a rollout, which has its own test of health.
-		}
-		for _, object := range member.Live {
-			health := p.Healths.of(object)
-			found.ailment, found.wellSince = cmp.Or(found.ailment, health.ailment), later(found.wellSince, health.wellSince)
-		}
-	}
-	return found
-}
-
-func isBetweenReleases(object *fleet.Object) bool {
-	return object.ID.IsCluster() && hypershift.IsBetweenReleases(object.Content)
-}
-
 // standingOf returns a stage's next record as its own clusters decide it, whatever the stages before it do.
 func (p Progress) standingOf(stage fleet.Stage, found findings) state.FleetStage {
 	record := state.FleetStage{Name: stage.Name}
 	if i := slices.IndexFunc(p.Before, func(old state.FleetStage) bool { return old.Name == stage.Name }); i >= 0 {
 		record = p.Before[i]
 	}
-	if record.Unwell && found.ailment == "" {
+	if record.Unwell && found.ailment.text == "" {
 		record.RecoveredAt = p.Now
 	}
 	policy := p.Policy.In(stage.Name)
-	record.Clusters, record.Busy, record.Unwell = found.clusters, found.busy, found.ailment != ""
+	record.Clusters, record.Busy, record.Unwell = found.clusters, found.busy, found.ailment.text != ""
 	record.HasWorked, record.Freeze = record.HasWorked || found.isDisrupted, FreezeAt(policy, p.Now)
 	record.NextWindow, _ = NextWindow(policy, p.Now) // The gate reports a window that cannot be read.
 
@@ -157,8 +117,8 @@ func (p Progress) standingOf(stage fleet.Stage, found findings) state.FleetStage
 	hasSoaked := soak == 0 || found.clusters == 0 ||
 		!record.SoakedAt.IsZero() && !record.SoakedAt.Before(found.disruptedAt.Add(soak))
 	switch {
-	case found.fault != "" || found.ailment != "":
-		record.Standing, record.Message = state.StageUnhealthy, cmp.Or(found.fault, found.ailment)
+	case found.fault.text != "" || found.ailment.text != "":
+		record.Standing, record.Message = state.StageUnhealthy, cmp.Or(found.fault.text, found.ailment.text)
 	case found.busy > 0:
 		record.Standing, record.Message = state.StageRolling, "it has rollouts or upgrades to finish"
 	case !hasSoaked && p.Now.Before(soakEnds):

@@ -11,8 +11,6 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/gitsync-hcp/gitsync/internal/propagate"
-	"github.com/gitsync-hcp/gitsync/internal/rollout"
-	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
@@ -49,6 +47,10 @@ func (t *term) enqueueAll() {
 func (t *term) deliver(ctx context.Context) {
 	queue := t.deliveries
 	context.AfterFunc(ctx, queue.ShutDown)
+	select {
+	case <-t.mayDeliver:
+	case <-ctx.Done():
+	}
 	var verifyAt sync.Map
 
 	var workers sync.WaitGroup
@@ -75,7 +77,7 @@ func (t *term) deliverTo(
 	if thorough {
 		verifyAt.Store(id, time.Now().Add(verifyEvery))
 	}
-	outcome := t.propagator.Reconcile(ctx, id, profile, thorough)
+	outcome := t.controller.Propagator.Reconcile(ctx, id, profile, thorough)
 	if before == nil {
 		verifyAt.Delete(id)
 		queue.Forget(id)
@@ -86,10 +88,6 @@ func (t *term) deliverTo(
 		if queue.NumRequeues(id) == 0 && ctx.Err() == nil {
 			t.Log.Error(problem.Message, "code", problem.Code, "at", problem.Place())
 		}
-	}
-	awaitsPayload := func(waiting state.Waiting) bool { return waiting.For == string(rollout.BootPayload) }
-	if outcome.Refreshed && (before.IsDisrupted() || slices.ContainsFunc(before.Waiting, awaitsPayload)) {
-		t.askForPass()
 	}
 	// Progress is a sign of more to come, so it resets the backoff.
 	unfinished := outcome.Busy || len(outcome.Problems) > 0
@@ -113,6 +111,6 @@ func (t *term) deliverTo(
 // so the changes of a moment are taken together.
 func (t *term) announceVerdicts(ctx context.Context) {
 	for t.recordChanged.wait(ctx, verifyEvery) && signal(nil).wait(ctx, announceAfter) {
-		t.propagator.Announce(ctx)
+		t.controller.Propagator.Announce(ctx)
 	}
 }

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gitsync-hcp/gitsync/internal/controller"
 	"github.com/gitsync-hcp/gitsync/internal/drift"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/schedule"
 	"github.com/gitsync-hcp/gitsync/internal/state"
-	"github.com/gitsync-hcp/gitsync/internal/tree"
-	"github.com/gitsync-hcp/gitsync/pkg/apply"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 )
@@ -30,18 +30,30 @@ func (t *term) nextDriftCheck(profile fleet.Profile) time.Time {
 	return times.Next(t.driftAt)
 }
 
+// watchDrift makes the scheduled check if that is due, and otherwise keeps the recorded drift true.
+func (t *term) watchDrift(ctx context.Context, snapshot *fleet.Snapshot) error {
+	if t.nextDriftCheck(snapshot.Profile).After(time.Now()) {
+		return t.recheckDrift(ctx, snapshot)
+	}
+	// The check is also the net under a change that has gone unnoticed.
+	defer t.controller.Reconsider()
+	return t.checkDrift(ctx, snapshot)
+}
+
 // checkDrift is the scheduled check, which corrects drift unless the profile only wants it reported.
-func (t *term) checkDrift(ctx context.Context, snapshot *fleet.Snapshot) (result apply.Result, err error) {
+func (t *term) checkDrift(ctx context.Context, snapshot *fleet.Snapshot) (err error) {
 	began, corrects := time.Now(), snapshot.Profile.Drift.Action == "correct"
-	t.driftMayDiffer.Store(false)
+	t.driftMayDiffer = false
+	var result controller.Result
 	if corrects {
-		result, err = t.applier.Pass(ctx, snapshot, apply.CommitsAndDrift)
+		result, err = t.controller.Pass(ctx, snapshot, observed.CommitsAndDrift, controller.Fleet)
+		t.driftMayDiffer = result.SawEdits
 	} else {
-		result.Plan, err = t.applier.Plan(ctx, snapshot, apply.DriftOnly)
+		result.Plan, _, err = t.controller.Plan(ctx, snapshot, observed.DriftOnly)
 	}
 	t.metrics.observe("drift", began, result.Plan, err)
 	if err != nil {
-		return result, err
+		return err
 	}
 	found := drift.In(result.Plan)
 	left := found
@@ -64,27 +76,27 @@ func (t *term) checkDrift(ctx context.Context, snapshot *fleet.Snapshot) (result
 		account.WriteTo(record)
 	})
 	if err != nil {
-		t.driftMayDiffer.Store(true)
+		t.driftMayDiffer = true
 	}
-	return result, err
+	return err
 }
 
 // recheckDrift keeps the recorded drift true between scheduled checks. It corrects nothing.
 func (t *term) recheckDrift(ctx context.Context, snapshot *fleet.Snapshot) error {
 	began, stored := time.Now(), t.cluster.Records.Instance()
-	if !drift.WorthRechecking(snapshot.Profile, stored) || !t.driftMayDiffer.Swap(false) {
+	if !t.driftMayDiffer || began.Before(t.recheckAt) || !drift.WorthRechecking(snapshot.Profile, stored) {
 		return nil
 	}
-	planned, err := t.applier.Plan(ctx, snapshot, apply.DriftOnly)
+	planned, _, err := t.controller.Plan(ctx, snapshot, observed.DriftOnly)
 	if err == nil {
 		err = drift.Record(ctx, t.cluster, snapshot, planned)
 	}
 	t.metrics.observe("recheck", began, planned, err)
 	if err != nil {
-		t.driftMayDiffer.Store(true)
 		return err
 	}
-	t.update(func() { t.recheckTook = time.Since(began) })
+	// Looking for drift must not take most of the time.
+	t.driftMayDiffer, t.recheckAt = false, time.Now().Add(max(t.followEvery(), 4*time.Since(began)))
 	if isNews(t.cluster.Records.Instance().Drift, stored.Drift) {
 		t.announceDrift(planned, 0)
 	}
@@ -102,40 +114,4 @@ func (t *term) announceDrift(planned *plan.Plan, corrected int) {
 	}
 	t.Log.Warn("drift", "found", found[:min(len(found), 20)], "corrected", corrected, "left", len(found)-corrected)
 	t.remember("drift", planned)
-}
-
-// noticeEdit is told of every change in the cache, and passes on those that may make or end drift.
-func (t *term) noticeEdit(id fleet.ID) {
-	// The operator rewrites the status of clusters and pools all the time, which is never drift.
-	content := t.cluster.Objects.Content(id)
-	if metadata := tree.Object(content, "metadata"); metadata["generation"] != nil {
-		outline := tree.JSON([]any{metadata["uid"], metadata["generation"], metadata["labels"], metadata["annotations"]})
-		if old, _ := t.outlines.Swap(id, outline); old == outline {
-			return
-		}
-	} else {
-		t.outlines.Delete(id)
-	}
-	if _, managed := t.cluster.Records.Inventory()[id]; managed {
-		t.driftMayDiffer.Store(true)
-		t.edited.raise()
-	}
-}
-
-// followEdits asks for a pass after edits, but not so often that looking for drift takes most of the time.
-func (t *term) followEdits(ctx context.Context) {
-	for t.edited.wait(ctx, time.Minute) {
-		pause := min(followEvery, t.Interval)
-		t.update(func() { pause = max(pause, 4*t.recheckTook) })
-		if !signal(nil).wait(ctx, pause) {
-			return
-		}
-		snapshot := t.current()
-		if snapshot == nil || !t.driftMayDiffer.Load() {
-			continue
-		}
-		if drift.WorthRechecking(snapshot.Profile, t.cluster.Records.Instance()) {
-			t.askForPass()
-		}
-	}
 }

@@ -37,7 +37,7 @@ func (t *term) hints() observed.Hints {
 // again whenever its head, its base, its pipeline or the operator changes.
 func (t *term) previewPullRequests(ctx context.Context) {
 	previewer := *t.Previewer
-	previewer.Hints, previewer.CRDs = t.hints, t.applier.Schemas
+	previewer.Hints, previewer.CRDs = t.hints, t.controller.Schemas
 	previewed := map[string]string{}
 	failures, delay := 0, time.Duration(0)
 	for ; t.previewNow.wait(ctx, delay); delay = backoff(t.Interval, failures, 5*time.Minute) {

@@ -2,25 +2,26 @@ package service
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/clock"
+	"github.com/gitsync-hcp/gitsync/internal/controller"
 	"github.com/gitsync-hcp/gitsync/internal/report"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
-	"github.com/gitsync-hcp/gitsync/pkg/apply"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 )
 
 const (
-	// followEvery is how often rollouts, windows and deletions are looked at while any is outstanding.
+	// followEvery is how often running rollouts are looked at, unless Git is polled more often than that.
 	followEvery = 5 * time.Second
-	// idleEvery is how often a pass is made all the same, since windows and freezes come and go by the clock.
-	idleEvery = time.Minute
+	// leastRest lets the changes of a moment be seen together.
+	leastRest = 100 * time.Millisecond
 
 	maxRecentPlans = 20
 )
@@ -36,130 +37,81 @@ type recentPlan struct {
 	Text string `json:"text"`
 }
 
-// makePasses makes a pass whenever Git, an approval, the drift schedule or an outstanding rollout calls for one.
+// makePasses makes a step whenever the controller has something to do, and the drift checks between them.
 func (t *term) makePasses(ctx context.Context) {
 	t.update(func() { t.driftAt = t.cluster.Records.Instance().DriftCheckedAt })
 	var last *fleet.Snapshot
 	var known fleet.Problems
-	// wholeDue is when the next pass over the whole fleet is due. No number of local ones puts it off.
-	var wholeDue time.Time
-	var wholeTook time.Duration
-	for failures, delay := 0, time.Duration(0); t.passNow.wait(ctx, delay); {
+	var rest time.Duration
+	for failures, due := 0, time.Now(); t.controller.Alarm().Wait(ctx, rest, due); {
 		snapshot := t.current()
 		if snapshot == nil {
-			delay = time.Minute
+			rest, due = leastRest, time.Now().Add(time.Minute)
 			t.recordSourceError(ctx)
 			continue
 		}
-		began := time.Now()
-		finish := t.begin(passing)
-		mayBeLocal := !t.wholePassWanted.Swap(false) && snapshot != last && began.Before(wholeDue)
-		result, wasLocal, err := t.passForCommits(ctx, snapshot, mayBeLocal)
+		began, finish := time.Now(), t.begin(passing)
+		result, err := t.controller.Step(ctx, snapshot, clock.Now())
+		rest, due = t.restAfter(result, time.Since(began), snapshot != last), time.Now().Add(result.Next.Sub(clock.Now()))
 		t.metrics.observe("commit", began, result.Plan, err)
-		// Looking again and again at what is outstanding must not take most of the time.
-		if !wasLocal {
-			wholeTook = time.Since(began)
+		t.driftMayDiffer = t.driftMayDiffer || result.SawEdits
+		if result.Plan != nil && snapshot != last {
+			t.driftMayDiffer, t.recheckAt = true, time.Time{}
+			t.noteCommit(snapshot, last, result)
+			t.reportNow.raise()
+			last = snapshot
 		}
-		follow := max(min(followEvery, t.Interval), 4*wholeTook)
-		if snapshot != last && !wasLocal {
-			follow = min(followEvery, t.Interval)
+		if result.Plan != nil && result.Reach > controller.Changes {
+			known = t.logNewProblems(result.Plan.Problems, known)
 		}
-		if result.Plan != nil {
-			if snapshot != last {
-				failures = 0
-				t.driftMayDiffer.Store(true)
-				t.noteCommit(snapshot, last, result)
-			}
-			last, known = snapshot, t.logNewProblems(result.Plan.Problems, known)
+		if t.cluster.Objects.HasFleet() {
+			t.cachesFilled()
 		}
-		due := t.nextDriftCheck(snapshot.Profile)
-		if err == nil && !due.After(time.Now()) {
-			var corrected apply.Result
-			corrected, err = t.checkDrift(ctx, snapshot)
-			result.Unfinished = result.Unfinished || corrected.Unfinished
-			result.Waiting = result.Waiting || corrected.Waiting
-			due = t.nextDriftCheck(snapshot.Profile)
-		} else if err == nil {
-			err = t.recheckDrift(ctx, snapshot)
+		if err == nil {
+			err = t.watchDrift(ctx, snapshot)
 		}
 		t.recordSourceError(ctx)
 		finish()
 		if ctx.Err() != nil {
 			return
 		}
+
+		err = t.cluster.Explain(err)
 		t.update(func() { t.passErr, t.passed = err, t.passed || err == nil })
-		t.reportNow.raise()
-
-		delay = min(time.Until(due), idleEvery)
-		switch {
-		case err != nil:
-			t.Log.Error("the pass failed", "error", err)
-			failures, delay = failures+1, backoff(time.Second/2, failures, min(time.Minute, 8*t.Interval))
-		case result.Unfinished:
-			delay = min(delay, time.Second/2)
-		case result.Plan.Summary.Errors > 0:
-			retry := backoff(min(follow, time.Minute), failures, min(time.Minute, 4*follow))
-			failures, delay = failures+1, min(delay, retry)
-		case result.Waiting:
-			failures, delay = 0, min(delay, follow, time.Minute)
+		if err != nil || failures > 0 {
+			t.reportNow.raise()
 		}
-		if wasLocal {
-			delay = min(delay, time.Until(wholeDue))
+		if err == nil {
+			failures = 0
+			continue
 		}
-		wholeDue = time.Now().Add(delay)
+		t.logFailure(err)
+		failures, rest = failures+1, backoff(time.Second/2, failures, min(time.Minute, 8*t.Interval))
 	}
 }
 
-// askForPass is for news from anywhere but Git, which may concern any cluster.
-func (t *term) askForPass() {
-	t.wholePassWanted.Store(true)
-	t.passNow.raise()
+// restAfter returns how long changes in the cluster wait after a step, so that looking does not take most of the time.
+func (t *term) restAfter(result controller.Result, took time.Duration, wasForCommit bool) time.Duration {
+	switch {
+	case result.Unfinished, wasForCommit:
+		return leastRest
+	case result.Plan != nil && result.Plan.Summary.Errors > 0:
+		return min(max(t.followEvery()/5, 4*took), time.Minute)
+	}
+	return min(max(leastRest, 4*took), time.Minute)
 }
 
-// passForCommits records a new commit before anything of it is written, so that no restart goes back to an older one.
-func (t *term) passForCommits(
-	ctx context.Context, snapshot *fleet.Snapshot, mayBeLocal bool,
-) (result apply.Result, wasLocal bool, err error) {
-	if record := t.cluster.Records.Instance(); record.Commit != "" && record.Commit != snapshot.Revision {
-		err := t.cluster.Records.UpdateInstance(ctx, func(record *state.Instance) { record.Begun = snapshot.Revision })
-		if err != nil {
-			return result, false, t.cluster.Explain(err)
-		}
-	}
-	if mayBeLocal {
-		if result, wasLocal, err = t.applier.LocalPass(ctx, snapshot); wasLocal {
-			return result, true, err
-		}
-	}
-	result, err = t.applier.Pass(ctx, snapshot, apply.CommitsOnly)
-	return result, false, err
-}
+func (t *term) followEvery() time.Duration { return min(followEvery, t.Interval) }
 
-// noticeMotion is told of every change in the cache, and asks for a pass when a pool begins to look as if it were
-// rolling though no record says so.
-func (t *term) noticeMotion(id fleet.ID) {
-	if !id.IsPool() {
-		return
-	}
-	pool := t.cluster.Objects.Get(id)
-	if pool == nil || !hypershift.IsRollingOut(pool.Content) && !hypershift.HasUnreadyMachines(pool.Content) {
-		t.stirring.Delete(id)
-		return
-	}
-	_, wasKnown := t.stirring.Swap(id, true)
-	if !wasKnown && !t.cluster.Records.Cluster(pool.Cluster()).Follows(id.Name) {
-		t.askForPass()
+func (t *term) logFailure(err error) {
+	if bug, isBug := errors.AsType[*controller.PanicError](err); isBug {
+		t.Log.Error("the pass failed", "error", err, "stack", bug.Stack)
+	} else {
+		t.Log.Error("the pass failed", "error", err)
 	}
 }
 
-// noticeSuspension is told of every change in the cache. Whoever suspends a cluster wants to see that it took.
-func (t *term) noticeSuspension(id fleet.ID) {
-	if id.IsCluster() && t.cluster.Records.Cluster(id).MissesSuspension(t.cluster.Objects.Content(id)) {
-		t.askForPass()
-	}
-}
-
-func (t *term) noteCommit(snapshot, last *fleet.Snapshot, result apply.Result) {
+func (t *term) noteCommit(snapshot, last *fleet.Snapshot, result controller.Result) {
 	if last == nil || tree.JSON(last.Profile.InPlace) != tree.JSON(snapshot.Profile.InPlace) {
 		t.enqueueAll()
 	}

@@ -48,7 +48,7 @@ func (t *term) poll(ctx context.Context) {
 			}
 		})
 		if changed {
-			t.passNow.raise()
+			t.controller.Alarm().RingUrgently()
 			t.previewNow.raise()
 			t.askPeersNow.raise()
 		}

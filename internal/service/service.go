@@ -53,7 +53,7 @@ type service struct {
 	history historyCache
 
 	// Each signal wakes one loop.
-	pollNow, passNow, previewNow, reportNow signal
+	pollNow, previewNow, reportNow signal
 
 	// mutex guards what follows, and the fields of a term that say so.
 	mutex sync.Mutex
@@ -101,7 +101,7 @@ func backoff(base time.Duration, failures int, limit time.Duration) time.Duratio
 func Run(ctx context.Context, options Options) error {
 	s := &service{
 		Options: options, connection: options.Cluster,
-		pollNow: newSignal(), passNow: newSignal(), previewNow: newSignal(), reportNow: newSignal(),
+		pollNow: newSignal(), previewNow: newSignal(), reportNow: newSignal(),
 	}
 	s.metrics = newMetrics(s)
 	defer func() { s.connection.Close() }()

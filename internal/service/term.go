@@ -3,14 +3,12 @@ package service
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/gitsync-hcp/gitsync/internal/controller"
 	"github.com/gitsync-hcp/gitsync/internal/fence"
 	"github.com/gitsync-hcp/gitsync/internal/live"
 	"github.com/gitsync-hcp/gitsync/internal/peer"
-	"github.com/gitsync-hcp/gitsync/internal/propagate"
-	"github.com/gitsync-hcp/gitsync/pkg/apply"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
@@ -19,20 +17,19 @@ import (
 type term struct {
 	*service
 	cluster    *live.Cluster
-	applier    *apply.Cluster
-	propagator *propagate.Propagator
+	controller *controller.Live
 	deliveries deliveryQueue
 	peers      *peer.Peers
 
-	// wholePassWanted is set if the next pass must not be a local one.
-	wholePassWanted atomic.Bool
-	// driftMayDiffer is set if Git or the cluster has changed since drift was last looked for.
-	driftMayDiffer                     atomic.Bool
-	edited, recordChanged, askPeersNow signal
-	// outlines holds, by ID, enough of an object to tell an edit from a change of status.
-	outlines sync.Map
-	// stirring holds the pools that look as if they were rolling, and ailing the pools and clusters that are unwell.
-	stirring, ailing sync.Map
+	recordChanged, askPeersNow signal
+	// mayDeliver is closed by cachesFilled. Before that, a pool that the cache lacks would pass for one that is gone.
+	mayDeliver   chan struct{}
+	cachesFilled func()
+
+	// Only the loop of passes uses these. driftMayDiffer is set if Git or the cluster has changed since drift was last
+	// looked for, and recheckAt is the earliest time to look again.
+	driftMayDiffer bool
+	recheckAt      time.Time
 
 	// The service's mutex guards what follows.
 
@@ -45,7 +42,6 @@ type term struct {
 	passErr        error
 	polled, passed bool
 	driftAt        time.Time
-	recheckTook    time.Duration
 	// running holds when each activity that is under way began.
 	running map[string]time.Time
 }
@@ -119,25 +115,18 @@ func (s *service) newTerm(cluster *live.Cluster) *term {
 		cluster.OnEvent = s.Notifier.Notice
 	}
 	t := &term{
-		service: s, cluster: cluster, propagator: propagate.New(cluster, s.Log), deliveries: newDeliveryQueue(),
-		edited: newSignal(), recordChanged: newSignal(), askPeersNow: newSignal(), running: map[string]time.Time{},
+		service: s, cluster: cluster, deliveries: newDeliveryQueue(), mayDeliver: make(chan struct{}),
+		recordChanged: newSignal(), askPeersNow: newSignal(), running: map[string]time.Time{},
 		peers: &peer.Peers{URLs: s.Peers, Contains: s.Repository.Contains, Lasts: 3*askPeersEvery + time.Minute, Log: s.Log},
 	}
-	t.applier = apply.Attach(cluster, t.propagator, apply.Options{CRDs: s.CRDs, Logger: s.Log, Peers: t.peers.Why})
-	cluster.Objects.OnChange(func(id fleet.ID) {
-		t.enqueue(t.propagator.Concerned(id)...)
-		t.noticeEdit(id)
-		t.noticeMotion(id)
-		t.noticeHealth(id)
-		t.noticeSuspension(id)
+	t.cachesFilled = sync.OnceFunc(func() { close(t.mayDeliver) })
+	t.controller = controller.Over(cluster, controller.Options{
+		Settings: controller.Settings{Peers: t.peers.Why, FollowEvery: t.followEvery()}, CRDs: s.CRDs, Logger: s.Log,
 	})
-	cluster.Operator.OnChange(t.askForPass)
-	cluster.Records.OnChange(func(id fleet.ID, ordered bool) {
+	cluster.Objects.OnChange(func(id fleet.ID) { t.enqueue(t.controller.Propagator.Concerned(id)...) })
+	cluster.Records.OnChange(func(id fleet.ID, _ bool) {
 		if id.IsCluster() {
 			t.enqueue(id)
-		}
-		if ordered {
-			t.askForPass()
 		}
 		t.reportNow.raise()
 		t.recordChanged.raise()
@@ -155,11 +144,10 @@ func (t *term) work(ctx context.Context) {
 	if t.Previewer != nil {
 		go t.previewPullRequests(ctx)
 	}
-	t.propagator.Announce(ctx)
+	t.controller.Propagator.Announce(ctx)
 	var writers sync.WaitGroup
 	writers.Go(func() { t.announceVerdicts(ctx) })
 	writers.Go(func() { t.makePasses(ctx) })
-	writers.Go(func() { t.followEdits(ctx) })
 	writers.Go(func() { t.deliver(ctx) })
 	if t.Previewer != nil {
 		writers.Go(func() { t.reportCommits(ctx) })

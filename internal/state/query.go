@@ -73,6 +73,16 @@ func (c *Cluster) HasOpenWork() bool {
 		c.Upgrade.IsBeingWritten()
 }
 
+// IsFollowed reports whether the cluster has a rollout or an upgrade on record, whether or not that takes a slot.
+func (c *Cluster) IsFollowed() bool {
+	for _, pool := range c.Pools {
+		if pool.Rollout != nil {
+			return true
+		}
+	}
+	return c.Upgrade != nil
+}
+
 // IsDisrupted reports whether the cluster, whose record may be nil, has a rollout or an upgrade running.
 func (c *Cluster) IsDisrupted() bool {
 	if c == nil {

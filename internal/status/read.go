@@ -98,7 +98,7 @@ func Read(instance string, records Records, seen Observations) *Status {
 // The instance's record holds such a problem when the cluster's own cannot, so that one may be missing.
 func handToClusters(problems fleet.Problems, clusters map[fleet.ID]*state.Cluster) (rest fleet.Problems) {
 	for _, problem := range problems {
-		id, isID := revoke.ParseID(problem.Object)
+		id, isID := fleet.ParseID(problem.Object)
 		if !isID || !id.IsCluster() {
 			rest = append(rest, problem)
 			continue

@@ -164,3 +164,12 @@ func (o *Object) Problem(severity Severity, code, path, message string) Problem 
 	}
 	return problem
 }
+
+// ParseID reads Kind/namespace/name, as ID.String writes it for a HostedCluster, NodePool, Secret or ConfigMap.
+func ParseID(text string) (id ID, ok bool) {
+	parts := strings.Split(text, "/")
+	if len(parts) != 3 || slices.Contains(parts, "") {
+		return ID{}, false
+	}
+	return NewID(parts[0], parts[1], parts[2]), true
+}

@@ -39,10 +39,11 @@ func describeClusters(decision *planner.Decision) []Cluster {
 			add(cluster.ID, restarts(d, d.Object(cluster.ID)), cluster.Aliases, withheldInTheEnd(decision, cluster))
 		}
 	}
-	for id, record := range d.Observed.Records {
-		cluster := d.ClusterOf(id)
-		if isUnchanged := cluster == nil || cluster.Idle; isUnchanged && !d.Observed.Unknown.History {
-			add(id, nil, record.Aliases, record.Withheld)
+	if !d.Observed.Unknown.History && !d.Observed.IsStep() {
+		for id, record := range d.Observed.Records {
+			if cluster := d.ClusterOf(id); cluster == nil || cluster.Idle {
+				add(id, nil, record.Aliases, record.Withheld)
+			}
 		}
 	}
 	slices.SortFunc(

@@ -4,7 +4,6 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/gitsync-hcp/gitsync/pkg/apply"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 )
@@ -14,7 +13,6 @@ func TestFunctionsWithInternalTypesKeepTheirShape(t *testing.T) {
 	var internal reflect.Type
 	snapshot, planned := reflect.TypeFor[*fleet.Snapshot](), reflect.TypeFor[*plan.Plan]()
 	options := reflect.TypeFor[plan.Options]()
-	applyOptions, cluster := reflect.TypeFor[apply.Options](), reflect.TypeFor[*apply.Cluster]()
 
 	type types = []reflect.Type
 	for name, want := range map[string]struct {
@@ -23,7 +21,6 @@ func TestFunctionsWithInternalTypesKeepTheirShape(t *testing.T) {
 	}{
 		"plan.Against": {plan.Against, types{internal, snapshot, options}, types{planned, internal}},
 		"plan.Preview": {plan.Preview, types{snapshot, snapshot, internal, options}, types{planned}},
-		"apply.Attach": {apply.Attach, types{internal, internal, applyOptions}, types{cluster}},
 	} {
 		got := reflect.TypeOf(want.function)
 		if got.NumIn() != len(want.parameters) || got.NumOut() != len(want.results) {

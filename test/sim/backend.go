@@ -67,6 +67,8 @@ type scope struct{ commits, drift bool }
 
 // syncResult is how a sync ended.
 type syncResult struct {
+	// unnoticed says what the controller has missed.
+	unnoticed string
 	// scope is the one that it really had.
 	scope scope
 	// err is set if it was killed or gave up.
@@ -85,8 +87,9 @@ type witness interface {
 	// passEnded is called between two passes of one sync, and idle while gitsync waits for time or the operator.
 	passEnded()
 	idle()
-	// localPass is called before a local pass does its work.
-	localPass()
+	// stepped is called after each step, and told if that has written with only a few clusters in view.
+	stepped(wasNarrow bool)
+	wasInterrupted() bool
 	// output gets every text that gitsync shows or records.
 	output(where, text string)
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/pass"
+	"github.com/gitsync-hcp/gitsync/internal/controller"
 	"github.com/gitsync-hcp/gitsync/internal/state/store"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -42,7 +42,7 @@ func (s MemoryServer) Clone(fate func(what string) string) MemoryServer {
 }
 
 // Objects returns gitsync's cache and writer.
-func (s MemoryServer) Objects() pass.Server { return memoryWriter{s.memory} }
+func (s MemoryServer) Objects() controller.Server { return memoryWriter{s.memory} }
 
 // Records returns the place of gitsync's records.
 func (s MemoryServer) Records() store.Backend { return memoryRecords{s.memory} }
@@ -107,6 +107,7 @@ func (f fateOnly) beforeWrite(sent write) string {
 func (fateOnly) now() time.Time        { return time.Time{} }
 func (fateOnly) afterWrite(write)      {}
 func (fateOnly) passEnded()            {}
-func (fateOnly) localPass()            {}
+func (fateOnly) stepped(bool)          {}
+func (fateOnly) wasInterrupted() bool  { return false }
 func (fateOnly) idle()                 {}
 func (fateOnly) output(string, string) {}

@@ -2,6 +2,8 @@ package sim
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -9,24 +11,23 @@ import (
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/controller"
 	"github.com/gitsync-hcp/gitsync/internal/event"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/pass"
 	"github.com/gitsync-hcp/gitsync/internal/planner"
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/planner/work"
-	"github.com/gitsync-hcp/gitsync/internal/rollout"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/state/store"
 	"github.com/gitsync-hcp/gitsync/internal/status"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
-	"github.com/gitsync-hcp/gitsync/pkg/plan"
 )
 
 const memoryInstance = "default"
 
-// InMemory plays histories against the real planner, pass, store and status, over stand-ins for the API server and Git.
+// InMemory plays histories against the real controller, store and status, over stand-ins for the API server and Git.
 // It leaves out what follows a pass: copies, boot payloads and Nodes.
 type InMemory struct {
 	// Work, if set, takes the place of work.For, so that a test can break the planner on purpose.
@@ -74,14 +75,13 @@ type memory struct {
 		stored storedRecords
 	}
 
-	// runner is the present leader, and killed is set once it is dead.
-	runner  *pass.Runner
+	// leader and records are those of the present process, and killed is set once it is dead.
+	leader  *controller.Controller
+	records *store.Store
 	killed  bool
 	work    func(*planner.Decision) *work.Work
 	witness witness
 	passes  int
-	// awaitsPayload is set if the last pass held a rollout back for its boot payload.
-	awaitsPayload bool
 
 	// snapshot is what Git gave for commit.
 	commit   *repository
@@ -90,25 +90,30 @@ type memory struct {
 
 func (m *memory) changeLeader() {
 	m.killed = false
-	m.runner = &pass.Runner{
-		Instance: memoryInstance, Server: memoryWriter{m}, Workers: 1,
-		Records: store.New(memoryRecords{m}, memoryInstance, "gitsync"),
-		Clock:   func() time.Time { return m.witness.now() },
-		Events:  func(_ context.Context, e event.Event) { m.witness.output("an event", e.Reason()+": "+e.String()) },
-	}
+	m.records = store.New(memoryRecords{m}, memoryInstance, "gitsync")
+	m.leader = controller.New(memoryWriter{m}, &pass.Runner{
+		Instance: memoryInstance, Records: m.records, Workers: 1,
+		Clock:  func() time.Time { return m.witness.now() },
+		Events: func(_ context.Context, e event.Event) { m.witness.output("an event", e.Reason()+": "+e.String()) },
+	}, controller.Settings{Work: m.work})
 	m.deliverRecords()
 }
 
 func (m *memory) backUp() { m.backup.server, m.backup.stored = m.clone(), m.stored.clone() }
 
 func (m *memory) restoreObjects() {
-	version := m.version
+	version, listener, before := m.version, m.listener, m.cached
 	m.memoryServer = m.backup.server.clone()
-	m.version = version
+	m.version, m.listener = version, listener
+	for _, objects := range []map[fleet.ID]*fleet.Object{before, m.cached} {
+		for id := range objects {
+			listener(id)
+		}
+	}
 }
 
 func (m *memory) status(seenBy witness) *status.Status {
-	shown := status.Read(memoryInstance, m.runner.Records, status.Observations{})
+	shown := status.Read(memoryInstance, m.records, status.Observations{})
 	if m.showsOutput() {
 		seenBy.output("the status", tree.JSON(shown))
 	}
@@ -119,13 +124,13 @@ func (m *memory) status(seenBy witness) *status.Status {
 func (m *memory) showsOutput() bool { return m.passes%8 == 3 }
 
 func (m *memory) approve(rollout string, now bool) {
-	for id, record := range m.runner.Records.Clusters() {
+	for id, record := range m.records.Clusters() {
 		for _, waiting := range record.Waiting {
 			if waiting.ID == rollout {
-				must(m.runner.Records.Approve(context.Background(), id, rollout, "approved"))
+				must(m.records.Approve(context.Background(), id, rollout, "approved"))
 			}
 			if waiting.ID == rollout && now {
-				must(m.runner.Records.Override(context.Background(), id, rollout, "approved"))
+				must(m.records.Override(context.Background(), id, rollout, "approved"))
 			}
 		}
 	}
@@ -133,7 +138,7 @@ func (m *memory) approve(rollout string, now bool) {
 
 // brake does what gitsync pause and resume do for someone who may only approve. The next pass stops the pools.
 func (m *memory) brake(cluster string, on bool) bool {
-	records, target := m.runner.Records, fleet.ID{}
+	records, target := m.records, fleet.ID{}
 	if cluster != "" {
 		target = idOf(ref{hostedCluster, cluster})
 	}
@@ -153,46 +158,76 @@ func (m *memory) brake(cluster string, on bool) bool {
 // mostPasses is far more than any sync of this fleet needs.
 const mostPasses = 40
 
-// sync repeats passes as apply.Cluster.Sync does.
+// patience stands for the time between two steps of a history, in which whatever the controller put off comes due.
+const patience = time.Minute
+
+// sync makes steps until the controller has nothing more to do at once. For commits it does so as the service does.
 func (m *memory) sync(commit *repository, asked scope, seenBy witness) syncResult {
 	m.witness = seenBy
-	git, current, judgements := m.read(commit), observed.CommitsAndDrift, 0
+	git, current, dueBy := m.read(commit), observed.CommitsAndDrift, seenBy.now().Add(patience)
 	if !asked.drift {
 		current = observed.CommitsOnly
 	} else if !asked.commits {
 		current = observed.DriftOnly
 	}
 	for range mostPasses {
-		result, err := m.pass(git, current)
-		m.deliverRecords()
-		if err == nil && m.refreshPayloads() || m.awaitsPayload && result.Writes > 0 {
-			result.Unfinished = true
-		}
+		wasForCommit := m.leader.View().Git != git
+		result, err := m.step(git, current, dueBy)
+		isRefreshed := err == nil && m.refreshPayloads()
 		if m.killed {
 			m.changeLeader()
 			err = errKilled
 		}
-		if err != nil || !result.Unfinished {
-			return syncResult{scope: asked, err: err}
+		hasNews := result.HasNews && current != observed.DriftOnly
+		if err != nil || !result.Unfinished && !isRefreshed && !hasNews && !wasForCommit {
+			return syncResult{scope: asked, err: err, unnoticed: m.whatIsUnnoticed(git, current, err)}
 		}
 		seenBy.passEnded()
-		if judgements++; result.Raced && judgements < 3 {
-			continue
-		}
 		if current == observed.CommitsAndDrift {
 			current = observed.CommitsOnly
 		}
-		if result.Writes == 0 {
+		if result.Writes == 0 && result.Unfinished {
 			seenBy.idle()
+		}
+		// A commit has a step to itself, so what was due still is.
+		if result.Reach > controller.Changes || !wasForCommit {
+			dueBy = seenBy.now()
+		}
+		if result.Unfinished {
+			dueBy = dueBy.Add(time.Second)
 		}
 	}
 	return syncResult{scope: asked, endless: true}
 }
 
+func (m *memory) step(git *fleet.Snapshot, current observed.Scope, dueBy time.Time) (result controller.Result, err error) {
+	m.passes++
+	if current == observed.CommitsOnly {
+		result, err = m.leader.Step(context.Background(), git, dueBy)
+	} else {
+		result, err = m.leader.Pass(context.Background(), git, current, controller.Fleet)
+	}
+	if bug, isBug := errors.AsType[*controller.PanicError](err); isBug {
+		panic(fmt.Sprint(bug.Cause, "\n", bug.Stack))
+	}
+	m.deliverRecords()
+	if result.Plan == nil {
+		return result, err
+	}
+	m.witness.stepped(result.Reach == controller.Changes && result.Writes > 0)
+	for _, problem := range result.Plan.Problems {
+		m.witness.output("a problem", problem.Code+": "+problem.Error())
+	}
+	if m.showsOutput() {
+		m.witness.output("the plan", tree.JSON(result.Plan))
+	}
+	return result, err
+}
+
 // refreshPayloads stands in for delivery: it notes at once that no boot payload is stale. It reports whether that
 // was news. Package rotation plays the real delivery.
 func (m *memory) refreshPayloads() (refreshed bool) {
-	records := m.runner.Records
+	records := m.records
 	for _, id := range slices.SortedFunc(maps.Keys(records.Clusters()), fleet.ID.Compare) {
 		if record := records.Cluster(id); record.Damage != nil || !record.MayServeStalePayload("") {
 			continue
@@ -216,82 +251,12 @@ func (m *memory) refreshPayloads() (refreshed bool) {
 	return refreshed
 }
 
-var noSchemas = map[string]observed.Schema{hostedCluster: {}, nodePool: {}}
-
-func (m *memory) pass(git *fleet.Snapshot, current observed.Scope) (pass.Result, error) {
-	ctx := context.Background()
-	m.passes++
-	if err := m.runner.Records.Err(); err != nil {
-		return pass.Result{}, err
+// whatIsUnnoticed holds a controller that has come to rest against one that looks at everything.
+func (m *memory) whatIsUnnoticed(git *fleet.Snapshot, current observed.Scope, err error) string {
+	if err != nil || current == observed.DriftOnly || m.witness.wasInterrupted() {
+		return ""
 	}
-	key, err := m.runner.Records.Key(ctx, true)
-	if err != nil {
-		return pass.Result{}, err
-	}
-	if local := m.beginLocal(git, current); local != nil {
-		if planned := m.plan(ctx, local, key); local.StaysLocal(planned) {
-			m.witness.localPass()
-			result, err := m.execute(ctx, local, planned)
-			result.Unfinished = true // An ordinary pass follows.
-			return result, err
-		}
-	}
-	p := m.runner.Begin(git, current)
-	p.Follow(ctx)
-	return m.execute(ctx, p, m.plan(ctx, p, key))
-}
-
-// beginLocal tries a local pass for each new commit, as the service does.
-func (m *memory) beginLocal(git *fleet.Snapshot, current observed.Scope) *pass.Pass {
-	if current != observed.CommitsOnly || m.runner.Records.Instance().Commit == git.Revision {
-		return nil
-	}
-	return m.runner.BeginLocal(git)
-}
-
-func (m *memory) plan(ctx context.Context, p *pass.Pass, key state.Key) *work.Work {
-	p.Rules = observed.RulesFor(p.Git.Profile, m.versionReports(), nil)
-	seen := p.Observe(ctx, key)
-	seen.Schemas, seen.Syncers = noSchemas, m.syncers()
-	return m.work(m.decide(p.Git, seen))
-}
-
-func (m *memory) execute(ctx context.Context, p *pass.Pass, planned *work.Work) (pass.Result, error) {
-	m.awaitsPayload = planned.Verdicts[rollout.BootPayload]
-	err := p.Execute(ctx, planned)
-	for _, problem := range p.Result().Problems {
-		m.witness.output("a problem", problem.Code+": "+problem.Error())
-	}
-	return p.Result(), err
-}
-
-func (m *memory) versionReports() []hypershift.VersionReport {
-	if m.contents[versionReport] == nil {
-		return nil
-	}
-	return []hypershift.VersionReport{hypershift.ReadVersionReport(m.contents[versionReport])}
-}
-
-func (m *memory) decide(git *fleet.Snapshot, seen *observed.Observed) *planner.Decision {
-	if !m.showsOutput() {
-		return planner.Decide(git, seen)
-	}
-	described, decision := plan.Against(seen, git, plan.Options{Now: seen.Now}) //nolint:staticcheck // As apply does.
-	m.witness.output("the plan", tree.JSON(described))
-	return decision
-}
-
-// syncers says that the syncer runs in every hosted cluster that is up.
-func (m *memory) syncers() map[fleet.ID]observed.Presence {
-	presence := map[fleet.ID]observed.Presence{}
-	for _, name := range clusterNames {
-		cluster := ref{hostedCluster, name}
-		presence[idOf(cluster)] = observed.Absent
-		if m.contents[cluster]["status"] != nil {
-			presence[idOf(cluster)] = observed.Present
-		}
-	}
-	return presence
+	return Unnoticed(m.leader, git)
 }
 
 // read returns a commit as package source would: an object whose file has not changed stays the same object.

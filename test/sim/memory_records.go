@@ -101,7 +101,7 @@ func (m memoryRecords) CreateKey(context.Context, state.Key) (state.Key, error) 
 }
 
 // deliverRecords does what the watch does: it tells the store of the writes that it has not heard of.
-func (m *memory) deliverRecords() { MemoryServer{m}.DeliverRecords(m.runner.Records) }
+func (m *memory) deliverRecords() { MemoryServer{m}.DeliverRecords(m.records) }
 
 func (m *memory) loseRecords(which string) {
 	maps.DeleteFunc(m.stored.records, func(name string, _ store.Record) bool { return recordNamed(name) == which })

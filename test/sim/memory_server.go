@@ -21,6 +21,8 @@ type memoryServer struct {
 	cached  map[fleet.ID]*fleet.Object
 	owners  map[ref]owners
 	version int
+	// listener is that of the present leader.
+	listener func(fleet.ID)
 }
 
 func newMemoryServer() memoryServer {
@@ -28,7 +30,7 @@ func newMemoryServer() memoryServer {
 }
 
 func (s *memoryServer) clone() memoryServer {
-	return memoryServer{maps.Clone(s.contents), maps.Clone(s.cached), maps.Clone(s.owners), s.version}
+	return memoryServer{maps.Clone(s.contents), maps.Clone(s.cached), maps.Clone(s.owners), s.version, nil}
 }
 
 func idOf(object ref) fleet.ID {
@@ -60,6 +62,9 @@ func (s *memoryServer) stamped(object ref, content tree.Map, managers owners) tr
 // store keeps an object, unless it is being deleted and has no finalizer.
 func (s *memoryServer) store(object ref, content tree.Map, managers owners) {
 	s.version++
+	if s.listener != nil {
+		s.listener(idOf(object))
+	}
 	if isDeleting(content) && tree.Get(content, "metadata", "finalizers") == nil {
 		delete(s.contents, object)
 		delete(s.cached, idOf(object))

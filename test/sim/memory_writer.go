@@ -7,12 +7,16 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/gitsync-hcp/gitsync/internal/controller"
+	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/kube"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/planner/work"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
-// memoryWriter is the pass.Server over a memoryServer. It stands in for gitsync's cache and kube.Writer.
+// memoryWriter is the controller.Server over a memoryServer. It stands in for gitsync's cache and kube.Writer.
 type memoryWriter struct{ *memory }
 
 var (
@@ -68,6 +72,35 @@ func withoutStatus(object tree.Map) tree.Map {
 
 func (m memoryWriter) Get(id fleet.ID) *fleet.Object   { return m.cached[id] }
 func (m memoryWriter) All() map[fleet.ID]*fleet.Object { return maps.Clone(m.cached) }
+
+func (m memoryWriter) OnChange(listener func(fleet.ID)) { m.listener = listener }
+
+// The cache has everything, there are no CRDs, and nothing is tried beforehand.
+
+func (memoryWriter) Prepare(context.Context, *controller.Attempt) error   { return nil }
+func (memoryWriter) Load(context.Context, *controller.Attempt) error      { return nil }
+func (memoryWriter) Follow(context.Context, ...fleet.ID) (int, error)     { return 0, nil }
+func (memoryWriter) Try(context.Context, *controller.Attempt, *work.Work) {}
+func (memoryWriter) Finish(context.Context, *fleet.Snapshot)              {}
+
+func (m memoryWriter) OperatorReports() []hypershift.VersionReport {
+	if m.contents[versionReport] == nil {
+		return nil
+	}
+	return []hypershift.VersionReport{hypershift.ReadVersionReport(m.contents[versionReport])}
+}
+
+// Syncers says that the syncer runs in every hosted cluster that is up.
+func (m memoryWriter) Syncers(_ context.Context, clusters []fleet.ID) map[fleet.ID]observed.Presence {
+	presence := map[fleet.ID]observed.Presence{}
+	for _, id := range clusters {
+		presence[id] = observed.Absent
+		if m.contents[refOf(id)]["status"] != nil {
+			presence[id] = observed.Present
+		}
+	}
+	return presence
+}
 
 func (m memoryWriter) Machines(_ context.Context, pool *fleet.Object) (tree.Map, error) {
 	inPlace := tree.String(pool.Content, "spec", "management", "upgradeType") == "InPlace"

@@ -64,7 +64,7 @@ func TestNoHistoryBreaksAPromiseInMemory(t *testing.T) {
 	// A simulation that reaches nothing proves nothing.
 	for _, name := range []string{
 		"operator 4.18", "operator 4.21", "operator main",
-		"rollouts", "local passes", "approvals", "clusters in sync", "deletions of a HostedCluster", "deletions of a Secret",
+		"rollouts", "writes with few clusters in view", "approvals", "clusters in sync", "deletions of a HostedCluster", "deletions of a Secret",
 		"gate approval", "gate window", "gate slot", "gate halted", "gate blocked", "gate control-plane",
 		"interruption " + refused, "interruption " + answerLost, "interruption " + killed,
 	} {

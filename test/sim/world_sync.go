@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"strings"
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/tree"
@@ -38,6 +39,9 @@ func (w *world) pass(step Step) {
 		}
 	}
 	w.oracle.afterSync(result, run.interrupted)
+	if kind, detail, _ := strings.Cut(result.unnoticed, ": "); kind != "" && !w.oracle.plannerIsBroken {
+		w.oracle.fail(5, "the queue is empty, and "+kind, "%s", detail)
+	}
 }
 
 // syncRun is the witness of one sync. It brings about the step's interruption, and tells the oracle what it sees.
@@ -103,7 +107,13 @@ func (r *syncRun) afterWrite(sent write) {
 	r.oracle.sawWrite(sent)
 }
 
-func (r *syncRun) localPass() { r.counts["local passes"]++ }
+func (r *syncRun) stepped(wasNarrow bool) {
+	if wasNarrow {
+		r.counts["writes with few clusters in view"]++
+	}
+}
+
+func (r *syncRun) wasInterrupted() bool { return r.interrupted }
 
 func (r *syncRun) passEnded() { r.oracle.sawPassEnd() }
 

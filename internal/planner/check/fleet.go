@@ -34,7 +34,7 @@ func readingProblems(d *draft.Draft) (found draft.Findings) {
 	for _, problem := range d.Git.Problems {
 		if id, known := byName[problem.Object]; known {
 			found = append(found, ofObject(d, id, problem)...)
-		} else {
+		} else if problem.Severity == fleet.Error || !d.Observed.IsStep() {
 			found.Add(problem)
 		}
 	}

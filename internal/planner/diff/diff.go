@@ -1,7 +1,7 @@
 // Package diff is the planner's first stage. It finds the objects that may differ between Git and the observation,
 // and from them the clusters that the change touches.
 //
-// It is the only stage that looks at every object. The later ones cost what the change does, not what the fleet does.
+// It looks at a batch, which may be the whole fleet. The later stages cost what the change does.
 package diff
 
 import (
@@ -17,12 +17,18 @@ import (
 // Find returns the first draft of a change.
 func Find(git *fleet.Snapshot, seen *observed.Observed) *draft.Draft {
 	d := draft.New(git, seen)
-	for _, id := range unsettled(git, seen) {
+	batch := seen.Batch
+	if batch == nil {
+		batch = everything(d)
+	}
+	for _, id := range batch.Objects {
 		if object := d.Object(id); mayDiffer(object, seen) {
 			d.Objects[id] = object
 		}
 	}
-	d.Removed = removed(git, seen)
+	if seen.Scope != observed.DriftOnly {
+		d.Removed = slices.SortedFunc(slices.Values(batch.Removed), fleet.ID.Compare)
+	}
 	for _, id := range slices.Concat(d.Removed, git.Rejected) {
 		d.Objects[id] = d.Object(id)
 	}
@@ -32,25 +38,28 @@ func Find(git *fleet.Snapshot, seen *observed.Observed) *draft.Draft {
 			d.Objects[source] = d.Object(source)
 		}
 	}
-	touched := touchedClusters(d)
+	touched := touchedClusters(d, batch)
 	for _, id := range slices.SortedFunc(maps.Keys(touched.clusters), fleet.ID.Compare) {
 		d.AddCluster(id, touched.poolsOf(id))
 	}
 	return d
 }
 
-// unsettled returns the objects from Git that have to be compared.
-func unsettled(git *fleet.Snapshot, seen *observed.Observed) []fleet.ID {
-	if seen.Local {
-		return seen.Changed
-	}
-	var ids []fleet.ID
-	for id, object := range git.Objects {
-		if !seen.Settled[object] {
-			ids = append(ids, id)
+// everything returns the batch that is the whole fleet.
+func everything(d *draft.Draft) *observed.Batch {
+	batch := &observed.Batch{Objects: slices.Collect(maps.Keys(d.Git.Objects))}
+	for id := range d.Observed.Inventory {
+		if d.Git.Objects[id] == nil {
+			batch.Removed = append(batch.Removed, id)
 		}
 	}
-	return ids
+	for id := range d.Index().Clusters() {
+		if d.Observed.Records[id] == nil {
+			batch.Clusters = append(batch.Clusters, id)
+		}
+	}
+	batch.Clusters = slices.AppendSeq(batch.Clusters, maps.Keys(d.Observed.Records))
+	return batch
 }
 
 // mayDiffer reports whether an object from Git is worth planning.
@@ -64,19 +73,4 @@ func mayDiffer(object *draft.Object, seen *observed.Observed) bool {
 	}
 	deviatesFromGit := object.Entry.Declared != object.Entry.Applied
 	return object.Committed() || deviatesFromGit || object.Entry.File != object.Git.File || object.HasStaleSecrecy()
-}
-
-// removed returns the managed objects that Git no longer has.
-func removed(git *fleet.Snapshot, seen *observed.Observed) []fleet.ID {
-	if seen.Scope == observed.DriftOnly || seen.Local {
-		return nil
-	}
-	var ids []fleet.ID
-	for id := range seen.Inventory {
-		if git.Objects[id] == nil {
-			ids = append(ids, id)
-		}
-	}
-	slices.SortFunc(ids, fleet.ID.Compare)
-	return ids
 }

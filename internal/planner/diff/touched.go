@@ -20,7 +20,7 @@ type touched struct {
 }
 
 // touchedClusters returns the clusters that the draft's objects bear on, and those that have work left over.
-func touchedClusters(d *draft.Draft) *touched {
+func touchedClusters(d *draft.Draft, batch *observed.Batch) *touched {
 	t := &touched{
 		draft: d, clusters: map[fleet.ID]bool{}, members: map[fleet.ID][]*fleet.Object{},
 		sources: map[fleet.ID]bool{}, ties: map[fleet.ID]bool{},
@@ -33,8 +33,16 @@ func touchedClusters(d *draft.Draft) *touched {
 			t.clusters[cluster] = true
 		}
 	}
-	for _, id := range withOpenWork(d) {
-		t.clusters[id] = true
+	for _, id := range batch.Clusters {
+		if needsALook(d, id) {
+			t.clusters[id] = true
+		}
+	}
+	// A rolling pool takes a slot, whether or not the batch has its cluster.
+	for id, isReplacing := range d.Observed.Replacing {
+		if pool := d.Observed.Objects[id]; isReplacing && d.HasStaleRecord(pool) {
+			t.clusters[pool.Cluster()] = true
+		}
 	}
 
 	// A touched cluster brings in its sources that are not simply as in Git, and each of those its other users.
@@ -52,12 +60,13 @@ func (t *touched) tie(source fleet.ID) {
 }
 
 func (t *touched) addUsersOfTies() {
-	if len(t.ties) == 0 {
-		return
-	}
-	for user := range t.draft.Fleet() {
-		if slices.ContainsFunc(user.References(), func(source fleet.ID) bool { return t.ties[source] }) {
-			t.clusters[user.Cluster()] = true
+	for source := range t.ties {
+		for id := range t.draft.Index().Users(source) {
+			for user := range t.draft.Sides(id) {
+				if slices.Contains(user.References(), source) {
+					t.clusters[user.Cluster()] = true
+				}
+			}
 		}
 	}
 	clear(t.ties)
@@ -65,25 +74,16 @@ func (t *touched) addUsersOfTies() {
 
 // expandNewClusters finds the members of the clusters that were added last, and ties what sources they call for.
 func (t *touched) expandNewClusters() {
-	added := map[fleet.ID][]*fleet.Object{}
 	for id := range t.clusters {
-		if _, expanded := t.members[id]; !expanded {
-			added[id] = nil
-		}
-	}
-	if len(added) == 0 {
-		return
-	}
-	for member := range t.draft.Fleet() {
-		if members, isNew := added[member.Cluster()]; isNew {
-			added[member.Cluster()] = append(members, member)
-		}
-	}
-	for id, members := range added {
-		t.members[id] = members
-		if t.draft.Observed.Local {
+		if _, isExpanded := t.members[id]; isExpanded {
 			continue
 		}
+		var members []*fleet.Object
+		for _, member := range t.draft.Index().Members(id) {
+			members = slices.AppendSeq(members, t.draft.Sides(member))
+		}
+		members = slices.DeleteFunc(members, func(member *fleet.Object) bool { return member.Cluster() != id })
+		t.members[id] = members
 		for _, source := range sourcesLeftBehind(t.draft, id) {
 			t.tie(source)
 		}
@@ -149,27 +149,20 @@ func ownersOf(object *draft.Object, seen *observed.Observed) []fleet.ID {
 	return clusters
 }
 
-// withOpenWork returns the clusters that need a look though none of their objects has changed.
-func withOpenWork(d *draft.Draft) []fleet.ID {
+// needsALook reports whether a cluster has to be planned even if none of its objects has changed.
+func needsALook(d *draft.Draft, cluster fleet.ID) bool {
 	seen := d.Observed
-	deliveryChanged := seen.Profile != nil && seen.Profile.InPlace != d.Git.Profile.InPlace
-	var clusters []fleet.ID
-	for id, record := range seen.Records {
-		isUnfinished := !seen.Unknown.History && !seen.Local && record.HasOpenWork()
-		mayStopWithholding := deliveryChanged && len(record.Withheld) > 0
-		// After a change to the profile, nothing is settled.
-		hasMoved := len(seen.Settled) == 0 && d.HasChangedStage(id)
-		if isUnfinished || mayStopWithholding || hasMoved || !seen.Local && d.HasChangedOrigin(id) {
-			clusters = append(clusters, id)
+	if record := seen.Records[cluster]; record != nil {
+		isUnfinished := !seen.Unknown.History && record.HasOpenWork()
+		mayStopWithholding := len(record.Withheld) > 0 && seen.Profile != nil && seen.Profile.InPlace != d.Git.Profile.InPlace
+		if isUnfinished || mayStopWithholding || d.HasChangedStage(cluster) || d.HasChangedOrigin(cluster) {
+			return true
 		}
 	}
-	for _, object := range seen.Objects {
-		isKnownCurrent := seen.Calm[object] != nil && !seen.Replacing[object.ID]
-		if !isKnownCurrent && object.Cluster().Kind != "" && d.HasStaleRecord(object) {
-			clusters = append(clusters, object.Cluster())
-		}
-	}
-	return clusters
+	return slices.ContainsFunc(d.Index().Members(cluster), func(id fleet.ID) bool {
+		live := seen.Objects[id]
+		return live != nil && live.Cluster() == cluster && d.HasStaleRecord(live)
+	})
 }
 
 // sourcesLeftBehind returns the sources that a live HostedCluster names and the one in Git does not.

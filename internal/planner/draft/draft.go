@@ -12,7 +12,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/gitsync-hcp/gitsync/internal/index"
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/rollout"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -38,8 +40,9 @@ type Draft struct {
 	// users lists, for each source, the HostedClusters and NodePools of the touched clusters that name it.
 	// A maker has those of its target.
 	users map[fleet.ID][]fleet.ID
-	// makers lists, for each source, the makers that target it live or in Git.
-	makers func() map[fleet.ID][]fleet.ID
+	// Index and Ledger are the observation's, or are made when first asked for.
+	Index  func() *index.Index
+	Ledger func() *rollout.Ledger
 	keyID  func() string
 }
 
@@ -64,12 +67,18 @@ type AliasConflict struct {
 
 // New returns a draft that touches nothing yet.
 func New(git *fleet.Snapshot, seen *observed.Observed) *Draft {
-	return &Draft{
-		Git: git, Observed: seen,
+	d := &Draft{
+		Git: git, Observed: seen, keyID: sync.OnceValue(seen.Key.ID),
 		Objects: map[fleet.ID]*Object{}, clusterOf: map[fleet.ID]int{}, users: map[fleet.ID][]fleet.ID{},
-		keyID:  sync.OnceValue(seen.Key.ID),
-		makers: sync.OnceValue(func() map[fleet.ID][]fleet.ID { return indexMakers(seen.Objects, git.Objects) }),
+		Index: func() *index.Index { return seen.Index }, Ledger: func() *rollout.Ledger { return seen.Ledger },
 	}
+	if seen.Index == nil {
+		d.Index = sync.OnceValue(func() *index.Index { return index.Of(seen.Objects, git.Objects) })
+	}
+	if seen.Ledger == nil {
+		d.Ledger = sync.OnceValue(func() *rollout.Ledger { return seen.Survey(git, d.Index()) })
+	}
+	return d
 }
 
 // Clone returns a draft that may be edited without any effect on this one.
@@ -204,6 +213,17 @@ func (d *Draft) Fleet() iter.Seq[*fleet.Object] {
 				if object.Cluster().Kind != "" && !yield(object) {
 					return
 				}
+			}
+		}
+	}
+}
+
+// Sides yields an object as it is live and as Git has it, where it exists.
+func (d *Draft) Sides(id fleet.ID) iter.Seq[*fleet.Object] {
+	return func(yield func(*fleet.Object) bool) {
+		for _, object := range []*fleet.Object{d.Observed.Objects[id], d.Git.Objects[id]} {
+			if object != nil && !yield(object) {
+				return
 			}
 		}
 	}

@@ -12,22 +12,8 @@ import (
 // A maker, such as an ExternalSecret, has the users of the source that it makes. So the stages hold it, split it and
 // gate it as they would that source. This file has what is particular to makers.
 
-// indexMakers lists, for each source, the makers that target it live or in Git.
-func indexMakers(sides ...map[fleet.ID]*fleet.Object) map[fleet.ID][]fleet.ID {
-	index := map[fleet.ID][]fleet.ID{}
-	for _, objects := range sides {
-		for id, object := range objects {
-			if source, provides := object.Provides(); provides && !slices.Contains(index[source], id) {
-				index[source] = append(index[source], id)
-				slices.SortFunc(index[source], fleet.ID.Compare)
-			}
-		}
-	}
-	return index
-}
-
 // MakersOf returns, in order, the makers that target a source live or in Git.
-func (d *Draft) MakersOf(source fleet.ID) []fleet.ID { return d.makers()[source] }
+func (d *Draft) MakersOf(source fleet.ID) []fleet.ID { return d.Index().Makers(source) }
 
 // Makes returns the sources that the object targets, live and in Git. There are none unless it is a maker.
 func (o *Object) Makes() []fleet.ID {

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/index"
+	"github.com/gitsync-hcp/gitsync/internal/rollout"
 	"github.com/gitsync-hcp/gitsync/internal/schema"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
@@ -30,14 +32,11 @@ type Observed struct {
 	Objects map[fleet.ID]*fleet.Object
 	// Inventory lists the objects that gitsync manages.
 	Inventory map[fleet.ID]state.Entry
-	// Settled holds objects from Git that are known to need nothing, which the planner passes over.
-	Settled map[*fleet.Object]bool
-	// Local limits the plan to the clusters that use the objects in Changed, and leaves what others wait for to a later
-	// pass. Such a plan sees too little to admit, alias or delete anything: see pass.BeginLocal.
-	Local   bool
-	Changed []fleet.ID
-	// Calm holds live HostedClusters and NodePools that are known to be as their record has them, with that record.
-	Calm map[*fleet.Object]*state.Cluster
+	// Batch, if set, is the part of the fleet to plan.
+	Batch *Batch
+	// Index and Ledger, if set, spare the planner a scan. They cover Objects and the revision that is planned.
+	Index  *index.Index
+	Ledger *rollout.Ledger
 	// Revision and Profile are set if Objects come from a revision.
 	Revision string
 	Profile  *fleet.Profile
@@ -66,6 +65,14 @@ type Observed struct {
 	Vetoes map[fleet.ID]fleet.Problem
 	// PlaceholderCA is the trust bundle to give a new cluster, or empty if there is none to give.
 	PlaceholderCA string
+}
+
+// Batch is where a plan starts to look. It goes on from there to the clusters that a changed source ties in.
+type Batch struct {
+	// Objects are those from Git to compare. Removed are managed objects that Git no longer has.
+	Objects, Removed []fleet.ID
+	// Clusters are planned if they have open work, or a record that is out of date.
+	Clusters []fleet.ID
 }
 
 // Unknown names what an observation cannot tell. Against a live cluster it is the zero value.
@@ -116,6 +123,9 @@ func LoadSchema(kind string, crds []*fleet.CRD, featureSet string) Schema {
 	}
 	return Schema{Schema: loaded, Err: err}
 }
+
+// IsStep reports whether the plan is for a part of a live fleet, and so says nothing of the rest.
+func (o *Observed) IsStep() bool { return o.Batch != nil && !o.Unknown.History }
 
 // Approved reports whether a cluster's record carries an approval of this rollout.
 func (o *Observed) Approved(cluster fleet.ID, rollout string) bool {

@@ -2,6 +2,7 @@ package observed
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/state"
@@ -26,13 +27,17 @@ func FromRevision(applied, next *fleet.Snapshot, hints Hints) *Observed {
 		Objects: asDelivered(applied.Objects, hints.Records), Revision: applied.Revision, Profile: &applied.Profile,
 		Records: hints.Records, NodeCounts: hints.NodeCounts,
 		Inventory: make(map[fleet.ID]state.Entry, len(applied.Objects)),
-		Settled:   make(map[*fleet.Object]bool, len(applied.Objects)),
+		Batch:     &Batch{Clusters: slices.Collect(maps.Keys(hints.Records))},
 	}
 	for id, object := range applied.Objects {
 		o.Inventory[id] = state.Entry{APIVersion: tree.String(object.Content, "apiVersion"), File: object.File}
-		successor := next.Objects[id]
-		if successor != nil && (successor == object || tree.Equal(object.Content, successor.Content)) {
-			o.Settled[successor] = true
+		if next.Objects[id] == nil {
+			o.Batch.Removed = append(o.Batch.Removed, id)
+		}
+	}
+	for id, object := range next.Objects {
+		if old := applied.Objects[id]; old == nil || old != object && !tree.Equal(old.Content, object.Content) {
+			o.Batch.Objects = append(o.Batch.Objects, id)
 		}
 	}
 	return o

@@ -2,10 +2,12 @@ package observed
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/gitsync-hcp/gitsync/internal/index"
 	"github.com/gitsync-hcp/gitsync/internal/rollout"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -25,41 +27,49 @@ func (o *Observed) StageOf(git *fleet.Snapshot, cluster fleet.ID) string {
 	return git.Profile.Rollouts.StageOf(labels)
 }
 
-// Progress returns how the clusters of a revision stand, for rollout.Stages. The caller marks those that are pending
-// or held.
-func (o *Observed) Progress(git *fleet.Snapshot) rollout.Progress {
-	live := map[fleet.ID][]*fleet.Object{}
-	for id := range git.Objects {
+// Member returns how a cluster stands, as its record and its status have it.
+func (o *Observed) Member(git *fleet.Snapshot, members *index.Index, cluster fleet.ID) rollout.Member {
+	member := rollout.Member{ID: cluster}
+	for _, id := range members.Members(cluster) {
+		if live := o.Objects[id]; live != nil && live.Cluster() == cluster {
+			member.Live = append(member.Live, live)
+		}
+	}
+	mayBeInGit := len(git.Unreadable) > 0 && o.Inventory[cluster].APIVersion != "" && len(member.Live) > 0
+	if git.Objects[cluster] != nil || slices.Contains(git.Rejected, cluster) || mayBeInGit {
+		member.Stage = o.StageOf(git, cluster)
+	}
+	if isOurs := member.Stage != "" || o.Records[cluster] != nil; !isOurs || o.Unknown.Status {
+		return rollout.Member{ID: cluster, Stage: member.Stage}
+	}
+	member.Record = o.Records[cluster]
+	member.TakeRecordsWord()
+	return member
+}
+
+// Survey returns a ledger of the whole fleet.
+func (o *Observed) Survey(git *fleet.Snapshot, members *index.Index) *rollout.Ledger {
+	clusters := map[fleet.ID]bool{}
+	for _, ids := range []iter.Seq[fleet.ID]{members.Clusters(), maps.Keys(o.Records), slices.Values(git.Rejected)} {
+		for id := range ids {
+			clusters[id] = true
+		}
+	}
+	ledger := &rollout.Ledger{}
+	for id := range clusters {
 		if id.IsCluster() {
-			live[id] = nil
+			ledger.Enter(o.Member(git, members, id))
 		}
 	}
-	for _, id := range git.Rejected {
-		if id.IsCluster() {
-			live[id] = nil
-		}
-	}
-	for _, object := range o.Objects {
-		cluster := object.Cluster()
-		objects, isInGit := live[cluster]
-		mayBeInGit := len(git.Unreadable) > 0 && o.Inventory[cluster].APIVersion != ""
-		if isInGit || mayBeInGit {
-			live[cluster] = append(objects, object)
-		}
-	}
-	progress := rollout.Progress{
-		Policy: git.Profile.Rollouts, Before: o.Stages, Commit: git.Revision, Now: o.Now,
+	return ledger
+}
+
+// Progress returns how the clusters of a revision stand, for rollout.Stages.
+func (o *Observed) Progress(git *fleet.Snapshot, ledger *rollout.Ledger) rollout.Progress {
+	return rollout.Progress{
+		Policy: git.Profile.Rollouts, Ledger: ledger, Before: o.Stages, Commit: git.Revision, Now: o.Now,
 		Unreadable: len(git.Unreadable) > 0, Peer: o.whyPeerIsAwaited,
 	}
-	for _, id := range slices.SortedFunc(maps.Keys(live), fleet.ID.Compare) {
-		member := rollout.Member{ID: id, Stage: o.StageOf(git, id)}
-		if !o.Unknown.Status {
-			slices.SortFunc(live[id], func(a, b *fleet.Object) int { return a.ID.Compare(b.ID) })
-			member.Record, member.Live = o.Records[id], live[id]
-		}
-		progress.Members = append(progress.Members, member)
-	}
-	return progress
 }
 
 func (o *Observed) whyPeerIsAwaited(after string) string {

@@ -16,34 +16,40 @@ import (
 // Put takes in a record from the backend, unless the store has that version or a newer one.
 func (s *Store) Put(record Record) {
 	s.mutex.Lock()
+	defer s.mutex.Unlock()
 	old := s.stored[record.Name]
 	if old != nil && old.Version >= record.Version {
-		s.mutex.Unlock()
 		return
 	}
 	fresh := &stored{Record: record}
 	fresh.err = s.open(fresh, old)
 	s.stored[record.Name] = fresh
-
-	s.unlockAndNotify(record.Name, old != nil && hasNewOrder(old.Annotations, record.Annotations))
+	delete(s.notable, record.Name)
+	if fresh.err != nil || len(record.Annotations) > 0 {
+		s.notable[record.Name] = fresh
+	}
+	s.notify(record.Name, old != nil && hasNewOrder(old.Annotations, record.Annotations))
 }
 
 // Drop forgets a record that the backend did not have at the given version, unless the store has a newer one.
 func (s *Store) Drop(name string, version int64) {
 	s.mutex.Lock()
-	if old := s.stored[name]; old != nil && old.Version <= version {
-		delete(s.stored, name)
-		id, isCluster := s.clusterOf(name)
-		switch {
-		case isCluster:
-			delete(s.clusters, id)
-		case old.shard != nil:
-			s.inventory = nil
-		default:
-			s.instance = state.Instance{}
-		}
+	defer s.mutex.Unlock()
+	old := s.stored[name]
+	if old == nil || old.Version > version {
+		return
 	}
-	s.unlockAndNotify(name, false)
+	delete(s.stored, name)
+	delete(s.notable, name)
+	switch id, isCluster := s.clusterOf(name); {
+	case isCluster:
+		delete(s.clusters, id)
+	case name == s.instanceName():
+		s.instance = state.Instance{}
+	default:
+		s.inventory = nil
+	}
+	s.notify(name, hasNewOrder(old.Annotations, nil))
 }
 
 // Replace takes in all the records that the backend had at the given version.
@@ -68,17 +74,13 @@ func (s *Store) Replace(records []Record, version int64) bool {
 	return true
 }
 
-func (s *Store) unlockAndNotify(name string, ordered bool) {
-	listeners := s.listeners
-	s.mutex.Unlock()
+func (s *Store) notify(name string, ordered bool) {
 	id, isCluster := s.clusterOf(name)
 	if !isCluster {
 		id = fleet.ID{}
 	}
-	if isCluster || ordered {
-		for _, listener := range listeners {
-			listener(id, ordered)
-		}
+	for _, listener := range s.listeners {
+		listener(id, ordered)
 	}
 }
 

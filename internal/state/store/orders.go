@@ -59,7 +59,7 @@ func (s *Store) rolloutsMarked(prefix string) map[fleet.ID][]string {
 	s.mutex.RLock()
 	defer s.mutex.RUnlock()
 	marked := map[fleet.ID][]string{}
-	for name, record := range s.stored {
+	for name, record := range s.notable {
 		for key, note := range record.Annotations {
 			rollout, isMark := strings.CutPrefix(key, prefix)
 			if id, isCluster := s.clusterOf(name); isCluster && isMark && note != "" {
@@ -76,7 +76,7 @@ func (s *Store) Brakes() state.Brakes {
 	s.mutex.RLock()
 	defer s.mutex.RUnlock()
 	brakes := state.Brakes{Clusters: map[fleet.ID]*state.Brake{}}
-	for name, record := range s.stored {
+	for name, record := range s.notable {
 		text := record.Annotations[brakeAnnotation]
 		if text == "" {
 			continue

@@ -36,8 +36,10 @@ type Store struct {
 	key       state.Key
 	keyStored bool
 
-	mutex    sync.RWMutex
-	stored   map[string]*stored
+	mutex  sync.RWMutex
+	stored map[string]*stored
+	// notable holds the few of those that have an order or an error.
+	notable  map[string]*stored
 	instance state.Instance
 	clusters map[fleet.ID]*state.Cluster
 	// inventory is nil when it has to be built again. Once it is lent, it is replaced and never edited,
@@ -66,6 +68,7 @@ func New(backend Backend, instance, namespace string) *Store {
 		owner:     instance,
 		writers:   keymutex.NewHashed(64),
 		stored:    map[string]*stored{},
+		notable:   map[string]*stored{},
 		clusters:  map[fleet.ID]*state.Cluster{},
 	}
 }
@@ -75,7 +78,7 @@ func New(backend Backend, instance, namespace string) *Store {
 func (s *Store) Err() error {
 	s.mutex.RLock()
 	defer s.mutex.RUnlock()
-	for _, record := range s.stored {
+	for _, record := range s.notable {
 		if record.err != nil && !record.concernsOneCluster {
 			return record.err
 		}
@@ -83,8 +86,9 @@ func (s *Store) Err() error {
 	return nil
 }
 
-// OnChange has listener called whenever a cluster's record changes, and told if someone has given an order: an approval,
-// a pause or its end. For an order to the whole fleet the ID is the zero value. The listener must not block.
+// OnChange has listener called whenever a record changes, and told if someone has given an order: an approval, a pause
+// or its end. The ID is the zero value unless the record is a cluster's. The store is locked meanwhile, so that nobody
+// sees a change before the listeners have heard of it. They must neither block nor call the store.
 func (s *Store) OnChange(listener func(cluster fleet.ID, ordered bool)) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()

@@ -1,33 +1,35 @@
 package rotation
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/controller"
 	"github.com/gitsync-hcp/gitsync/internal/event"
 	"github.com/gitsync-hcp/gitsync/internal/pass"
-	"github.com/gitsync-hcp/gitsync/internal/planner"
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
-	"github.com/gitsync-hcp/gitsync/internal/planner/work"
 	"github.com/gitsync-hcp/gitsync/internal/propagate"
-	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/state/store"
 	"github.com/gitsync-hcp/gitsync/internal/status"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/pkg/plan"
 	"github.com/gitsync-hcp/gitsync/test/sim"
 )
 
-// This file runs the real pass, delivery and status, and brings about the faults of their writes.
+// This file runs the real controller, delivery and status, and brings about the faults of their writes.
 
 const instance = "default"
 
 // leader is one gitsync process.
 type leader struct {
-	runner     *pass.Runner
+	controller *controller.Controller
 	propagator *propagate.Propagator
 	records    *store.Store
 }
@@ -36,12 +38,10 @@ func (w *world) changeLeader(sim.Step) {
 	records, server := store.New(w.server.Records(), instance, "gitsync"), management{w}
 	clock, events := func() time.Time { return w.model.now }, func(context.Context, event.Event) {}
 	connection := propagate.Connection{Server: server, Records: records, Clock: clock, Events: events}
+	runner := &pass.Runner{Instance: instance, Workers: 1, Records: records, Clock: clock, Events: events}
 	w.leader = leader{
 		records: records, propagator: propagate.Over(connection, slog.New(slog.DiscardHandler)),
-		runner: &pass.Runner{
-			Instance: instance, Server: passServer{w.server.Objects(), server}, Workers: 1,
-			Records: records, Clock: clock, Events: events,
-		},
+		controller: controller.New(passServer{w.server.Objects(), server}, runner, controller.Settings{}),
 	}
 	w.server.DeliverRecords(records)
 }
@@ -113,8 +113,6 @@ func (w *world) countStages() {
 	}
 }
 
-var noSchemas = map[string]observed.Schema{hostedCluster: {}, nodePool: {}, externalSecret: {}}
-
 // makePass makes one pass over the newest commit.
 func (w *world) makePass(scope observed.Scope) {
 	if w.git == nil || w.git.Revision != w.head().revision() {
@@ -122,14 +120,11 @@ func (w *world) makePass(scope observed.Scope) {
 	}
 	w.counts["passes"]++
 	w.interruption.failed = false
-	ctx, p := context.Background(), w.runner.Begin(w.git, scope)
-	key, err := w.records.Key(ctx, true)
-	if err == nil {
-		p.Follow(ctx)
-		p.Rules = observed.RulesFor(w.git.Profile, operatorReports, nil)
-		err = p.Execute(ctx, work.For(w.decide(ctx, p, key)))
+	result, err := w.step(scope)
+	if bug, isBug := errors.AsType[*controller.PanicError](err); isBug {
+		panic(fmt.Sprint(bug.Cause, "\n", bug.Stack))
 	}
-	for _, problem := range p.Result().Problems {
+	for _, problem := range cmp.Or(result.Plan, &plan.Plan{}).Problems {
 		w.tell("    problem: %v", problem)
 		if problem.Code == code.GuardRefused {
 			w.reached["a refusal by the guard"] = true
@@ -139,20 +134,12 @@ func (w *world) makePass(scope observed.Scope) {
 	w.afterWork()
 }
 
-// decide plans, and plans again if that turns out to depend on a syncer.
-func (w *world) decide(ctx context.Context, p *pass.Pass, key state.Key) *planner.Decision {
-	syncers := map[fleet.ID]observed.Presence{}
-	for {
-		seen := p.Observe(ctx, key)
-		seen.Schemas, seen.Syncers = noSchemas, maps.Clone(syncers)
-		decision := planner.Decide(w.git, seen)
-		for _, cluster := range decision.Needs.Syncers {
-			syncers[cluster] = w.propagator.Syncer(ctx, cluster)
-		}
-		if len(syncers) == len(seen.Syncers) {
-			return decision
-		}
+// step has the controller look at what has changed, and at all that it has put off.
+func (w *world) step(scope observed.Scope) (controller.Result, error) {
+	if scope == observed.CommitsOnly {
+		return w.controller.Step(context.Background(), w.git, w.model.now.Add(time.Minute))
 	}
+	return w.controller.Pass(context.Background(), w.git, scope, controller.Fleet)
 }
 
 // deliver takes one step of delivery for a cluster, or for all of them.

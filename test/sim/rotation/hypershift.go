@@ -63,13 +63,13 @@ type stored struct {
 	at time.Time
 }
 
-// controller takes one small step for a cluster, and reports whether there was anything to do.
-type controller struct {
+// reconciler takes one small step for a cluster, and reports whether there was anything to do.
+type reconciler struct {
 	name string
 	step func(*hyperShift, *cluster) bool
 }
 
-var controllers = []controller{
+var controllers = []reconciler{
 	{"copies", (*hyperShift).copySources},
 	{"managed-bundle", (*hyperShift).joinBundles},
 	{"server-config", (*hyperShift).writeServerConfig},
@@ -99,7 +99,7 @@ func (h *hyperShift) nextSerial() int {
 	return h.serial
 }
 
-func (h *hyperShift) step(c *cluster, by controller) bool {
+func (h *hyperShift) step(c *cluster, by reconciler) bool {
 	isStalled := len(h.stalled) > 0 && (h.stalled[by.name] || h.stalled[by.name+"/"+c.name])
 	if isStalled || !by.step(h, c) {
 		return false

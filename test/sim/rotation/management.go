@@ -12,8 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/gitsync-hcp/gitsync/internal/controller"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/pass"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/propagate"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
@@ -24,14 +25,24 @@ import (
 // It takes only the types of that interface from package hypershift.
 type management struct{ *world }
 
-// passServer is the pass.Server.
+// passServer is the controller.Server.
 type passServer struct {
-	pass.Server
+	controller.Server
 	management management
 }
 
 func (s passServer) Machines(ctx context.Context, pool *fleet.Object) (tree.Map, error) {
 	return s.management.MachinesOwner(ctx, pool)
+}
+
+func (passServer) OperatorReports() []hypershift.VersionReport { return operatorReports }
+
+func (s passServer) Syncers(ctx context.Context, clusters []fleet.ID) map[fleet.ID]observed.Presence {
+	answers := map[fleet.ID]observed.Presence{}
+	for _, cluster := range clusters {
+		answers[cluster] = s.management.propagator.Syncer(ctx, cluster)
+	}
+	return answers
 }
 
 const controlPlanePrefix = sim.MemoryNamespace + "-"

@@ -1,4 +1,4 @@
-package apply
+package controller
 
 import (
 	"context"
@@ -13,36 +13,42 @@ import (
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
+// Try asks the registries and the API server.
+func (s *server) Try(ctx context.Context, a *Attempt, planned *work.Work) {
+	s.tryPullSecrets(ctx, a, planned)
+	s.tryRollouts(ctx, a, planned)
+}
+
 // tryPullSecrets vetoes each new pull secret that its registry refuses.
-func (r *run) tryPullSecrets(ctx context.Context, planned *work.Work) {
+func (s *server) tryPullSecrets(ctx context.Context, a *Attempt, planned *work.Work) {
 	var tried sync.Map
 	pass.Each(workers, planned.Preflights, func(request work.Preflight) {
 		if _, repeated := tried.LoadOrStore(fmt.Sprint(request), true); repeated {
 			return
 		}
-		switch verdict, detail := r.registries.Check(ctx, request); verdict {
+		switch verdict, detail := s.registries.Check(ctx, request); verdict {
 		case preflight.Refused:
-			r.refuse(request.Secret, code.PullSecretRefused, "",
+			a.refuse(request.Secret, code.PullSecretRefused, "",
 				"the new pull secret is not written, and the old one stays: "+detail+"; correct the credential")
 		case preflight.Inconclusive:
-			r.pass.Note(0, request.Secret.Problem(fleet.Warning, code.RegistryUnreachable, "",
+			a.Pass.Note(0, request.Secret.Problem(fleet.Warning, code.RegistryUnreachable, "",
 				"the new pull secret is written untested: "+detail+
 					"; check it by hand, or set inPlace.preflight to false"))
 		case preflight.Unverified:
 			warning := request.Secret.Problem(fleet.Warning, code.PullSecretUnverified, "",
 				"the new pull secret is written unverified: "+detail+
 					"; check it by hand before you revoke the old one")
-			r.pass.Note(0, draft.Findings{{Problem: warning}}.Waived(r.pass.Git.Profile.Waivers).Problems()...)
+			a.Pass.Note(0, draft.Findings{{Problem: warning}}.Waived(a.Pass.Git.Profile.Waivers).Problems()...)
 		}
 	})
 }
 
 // tryRollouts asks the server about every write of a cluster that is to roll, and vetoes those that it refuses.
 // So no rollout is left half-made, or takes a slot in vain.
-func (r *run) tryRollouts(ctx context.Context, planned *work.Work) {
-	pass.Each(workers, r.pass.Trials(planned), func(trial pass.Trial) {
-		if problem, vetoed := trial.Veto(r.writer.Try(ctx, trial.Request)); vetoed {
-			r.veto(trial.ID, problem)
+func (s *server) tryRollouts(ctx context.Context, a *Attempt, planned *work.Work) {
+	pass.Each(workers, a.Pass.Trials(planned), func(trial pass.Trial) {
+		if problem, vetoed := trial.Veto(s.Writer.Try(ctx, trial.Request)); vetoed {
+			a.veto(trial.ID, problem)
 		}
 	})
 }

@@ -1,4 +1,4 @@
-package apply
+package controller
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/planner/work"
 	"github.com/gitsync-hcp/gitsync/internal/propagate"
 	"github.com/gitsync-hcp/gitsync/internal/rollout"
@@ -22,39 +23,33 @@ const (
 	bootPayloadGrace = 15 * time.Second
 )
 
-// SyncOptions says how far a sync goes.
-type SyncOptions struct {
-	Scope Scope
-	// Wait has Sync stay until rollouts, deletions and deliveries have ended, or the context has.
-	// It does not wait for an approval, a window, a freeze or a resume, nor beyond a stuck rollout.
-	Wait bool
-}
-
 // Sync makes passes until nothing is left half-done, and then carries the changes on to copies,
 // boot payloads and Nodes.
-// It returns the plan of the first pass, with the deletions and problems of the later ones.
-func (c *Cluster) Sync(ctx context.Context, snapshot *fleet.Snapshot, options SyncOptions) (*plan.Plan, error) {
-	c.propagator.Announce(ctx)
-	defer c.propagator.Announce(ctx)
-	result, planned, err := c.makePass(ctx, snapshot, options.Scope)
+// With wait, it stays until rollouts, deletions and deliveries have ended. It returns the plan of the first pass,
+// with the deletions and problems of the later ones.
+func (c *Live) Sync(ctx context.Context, snapshot *fleet.Snapshot, scope observed.Scope, wait bool) (*plan.Plan, error) {
+	c.Propagator.Announce(ctx)
+	defer c.server.Finish(ctx, snapshot)
+	defer c.Propagator.Announce(ctx)
+	result, err := c.Pass(ctx, snapshot, scope, Fleet)
 	if err != nil {
-		return result.Plan, err
+		return result.Plan, c.Cluster.Explain(err)
 	}
 	first, started := result.Plan, time.Now()
-	laterScope := options.Scope
-	if laterScope == CommitsAndDrift {
-		laterScope = CommitsOnly
+	laterScope := scope
+	if laterScope == observed.CommitsAndDrift {
+		laterScope = observed.CommitsOnly
 	}
 	// Correcting drift includes copies, tokens and Nodes that have gone stale without a cause.
-	thorough := options.Scope == DriftOnly
+	thorough := scope == observed.DriftOnly
 	for {
 		var delivered propagate.Outcome
 		if !result.Unfinished || c.isSettling() {
 			delivered, thorough = c.deliver(ctx, snapshot.Profile, thorough), false
 		}
-		wasAskedToWait := options.Wait && (delivered.Busy || c.awaitsCluster(planned))
+		wasAskedToWait := wait && (delivered.Busy || c.awaitsCluster(result.Work))
 		mustWait := delivered.Urgent && time.Since(started) < bootPayloadGrace
-		mayStartRollout := delivered.Refreshed && planned.Verdicts[rollout.BootPayload]
+		mayStartRollout := delivered.Refreshed && result.Work.Verdicts[rollout.BootPayload]
 		if !result.Unfinished && !wasAskedToWait && !mustWait && !mayStartRollout {
 			if delivered.Urgent {
 				c.options.Logger.WarnContext(ctx,
@@ -69,21 +64,21 @@ func (c *Cluster) Sync(ctx context.Context, snapshot *fleet.Snapshot, options Sy
 			case <-time.After(pollEvery):
 			}
 		}
-		result, planned, err = c.makePass(ctx, snapshot, laterScope)
+		result, err = c.Pass(ctx, snapshot, laterScope, OpenWork)
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			return first, fmt.Errorf("%w before all was finished; gitsync status shows what is left", ctx.Err())
 		} else if err != nil {
-			return first, err
+			return first, c.Cluster.Explain(err)
 		}
 		carryOver(first, result.Plan)
 	}
 }
 
 // awaitsCluster reports whether something is outstanding that needs only time, and shows how far it is.
-func (c *Cluster) awaitsCluster(planned *work.Work) bool {
-	running, stuck, brakes := false, false, c.live.Records.Brakes()
+func (c *Live) awaitsCluster(planned *work.Work) bool {
+	running, stuck, brakes := false, false, c.Cluster.Records.Brakes()
 	holdsSlotsForGood := false
-	for _, record := range c.live.Records.Clusters() {
+	for _, record := range c.Cluster.Records.Clusters() {
 		if upgrade := record.Upgrade; upgrade != nil {
 			running, stuck = true, stuck || upgrade.Stuck
 			c.options.Progress("upgrading "+record.Namespace+"/"+record.Name, 0, 1)
@@ -101,8 +96,8 @@ func (c *Cluster) awaitsCluster(planned *work.Work) bool {
 }
 
 // isSettling reports whether a pool is paused with all its writes made, which may be for want of a boot payload.
-func (c *Cluster) isSettling() bool {
-	for _, record := range c.live.Records.Clusters() {
+func (c *Live) isSettling() bool {
+	for _, record := range c.Cluster.Records.Clusters() {
 		for _, pool := range record.Pools {
 			if pool.Rollout != nil && pool.Rollout.Phase == state.Settling {
 				return true
@@ -113,19 +108,19 @@ func (c *Cluster) isSettling() bool {
 }
 
 // deliver takes one step of propagation for every cluster, and returns their outcomes as one.
-func (c *Cluster) deliver(ctx context.Context, profile fleet.Profile, thorough bool) (all propagate.Outcome) {
-	for _, outcome := range c.propagator.ReconcileAll(ctx, profile, thorough) {
+func (c *Live) deliver(ctx context.Context, profile fleet.Profile, thorough bool) (all propagate.Outcome) {
+	for _, outcome := range c.Propagator.ReconcileAll(ctx, profile, thorough) {
 		all.Problems = append(all.Problems, outcome.Problems...)
 		all.Busy, all.Urgent = all.Busy || outcome.Busy, all.Urgent || outcome.Urgent
 		all.Refreshed = all.Refreshed || outcome.Refreshed
-		if record := c.live.Records.Cluster(outcome.Cluster); record != nil {
+		if record := c.Cluster.Records.Cluster(outcome.Cluster); record != nil {
 			c.showDelivery(record)
 		}
 	}
 	return all
 }
 
-func (c *Cluster) showDelivery(record *state.Cluster) {
+func (c *Live) showDelivery(record *state.Cluster) {
 	for _, rotation := range record.Delivery.Rotations {
 		stages := rotation.Stages()
 		if i := slices.IndexFunc(

@@ -1,0 +1,201 @@
+package controller
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/content"
+	"github.com/gitsync-hcp/gitsync/internal/pass"
+	"github.com/gitsync-hcp/gitsync/internal/planner"
+	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/planner/work"
+	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/pkg/plan"
+)
+
+// Attempt is one try at a step, with the facts that were fetched for it.
+type Attempt struct {
+	controller *Controller
+	Pass       *pass.Pass
+	Reach      Reach
+	// Writes is false for a plan.
+	Writes bool
+
+	// crds are the schemas to check against, if they are not the revision's.
+	crds       []*fleet.CRD
+	crdChanges []plan.Change
+	syncers    map[fleet.ID]observed.Presence
+	// mutex guards vetoes, which parallel requests add to.
+	mutex  sync.Mutex
+	vetoes map[fleet.ID]fleet.Problem
+
+	described *plan.Plan
+	work      *work.Work
+}
+
+func (c *Controller) newAttempt(git *fleet.Snapshot, scope observed.Scope, reach Reach, writes bool) *Attempt {
+	return &Attempt{
+		controller: c, Pass: c.runner.Begin(git, scope), Reach: reach, Writes: writes,
+		vetoes: map[fleet.ID]fleet.Problem{}, syncers: map[fleet.ID]observed.Presence{},
+	}
+}
+
+// prepare chooses the batch, brings the cache up to what that needs, and plans. Of Git's objects it writes only CRDs.
+func (a *Attempt) prepare(ctx context.Context, dueBy time.Time) error {
+	c, p := a.controller, a.Pass
+	if err := p.Records.Err(); err != nil {
+		return err
+	}
+	if a.Writes {
+		a.Reach = max(a.Reach, c.agenda.leastReach(p.Git, dueBy))
+	}
+	if err := c.server.Prepare(ctx, a); err != nil {
+		return err
+	}
+	key, err := p.Records.Key(ctx, a.Writes)
+	if err != nil {
+		return err
+	}
+	p.Peers = a.askPeers()
+	p.View.Refresh(p.Git)
+	if a.Writes {
+		c.agenda.noteOperator(c.server.OperatorReports())
+		p.Batch, a.Reach = c.agenda.take(a.Reach, dueBy)
+		p.SeesOpenWork = a.Reach > Changes
+	}
+	if err := c.server.Load(ctx, a); err != nil {
+		return err
+	}
+	if a.Writes {
+		p.Follow(ctx)
+	}
+	return a.planUntilStable(ctx, key)
+}
+
+// planUntilStable plans, and plans again for as long as that turns up facts to fetch or changes to refuse.
+func (a *Attempt) planUntilStable(ctx context.Context, key state.Key) error {
+	c, p, options := a.controller, a.Pass, plan.Options{CRDs: a.crds, Now: a.Pass.Now}
+	if options.CRDs == nil {
+		options.CRDs = p.Git.CRDs
+	}
+	if !a.Writes {
+		options.OperatorUpgrade = c.settings.OperatorUpgrade
+	}
+	p.Rules = observed.RulesFor(p.Git.Profile, c.server.OperatorReports(), options.CRDs)
+	placeholder, err := a.placeholderCA()
+	if err != nil {
+		return err
+	}
+	for {
+		seen := p.Observe(ctx, key)
+		seen.Vetoes, seen.Syncers, seen.PlaceholderCA = maps.Clone(a.vetoes), maps.Clone(a.syncers), placeholder
+		described, decision := plan.Against(seen, p.Git, options)
+		if learned, err := a.fetch(ctx, decision.Needs); err != nil {
+			return err
+		} else if learned {
+			continue
+		}
+		a.described, a.work = described, c.settings.Work(decision)
+		if !a.Writes {
+			return ctx.Err()
+		}
+
+		if a.Reach == Changes && a.needsOpenWork(decision) {
+			return errTooNarrow
+		} else if a.Reach == Changes {
+			c.agenda.noteGates(p.Gates())
+		} else {
+			c.agenda.gates = p.Gates()
+		}
+		c.server.Try(ctx, a, a.work)
+		if len(a.vetoes) == len(seen.Vetoes) {
+			return ctx.Err()
+		}
+	}
+}
+
+// needsOpenWork reports whether a plan for a few clusters goes beyond patches, or departs from what their records say.
+// It has not seen who is ahead in the queue, nor what has left Git.
+func (a *Attempt) needsOpenWork(decision *planner.Decision) bool {
+	planned := a.work
+	if len(planned.Rollouts)+len(planned.Deletes)+len(planned.Unpause) > 0 || a.Pass.MayReleaseBrakes() {
+		return true
+	}
+	for _, object := range decision.Draft.Objects {
+		if object.Declared == nil && object.Managed() {
+			return true
+		}
+	}
+	for id, outcome := range planned.Clusters {
+		if record := a.Pass.View.Records[id]; record == nil || !standsAsRecorded(outcome, record) {
+			return true
+		}
+	}
+	return false
+}
+
+func standsAsRecorded(outcome *work.Outcome, record *state.Cluster) bool {
+	waitsAlike := func(a, b state.Waiting) bool { return a.ID == b.ID && a.For == b.For }
+	withholdsAlike := func(a, b state.Withheld) bool { return tree.JSON(a) == tree.JSON(b) }
+	return slices.Equal(state.Bounded(slices.Clone(outcome.Problems).Sorted()), record.Problems) &&
+		slices.Equal(outcome.Aliases, record.Aliases) &&
+		slices.EqualFunc(outcome.Withheld, record.Withheld, withholdsAlike) &&
+		slices.EqualFunc(outcome.Waiting, record.Waiting, waitsAlike)
+}
+
+// askPeers returns the word on each stage of another instance that the profile names.
+func (a *Attempt) askPeers() map[string]string {
+	ask, git := a.controller.settings.Peers, a.Pass.Git
+	if ask == nil {
+		return nil
+	}
+	answers := map[string]string{}
+	for _, stage := range git.Profile.Rollouts.Stages {
+		for _, after := range stage.After {
+			answers[after] = ask(git.Revision, after)
+		}
+	}
+	return answers
+}
+
+func (a *Attempt) placeholderCA() (string, error) {
+	if a.Pass.Git.Profile.InPlace.Agent.Image == "" {
+		return "", nil
+	}
+	return content.NewPlaceholderCA(a.Pass.Now)
+}
+
+// fetch gets the facts that a decision lacked, and reports whether any of them is news.
+func (a *Attempt) fetch(ctx context.Context, needs planner.Needs) (learned bool, err error) {
+	server := a.controller.server
+	found, err := server.Follow(ctx, needs.Sources...)
+	if err != nil || found > 0 {
+		return found > 0, err
+	}
+	for cluster, presence := range server.Syncers(ctx, needs.Syncers) {
+		a.syncers[cluster] = presence
+		learned = learned || presence != observed.NoAnswer
+	}
+	return learned, nil
+}
+
+func (a *Attempt) veto(id fleet.ID, problem fleet.Problem) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	a.vetoes[id] = problem
+}
+
+func (a *Attempt) refuse(object *fleet.Object, problemCode, path, message string) {
+	a.veto(object.ID, object.Problem(fleet.Error, problemCode, path, message))
+}
+
+// result completes the plan with what the pass has added to it.
+func (a *Attempt) result() *plan.Plan {
+	a.described.Add(a.crdChanges, a.Pass.Result().Problems...)
+	return a.described
+}

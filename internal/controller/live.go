@@ -1,0 +1,71 @@
+package controller
+
+import (
+	"cmp"
+	"log/slog"
+
+	"github.com/gitsync-hcp/gitsync/internal/clock"
+	"github.com/gitsync-hcp/gitsync/internal/crdsync"
+	"github.com/gitsync-hcp/gitsync/internal/event"
+	"github.com/gitsync-hcp/gitsync/internal/history"
+	"github.com/gitsync-hcp/gitsync/internal/kube"
+	"github.com/gitsync-hcp/gitsync/internal/live"
+	"github.com/gitsync-hcp/gitsync/internal/pass"
+	"github.com/gitsync-hcp/gitsync/internal/preflight"
+	"github.com/gitsync-hcp/gitsync/internal/propagate"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// workers is how many requests a step has under way at once.
+const workers = 8
+
+// Options are those of a controller for a real management cluster.
+type Options struct {
+	Settings
+	// CRDs, if set, are the schemas to check against, in place of the revision's or the cluster's.
+	CRDs []*fleet.CRD
+	// Progress, if set, is told how far a long step has come. It may be called from several goroutines.
+	Progress func(step string, done, total int)
+	// Logger defaults to slog's.
+	Logger *slog.Logger
+}
+
+// Live is a controller for a real management cluster, with the delivery that follows its steps.
+type Live struct {
+	*Controller
+	Cluster    *live.Cluster
+	Propagator *propagate.Propagator
+	options    Options
+	server     *server
+}
+
+// Over returns the controller for a connection. It makes no request.
+func Over(cluster *live.Cluster, options Options) *Live {
+	if options.Progress == nil {
+		options.Progress = func(string, int, int) {}
+	}
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	past := history.Open(cluster.Core, cluster.Instance, cluster.Records.Namespace, clock.Now)
+	events := event.ToAll(event.Log(options.Logger), cluster.RecordEvent, past.Notice)
+	writer, propagator := kube.NewWriter(cluster), propagate.New(cluster, events, options.Logger)
+	s := &server{
+		Writer: writer, cluster: cluster, options: options, history: past,
+		registries: preflight.NewChecker(), crds: crdsync.New(cluster, writer),
+		syncers: &syncerFinder{find: propagator.Syncer, silent: map[fleet.ID]bool{}},
+	}
+	runner := &pass.Runner{
+		Instance: cluster.Instance, Records: cluster.Records, Clock: clock.Now, Workers: workers, Events: events,
+		Progress: func(done, total int) { options.Progress("applying", done, total) },
+	}
+	c := New(s, runner, options.Settings)
+	cluster.Operator.OnChange(c.alarm.Ring)
+	return &Live{Controller: c, Cluster: cluster, Propagator: propagator, options: options, server: s}
+}
+
+// Schemas returns the CRDs that the last step checked against, unless those were the revision's.
+func (l *Live) Schemas() []*fleet.CRD {
+	if schemas := l.server.schemas.Load(); schemas != nil {
+		return *schemas
+	}
+	return nil
+}
