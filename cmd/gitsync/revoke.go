@@ -1,14 +1,22 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/live"
 	"github.com/gitsync-hcp/gitsync/internal/report"
+	"github.com/gitsync-hcp/gitsync/internal/revoke"
 	"github.com/gitsync-hcp/gitsync/internal/status"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
@@ -61,4 +69,40 @@ func (a *app) printVerdicts(
 		return exitMatched
 	}
 	return err
+}
+
+// liveDigests reads sources as they are now, since the records may be as old as the last sync.
+// Whoever may read only the records gets their word.
+func liveDigests(ctx context.Context, cluster *live.Cluster) func(revoke.Use, fleet.ID) (string, bool) {
+	digests := map[string]string{}
+	read := func(use revoke.Use, source fleet.ID) (string, error) {
+		get := func(group, version, resource string, id fleet.ID) (tree.Map, error) {
+			object, err := cluster.Dynamic.Resource(schema.GroupVersionResource{Group: group, Version: version, Resource: resource}).
+				Namespace(id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
+			if err != nil {
+				return nil, err
+			}
+			return object.Object, nil
+		}
+		key, keyErr := cluster.Records.Key(ctx, false)
+		user, userErr := get(hypershift.Group, "v1beta1", "hostedclusters", use.Cluster)
+		content, err := get("", "v1", strings.ToLower(source.Kind)+"s", source)
+		for _, reference := range hypershift.References(user) {
+			if reference.Path == use.Path {
+				return key.SourceDigest(reference, content), cmp.Or(keyErr, err)
+			}
+		}
+		return "", cmp.Or(keyErr, userErr)
+	}
+	return func(use revoke.Use, source fleet.ID) (string, bool) {
+		asked := source.String() + use.Path
+		if _, isRead := digests[asked]; !isRead {
+			digest, err := read(use, source)
+			if apierrors.IsForbidden(err) {
+				return "", false
+			}
+			digests[asked] = digest
+		}
+		return digests[asked], true
+	}
 }

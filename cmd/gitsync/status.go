@@ -36,6 +36,7 @@ as far as this instance's clusters go. It exits with 0 if so, and otherwise with
 			}
 			seen := status.Observations{Exists: exists}
 			if slices.ContainsFunc(arguments, namesSource) {
+				seen.LiveDigest = liveDigests(command.Context(), cluster)
 				return a.printVerdicts(command.Context(), cluster.Records, seen, arguments)
 			}
 			current := status.Read(a.instance, cluster.Records, seen)

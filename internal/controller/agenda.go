@@ -93,7 +93,7 @@ func (a *agenda) leastReach(git *fleet.Snapshot, dueBy time.Time) Reach {
 func hasSameFrame(a, b *fleet.Snapshot) bool {
 	hasSameCRDs := slices.EqualFunc(a.CRDs, b.CRDs, func(a, b *fleet.CRD) bool { return a.Digest == b.Digest })
 	return hasSameCRDs && slices.Equal(a.Unreadable, b.Unreadable) && slices.Equal(a.Skipped, b.Skipped) &&
-		tree.JSON(a.Profile) == tree.JSON(b.Profile)
+		slices.Equal(a.Absent, b.Absent) && tree.JSON(a.Profile) == tree.JSON(b.Profile)
 }
 
 func (a *agenda) noteOperator(reports []hypershift.VersionReport) {

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
@@ -59,7 +60,9 @@ type Settings struct {
 type Controller struct {
 	server   Server
 	settings Settings
-	alarm    *Alarm
+	alarm    alarm
+	// isOrdered is set if the next step is to cover all the open work.
+	isOrdered atomic.Bool
 
 	// mutex is locked for the length of a step, and guards what follows.
 	mutex  sync.Mutex
@@ -75,8 +78,8 @@ func New(server Server, runner *pass.Runner, settings Settings) *Controller {
 	if settings.Work == nil {
 		settings.Work = work.For
 	}
-	c := &Controller{server: server, settings: settings, runner: runner, alarm: NewAlarm()}
-	runner.Server, runner.View = server, view.New(server, runner.Records, c.alarm.Ring)
+	c := &Controller{server: server, settings: settings, runner: runner, alarm: newAlarm()}
+	runner.Server, runner.View = server, view.New(server, runner.Records, c.alarm.noteChange)
 	runner.Records.OnChange(func(_ fleet.ID, isOrder bool) {
 		if isOrder {
 			c.Reconsider()
@@ -89,15 +92,6 @@ func New(server Server, runner *pass.Runner, settings Settings) *Controller {
 // View returns the fleet as the last step saw it. It must not be used while a step is under way.
 func (c *Controller) View() *view.View { return c.runner.View }
 
-// Alarm rings when there may be something to do.
-func (c *Controller) Alarm() *Alarm { return c.alarm }
-
-// Reconsider has the next step come at once, and cover all the work that is open. It never blocks.
-func (c *Controller) Reconsider() {
-	c.alarm.isOrdered.Store(true)
-	c.alarm.RingUrgently()
-}
-
 // Result is the outcome of a step.
 type Result struct {
 	// Plan is what the step set out to do. Its problems include every failure on the way.
@@ -108,6 +102,8 @@ type Result struct {
 	Reach Reach
 	// Writes counts the objects that were applied or deleted.
 	Writes int
+	// Panics counts the bugs that have each cost the clusters of one object.
+	Panics int
 	// Unfinished is set if the next step has more to do at once, such as ending a pause.
 	Unfinished bool
 	// HasNews is set if something has changed that no step has looked at yet.
@@ -175,7 +171,7 @@ func (c *Controller) run(
 		result.SawEdits = c.agenda.takeEdits()
 		result.HasNews, result.Next = c.agenda.hasNews(), c.agenda.next(c.runner.Clock())
 	}()
-	if c.alarm.isOrdered.Swap(false) {
+	if c.isOrdered.Swap(false) {
 		c.agenda.widen(OpenWork)
 	}
 
@@ -191,7 +187,7 @@ func (c *Controller) run(
 
 		done := a.Pass.Result()
 		result.Work, result.Reach, result.Writes = a.work, max(result.Reach, a.Reach), result.Writes+done.Writes
-		result.Unfinished, result.Waiting = done.Unfinished, done.Waiting
+		result.Unfinished, result.Waiting, result.Panics = done.Unfinished, done.Waiting, result.Panics+done.Panics
 		if result.Plan == nil {
 			result.Plan = a.result()
 		} else {

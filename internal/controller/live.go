@@ -2,7 +2,9 @@ package controller
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"log/slog"
+	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/clock"
 	"github.com/gitsync-hcp/gitsync/internal/crdsync"
@@ -26,6 +28,8 @@ type Options struct {
 	CRDs []*fleet.CRD
 	// Progress, if set, is told how far a long step has come. It may be called from several goroutines.
 	Progress func(step string, done, total int)
+	// RegistryPatience, if set, is how long a step waits for a registry before it goes on without the clusters concerned.
+	RegistryPatience time.Duration
 	// Logger defaults to slog's.
 	Logger *slog.Logger
 }
@@ -50,7 +54,7 @@ func Over(cluster *live.Cluster, options Options) *Live {
 	writer, propagator := kube.NewWriter(cluster), propagate.New(cluster, events, options.Logger)
 	s := &server{
 		Writer: writer, cluster: cluster, options: options, history: past,
-		registries: preflight.NewChecker(), crds: crdsync.New(cluster, writer),
+		crds:    crdsync.New(cluster, writer),
 		syncers: &syncerFinder{find: propagator.Syncer, silent: map[fleet.ID]bool{}},
 	}
 	runner := &pass.Runner{
@@ -58,7 +62,11 @@ func Over(cluster *live.Cluster, options Options) *Live {
 		Progress: func(done, total int) { options.Progress("applying", done, total) },
 	}
 	c := New(s, runner, options.Settings)
-	cluster.Operator.OnChange(c.alarm.Ring)
+	s.registries = &preflights{
+		check: preflight.NewChecker().Check, patience: options.RegistryPatience, onLateAnswer: c.Reconsider,
+		slots: make(chan struct{}, preflightWorkers), trials: map[[sha256.Size]byte]*trial{},
+	}
+	cluster.Operator.OnChange(c.alarm.noteChange)
 	return &Live{Controller: c, Cluster: cluster, Propagator: propagator, options: options, server: s}
 }
 

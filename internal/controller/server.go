@@ -13,7 +13,6 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/kube"
 	"github.com/gitsync-hcp/gitsync/internal/live"
 	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
-	"github.com/gitsync-hcp/gitsync/internal/preflight"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
@@ -24,7 +23,7 @@ type server struct {
 	cluster    *live.Cluster
 	options    Options
 	crds       *crdsync.Syncer
-	registries *preflight.Checker
+	registries *preflights
 	syncers    *syncerFinder
 	history    *history.Log
 

@@ -2,8 +2,6 @@ package controller
 
 import (
 	"context"
-	"fmt"
-	"sync"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/pass"
@@ -19,14 +17,16 @@ func (s *server) Try(ctx context.Context, a *Attempt, planned *work.Work) {
 	s.tryRollouts(ctx, a, planned)
 }
 
-// tryPullSecrets vetoes each new pull secret that its registry refuses.
+// tryPullSecrets vetoes each new pull secret that its registry refuses, or has yet to answer for.
 func (s *server) tryPullSecrets(ctx context.Context, a *Attempt, planned *work.Work) {
-	var tried sync.Map
-	pass.Each(workers, planned.Preflights, func(request work.Preflight) {
-		if _, repeated := tried.LoadOrStore(fmt.Sprint(request), true); repeated {
-			return
+	for i, answer := range s.registries.ask(ctx, planned.Preflights) {
+		request := planned.Preflights[i]
+		if answer == nil {
+			a.veto(request.Secret.ID, request.Secret.Problem(fleet.Warning, code.NotYetApplied, "",
+				"the new pull secret is written once its registries have answered, or have had a minute to"))
+			continue
 		}
-		switch verdict, detail := s.registries.Check(ctx, request); verdict {
+		switch detail := answer.detail; answer.verdict {
 		case preflight.Refused:
 			a.refuse(request.Secret, code.PullSecretRefused, "",
 				"the new pull secret is not written, and the old one stays: "+detail+"; correct the credential")
@@ -40,7 +40,7 @@ func (s *server) tryPullSecrets(ctx context.Context, a *Attempt, planned *work.W
 					"; check it by hand before you revoke the old one")
 			a.Pass.Note(0, draft.Findings{{Problem: warning}}.Waived(a.Pass.Git.Profile.Waivers).Problems()...)
 		}
-	})
+	}
 }
 
 // tryRollouts asks the server about every write of a cluster that is to roll, and vetoes those that it refuses.

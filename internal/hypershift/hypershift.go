@@ -72,11 +72,18 @@ func HoldsCiphertext(source tree.Map) bool {
 	return false
 }
 
-var passwordInURL = regexp.MustCompile(`(://[^/\s:@]*:)[^\s"]+@`)
+var (
+	passwordInURL = regexp.MustCompile(`(://[^/\s:@]*:)[^\s"]+@`)
+	// A proxy may be given without a scheme. An image has a digest where this has a host.
+	passwordInProxy = regexp.MustCompile(`(?i)((?:^|proxy"?\s*[:=]\s*)["']?[\w.%-]+:)[^\s"/]+@([\w-]+(?:\.|:\d{1,5}\b))`)
+)
 
 // WithoutPasswords hides the passwords in URLs, which a cluster's proxy settings often hold.
 func WithoutPasswords(text string) string {
-	return passwordInURL.ReplaceAllString(text, "${1}xxxxx@")
+	if !strings.Contains(text, "@") {
+		return text
+	}
+	return passwordInProxy.ReplaceAllString(passwordInURL.ReplaceAllString(text, "${1}xxxxx@"), "${1}xxxxx@$2")
 }
 
 func nameOf(object tree.Map) string {

@@ -128,7 +128,7 @@ func SpecFaults(pool, cluster tree.Map) []SpecFault {
 		Platform(pool) != "" && Platform(cluster) != "" && Platform(pool) != Platform(cluster) && HasMachines(pool) &&
 			HasMachines(cluster),
 		"spec.platform.type",
-		"the pool is "+Platform(pool)+" but its cluster is "+Platform(cluster)+"; correct the type or clusterName",
+		"the pool is for another platform than its cluster; correct the type or clusterName",
 	)
 	return found
 }

@@ -1,7 +1,11 @@
 package importer
 
 import (
+	"compress/gzip"
 	"encoding/base64"
+	"io"
+	"maps"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,13 +23,39 @@ var (
 	plainWords  = regexp.MustCompile(`^((\pL{1,20}|[\pL\d]{1,5})?([ .,:/@=_-]|$)){0,40}$`)
 	word        = regexp.MustCompile(`[\pL\d]{4,}`)
 	inBase64    = regexp.MustCompile(`[A-Za-z0-9+/]{8,}`)
+	dataURL     = regexp.MustCompile(`\bdata:([^\s,"']*),([^\s"']+)`)
 	placeholder = regexp.MustCompile(`\{\{.*?\}\}`)
 )
 
-// holdsCredential reports whether a value has a password in a URL, or a private key.
+// holdsCredential reports whether a value has a password in a URL, or a private key, be it in a file that it embeds.
 func holdsCredential(value any) bool {
-	text := placeholder.ReplaceAllString(tree.JSON(value), " ")
-	return hypershift.WithoutPasswords(text) != text || strings.Contains(text, "PRIVATE KEY")
+	switch value := value.(type) {
+	case tree.Map:
+		return holdsCredential(slices.Collect(maps.Values(value)))
+	case []any:
+		return slices.ContainsFunc(value, holdsCredential)
+	}
+	text := placeholder.ReplaceAllString(tree.String(value), " ")
+	if hypershift.WithoutPasswords(text) != text || strings.Contains(text, "PRIVATE KEY") {
+		return true
+	}
+	return slices.ContainsFunc(dataURL.FindAllStringSubmatch(text, -1), func(match []string) bool {
+		return holdsCredential(embeddedFile(match[1], match[2]))
+	})
+}
+
+// embeddedFile decodes a data URL as Ignition does. What it cannot decode, no node gets either.
+func embeddedFile(mediaType, data string) string {
+	text, _ := url.PathUnescape(data)
+	if strings.HasSuffix(mediaType, ";base64") {
+		decoded, _ := base64.StdEncoding.DecodeString(text)
+		text = string(decoded)
+	}
+	if unpacked, err := gzip.NewReader(strings.NewReader(text)); err == nil {
+		plain, _ := io.ReadAll(io.LimitReader(unpacked, 16<<20))
+		return string(plain)
+	}
+	return text
 }
 
 // withoutDoubtfulMetadata drops the labels and annotations that may hold a secret, and returns their paths.

@@ -13,14 +13,14 @@ import (
 )
 
 // Index relates objects by their IDs.
-type Index struct{ members, users, makers relation }
+type Index struct{ members, users, makers, readers relation }
 
 // relation counts on how many sides one object is related to another.
 type relation map[fleet.ID]map[fleet.ID]int8
 
 // Of indexes some sides of the fleet.
 func Of(sides ...map[fleet.ID]*fleet.Object) *Index {
-	index := &Index{members: relation{}, users: relation{}, makers: relation{}}
+	index := &Index{members: relation{}, users: relation{}, makers: relation{}, readers: relation{}}
 	for _, objects := range sides {
 		for _, object := range objects {
 			index.count(object, 1)
@@ -42,6 +42,9 @@ func (i *Index) count(object *fleet.Object, by int8) {
 	}
 	if source, provides := object.Provides(); provides {
 		i.makers.count(source, object.ID, by)
+	}
+	for _, template := range object.Templates() {
+		i.readers.count(template, object.ID, by)
 	}
 	if !object.ID.IsMember() {
 		return
@@ -82,3 +85,6 @@ func (i *Index) Users(source fleet.ID) iter.Seq[fleet.ID] { return maps.Keys(i.u
 
 // Makers returns the makers that target a source, in order.
 func (i *Index) Makers(source fleet.ID) []fleet.ID { return i.makers.sorted(source) }
+
+// Readers returns the makers that take a template from a source, in order.
+func (i *Index) Readers(source fleet.ID) []fleet.ID { return i.readers.sorted(source) }

@@ -85,6 +85,21 @@ func TestFeeds(t *testing.T) {
 	}
 	letThrough := func(*http.Request) *http.Response { return nil }
 
+	t.Run("an answer that comes after the deletion brings nothing back", func(t *testing.T) {
+		cluster := watchConfigMaps(t, server.Config, "late", letThrough)
+		must(t, create("late", "late"))
+		eventually(t, "the object", func() bool { return cluster.Objects.Get(configMap("late")) != nil })
+		client, err := cluster.Client(configMap("late"), "")
+		must(t, err)
+		lateAnswer, err := client.Get(t.Context(), "late", metav1.GetOptions{})
+		must(t, err)
+		must(t, admin.Delete(t.Context(), "late", metav1.DeleteOptions{}))
+		eventually(t, "the deletion", func() bool { return cluster.Objects.Get(configMap("late")) == nil })
+		if cluster.Objects.Put(lateAnswer); cluster.Objects.Get(configMap("late")) != nil {
+			t.Error("the object is back")
+		}
+	})
+
 	t.Run("a list is whole after its token expired", func(t *testing.T) {
 		const count = pageSize + 10
 		var creators errgroup.Group

@@ -38,6 +38,14 @@ func (m *Maker) readExternalSecret(object tree.Map) {
 		shared = append(shared, m.Name) // Another ExternalSecret would generate another value.
 	}
 	m.addFetchedKeys(spec, shared)
+	for _, from := range tree.List(target, "template", "templateFrom") {
+		if name := tree.String(from, "configMap", "name"); name != "" {
+			m.Templates = append(m.Templates, Template{hypershift.ConfigMap, name})
+		}
+		if name := tree.String(from, "secret", "name"); name != "" {
+			m.Templates = append(m.Templates, Template{hypershift.Secret, name})
+		}
+	}
 
 	m.FetchesOnce = !refreshesByItself(spec) || target["immutable"] == true
 	m.Regenerates = generates && !m.FetchesOnce

@@ -59,3 +59,6 @@ func HasDelivered(object tree.Map) bool {
 	ready := hypershift.ConditionOf(object, "Ready")
 	return ready.Status == "True" && ready.Current && hypershift.ConditionOf(object, "Issuing").Status != "True"
 }
+
+// IsBehind reports whether a live maker has a status, which says that it has not delivered.
+func IsBehind(object tree.Map) bool { return object["status"] != nil && !HasDelivered(object) }

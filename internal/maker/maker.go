@@ -43,6 +43,9 @@ type Maker struct {
 	// FetchesOnce is set if its controller ignores every edit for as long as the target exists.
 	FetchesOnce bool
 
+	// Templates are the Secrets and ConfigMaps, in the maker's namespace, that shape the target's content.
+	Templates []Template
+
 	// keepsOtherKeys is set if its controller leaves alone the keys that it does not write.
 	keepsOtherKeys bool
 	// recipes holds, by key, all that decides the key's content. hypershift.AnyKey stands for keys that only the
@@ -52,6 +55,9 @@ type Maker struct {
 	// counts as an edit.
 	wholeText string
 }
+
+// Template names a Secret or ConfigMap.
+type Template struct{ Kind, Name string }
 
 // Of reads a maker. It returns nil for any other object, and for a maker that writes no Secret or ConfigMap.
 func Of(object tree.Map) *Maker {

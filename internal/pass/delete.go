@@ -26,6 +26,7 @@ func (p *Pass) deleteAll(ctx context.Context) {
 	}
 	current := guard.NewIndex(p.Server.All())
 	Each(p.Workers, deletions, func(deletion work.Delete) {
+		defer p.contain(deletion.ID, deletion.Clusters...)
 		if err := p.delete(ctx, deletion, current); err != nil {
 			p.fail(deletion.ID, nil, err, deletion.Clusters...)
 			p.locked(func() { p.result.AwaitsDeletion = true })

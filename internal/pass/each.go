@@ -1,10 +1,14 @@
 package pass
 
 import (
+	"errors"
 	"fmt"
+	"log/slog"
 	"runtime/debug"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
 // Each runs do on every item, with at most the given number of workers. One worker takes them in order.
@@ -46,5 +50,14 @@ func (c *crew) start(job func()) {
 func (c *crew) wait() {
 	if err := c.group.Wait(); err != nil {
 		panic(err)
+	}
+}
+
+// contain is deferred around the work on one object. A panic there then fails only the clusters that use it.
+func (p *Pass) contain(id fleet.ID, clusters ...fleet.ID) {
+	if cause := recover(); cause != nil {
+		slog.Error("a panic", "object", id, "cause", cause, "stack", string(debug.Stack()))
+		p.locked(func() { p.unsettled, p.result.Panics = append(p.unsettled, id), p.result.Panics+1 })
+		p.fail(id, nil, errors.New("gitsync has panicked, which is a bug; please report it with the log"), clusters...)
 	}
 }

@@ -67,6 +67,8 @@ type Result struct {
 	Problems fleet.Problems
 	// Writes counts the objects that were applied or deleted.
 	Writes int
+	// Panics counts the bugs that were contained.
+	Panics int
 	// Raced is set if someone changed an object between the plan and its write, so that it has to be judged again.
 	Raced bool
 	// Unfinished is set if the next pass has more to do at once, such as ending a pause.

@@ -63,6 +63,7 @@ func (p *Pass) Follow(ctx context.Context) {
 
 // startRollout writes a rollout whose slots are taken. Where pools have to be paused first, that may take another pass.
 func (p *Pass) startRollout(ctx context.Context, next work.Rollout) {
+	defer p.contain(next.Clusters()[0], next.Clusters()...)
 	allReady := true
 	for _, pool := range next.Pools {
 		ready, err := p.prepare(ctx, pool)
@@ -147,6 +148,7 @@ func (p *Pass) settleRollouts(ctx context.Context, starting []work.Rollout) {
 
 // advance takes a rollout one step: it looks at the pool, does what package rollout says, and stores the next record.
 func (p *Pass) advance(ctx context.Context, r running, standing rollout.Standing) {
+	defer p.contain(r.pool, r.cluster)
 	next, action := rollout.Next(r.Rollout, p.observeRollout(ctx, r, standing), p.Clock().UTC())
 	if next == nil && rollout.IsBraked(p.content(r.pool)) {
 		// Without the record, nothing would ever release it.

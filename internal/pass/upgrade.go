@@ -47,6 +47,7 @@ func (p *Pass) settleUpgrades(ctx context.Context, starting []work.Rollout) {
 
 // advanceUpgrade looks at a control plane, and stores the next record of its upgrade.
 func (p *Pass) advanceUpgrade(ctx context.Context, cluster fleet.ID, dropped bool) {
+	defer p.contain(cluster, cluster)
 	record := p.Records.Cluster(cluster)
 	if record == nil || record.Upgrade == nil {
 		return

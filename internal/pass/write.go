@@ -169,6 +169,7 @@ func inDependencyOrder(workers int, writes []work.Write, apply func(*work.Write)
 
 // write applies one object and notes the outcome. It returns whether the object was written.
 func (p *Pass) write(ctx context.Context, write work.Write, permit guard.Permit) bool {
+	defer p.contain(write.ID, write.Clusters...)
 	landed := false
 	if !p.lacksPrerequisite(write) {
 		err := p.send(ctx, write, permit)

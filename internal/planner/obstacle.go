@@ -28,14 +28,6 @@ func obstacleTo(d *draft.Draft, checks check.Result, unit split.Unit, targets ma
 			return heldBack(needed, hold)
 		}
 	}
-	for _, edit := range unit.Edits {
-		for _, source := range d.Object(edit.Object).NewlyNamed() {
-			isAwaited := !d.Observed.Unknown.OtherObjects && d.Target(source) == nil && d.IsProvided(source)
-			if isAwaited {
-				return "waits for " + source.String() + " to exist"
-			}
-		}
-	}
 	return ""
 }
 

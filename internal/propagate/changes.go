@@ -53,7 +53,7 @@ func (s *step) awaitedMaker(reference hypershift.Reference) string {
 		object := s.live.content(id)
 		// The cache lacks a kind until a pass has read it. One that is really gone, a pass notes as an edit.
 		isAsBefore := object == nil && s.delivery.Sources[reference.Path].Awaits == id.String()
-		if isAsBefore || object["status"] != nil && !maker.HasDelivered(object) {
+		if isAsBefore || maker.IsBehind(object) {
 			return id.String()
 		}
 	}

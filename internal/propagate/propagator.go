@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -71,6 +72,8 @@ type Outcome struct {
 	// Unproven is set while a rotation needs a second look. Refreshed is set if rollouts need no longer wait.
 	Unproven, Refreshed bool
 	Problems            fleet.Problems
+	// Panic is the cause of one that has ended the step.
+	Panic any
 }
 
 // step is one reconciliation of one cluster.
@@ -129,14 +132,21 @@ func (p *Propagator) ReconcileAll(ctx context.Context, profile fleet.Profile, th
 
 // Reconcile takes one step for a cluster.
 // A thorough one also verifies copies, tokens and Nodes that no change points to.
-func (p *Propagator) Reconcile(ctx context.Context, id fleet.ID, profile fleet.Profile, thorough bool) Outcome {
+func (p *Propagator) Reconcile(ctx context.Context, id fleet.ID, profile fleet.Profile, thorough bool) (outcome Outcome) {
 	s := &step{
 		Propagator: p, id: id, profile: profile, now: p.now(), thorough: thorough,
 		cluster: p.live.content(id), record: p.live.Records.Cluster(id), sources: map[fleet.ID]tree.Map{},
 		namespace: hypershift.ControlPlaneNamespace(id.Namespace, id.Name),
 	}
-	defer func() { p.watch(id, s.read) }()
-	outcome := Outcome{Cluster: id}
+	defer func() {
+		p.watch(id, s.read)
+		if cause := recover(); cause != nil {
+			p.log.Error("a panic", "object", id, "cause", cause, "stack", string(debug.Stack()))
+			outcome.Panic = cause
+			outcome.Problems = fleet.Problems{s.problem("gitsync has panicked, which is a bug; please report it with the log")}
+		}
+	}()
+	outcome = Outcome{Cluster: id}
 	if !s.mayDeliver() {
 		p.forget(id)
 		return outcome

@@ -28,7 +28,9 @@ type Observations struct {
 	Doubt string
 	// Exists, if set, reports whether a HostedCluster exists now.
 	Exists func(fleet.ID) bool
-	Asked  Asked
+	// LiveDigest, if set, gives the digest that a source has now for a cluster's reference, where that can be read.
+	LiveDigest func(use Use, source fleet.ID) (digest string, known bool)
+	Asked      Asked
 }
 
 // Asked is the commit that the answer is wanted for. The zero value asks about whatever is applied.
@@ -109,6 +111,9 @@ func judge(records Records, seen Observations, isOfInterest func(use) bool) []Ve
 		verdict, dropped := verdictOn(source, uses), droppedBy(uses)
 		verdict.Holders = slices.Concat(doubts, verdict.Holders, unseen, held.holdersOf(uses, dropped))
 		if len(verdict.Holders) == 0 {
+			verdict.Holders = changedSince(uses, seen)
+		}
+		if len(verdict.Holders) == 0 {
 			verdict.Evidence = evidenceFor(uses, len(dropped), seen.Asked)
 		}
 		verdicts = append(verdicts, verdict)
@@ -144,6 +149,20 @@ func verdictOn(source fleet.ID, uses []*use) Verdict {
 			"its latest change only respelled the same credentials, which are in use; give it new ones")})
 	}
 	return verdict
+}
+
+// changedSince returns the uses whose source has other content now than their records say.
+func changedSince(uses []*use, seen Observations) (holders []Holder) {
+	if seen.LiveDigest == nil {
+		return nil
+	}
+	for _, u := range uses {
+		named := fleet.NewID(u.source.Kind, u.source.Namespace, u.live.Name)
+		if digest, known := seen.LiveDigest(Use{u.cluster.ID(), u.path}, named); known && digest != u.live.Digest {
+			holders = append(holders, Holder{u.cluster.ID(), state.NamedStage{Name: state.SourceStage, Stage: changedUnseen}})
+		}
+	}
+	return holders
 }
 
 // instanceDoubts says why Git may have content that no record knows of.

@@ -95,9 +95,10 @@ func TestWhatIsNotProvenIsAHolder(t *testing.T) {
 		"a record that was not written": {holder: "no record", edit: func(r *records) {
 			r.own.Problems = fleet.Problems{{Object: b.String()}}
 		}},
-		"a commit under way": {holder: "being applied", edit: func(r *records) { r.own.Begun = "c3" }},
-		"Git is away":        {holder: "may not be applied", edit: func(r *records) { r.own.SourceError = "away" }},
-		"an adopted cluster": {holder: "did not see", edit: func(r *records) { r.clusters[b].Delivery.Rotations = nil }},
+		"a commit under way":         {holder: "being applied", edit: func(r *records) { r.own.Begun = "c3" }},
+		"a file that cannot be read": {holder: "cannot be read", edit: func(r *records) { r.own.Unreadable = true }},
+		"Git is away":                {holder: "may not be applied", edit: func(r *records) { r.own.SourceError = "away" }},
+		"an adopted cluster":         {holder: "did not see", edit: func(r *records) { r.clusters[b].Delivery.Rotations = nil }},
 		"a cluster made since": {edit: func(r *records) {
 			r.clusters[b].Delivery.Rotations = nil
 			r.editWanted(func(w *state.Wanted) { w.Original = "new" })

@@ -165,7 +165,10 @@ func (u use) doubtOfRecord() state.Stage {
 	return state.Stage{}
 }
 
-var fromEarlierRelease = pending("its record is from an earlier release; the next sync completes it")
+var (
+	fromEarlierRelease = pending("its record is from an earlier release; the next sync completes it")
+	changedUnseen      = pending("its content has changed since it was last looked at; the next sync does that")
+)
 
 func (u use) doubtOfOrigin() state.Stage {
 	const orExternal = ", or list it under external in the profile if it is now kept elsewhere"
@@ -191,11 +194,11 @@ func (u use) doubtOfLiveContent() state.Stage {
 		return pending("it is missing from the cluster, or lacks a key that HyperShift needs; create it with that key")
 	case u.wanted.Outgoing != "" && u.wanted.Outgoing == u.live.Digest:
 		return pending("a commit has changed " + u.wanted.Makers + ", and the content is still the one from before; " +
-			"wait for its controller, or have it deliver new content")
+			"only new content ends this, so wait for its controller, or give it another credential")
 	case u.live.Awaits != "":
 		return pending("the status of " + u.live.Awaits + " says that it has not delivered what it asks for; see to that")
 	case u.wanted.Misses != u.live.Misses:
-		return pending("its content has changed since it was last looked at; the next sync does that")
+		return changedUnseen
 	case u.live.KeyID == "":
 		return fromEarlierRelease
 	}

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/clock"
 	"github.com/gitsync-hcp/gitsync/internal/controller"
 	"github.com/gitsync-hcp/gitsync/internal/report"
 	"github.com/gitsync-hcp/gitsync/internal/state"
@@ -20,8 +19,8 @@ import (
 const (
 	// followEvery is how often running rollouts are looked at, unless Git is polled more often than that.
 	followEvery = 5 * time.Second
-	// leastRest lets the changes of a moment be seen together.
-	leastRest = 100 * time.Millisecond
+	// registryPatience is how long the other clusters wait for the preflight of one.
+	registryPatience = 2 * time.Second
 
 	maxRecentPlans = 20
 )
@@ -37,68 +36,61 @@ type recentPlan struct {
 	Text string `json:"text"`
 }
 
-// makePasses makes a step whenever the controller has something to do, and the drift checks between them.
+// makePasses runs the controller, with the term as its host.
 func (t *term) makePasses(ctx context.Context) {
 	t.update(func() { t.driftAt = t.cluster.Records.Instance().DriftCheckedAt })
-	var last *fleet.Snapshot
-	var known fleet.Problems
-	var rest time.Duration
-	for failures, due := 0, time.Now(); t.controller.Alarm().Wait(ctx, rest, due); {
-		snapshot := t.current()
-		if snapshot == nil {
-			rest, due = leastRest, time.Now().Add(time.Minute)
-			t.recordSourceError(ctx)
-			continue
-		}
-		began, finish := time.Now(), t.begin(passing)
-		result, err := t.controller.Step(ctx, snapshot, clock.Now())
-		rest, due = t.restAfter(result, time.Since(began), snapshot != last), time.Now().Add(result.Next.Sub(clock.Now()))
-		t.metrics.observe("commit", began, result.Plan, err)
-		t.driftMayDiffer = t.driftMayDiffer || result.SawEdits
-		if result.Plan != nil && snapshot != last {
-			t.driftMayDiffer, t.recheckAt = true, time.Time{}
-			t.noteCommit(snapshot, last, result)
-			t.reportNow.raise()
-			last = snapshot
-		}
-		if result.Plan != nil && result.Reach > controller.Changes {
-			known = t.logNewProblems(result.Plan.Problems, known)
-		}
-		if t.cluster.Objects.HasFleet() {
-			t.cachesFilled()
-		}
-		if err == nil {
-			err = t.watchDrift(ctx, snapshot)
-		}
-		t.recordSourceError(ctx)
-		finish()
-		if ctx.Err() != nil {
-			return
-		}
-
-		err = t.cluster.Explain(err)
-		t.update(func() { t.passErr, t.passed = err, t.passed || err == nil })
-		if err != nil || failures > 0 {
-			t.reportNow.raise()
-		}
-		if err == nil {
-			failures = 0
-			continue
-		}
-		t.logFailure(err)
-		failures, rest = failures+1, backoff(time.Second/2, failures, min(time.Minute, 8*t.Interval))
-	}
+	t.controller.Run(ctx, t)
 }
 
-// restAfter returns how long changes in the cluster wait after a step, so that looking does not take most of the time.
-func (t *term) restAfter(result controller.Result, took time.Duration, wasForCommit bool) time.Duration {
-	switch {
-	case result.Unfinished, wasForCommit:
-		return leastRest
-	case result.Plan != nil && result.Plan.Summary.Errors > 0:
-		return min(max(t.followEvery()/5, 4*took), time.Minute)
+// Revision implements controller.Host.
+func (t *term) Revision(ctx context.Context) *fleet.Snapshot {
+	t.recordSourceError(ctx)
+	return t.current()
+}
+
+// Around implements controller.Host. It reports on the step, and looks for drift when that is due.
+func (t *term) Around(ctx context.Context, snapshot *fleet.Snapshot, step func() (controller.Result, error)) error {
+	defer t.begin(passing)()
+	began := time.Now()
+	result, err := step()
+	t.metrics.observe("commit", began, result.Plan, err)
+	t.noteStep(snapshot, result)
+	if err == nil {
+		err = t.watchDrift(ctx, snapshot)
 	}
-	return min(max(leastRest, 4*took), time.Minute)
+	t.recordSourceError(ctx)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if err = t.cluster.Explain(err); err != nil {
+		t.logFailure(err)
+	}
+	t.update(func() {
+		if !t.passed || !sameError(err, t.passErr) || result.Reach > controller.Changes {
+			t.reportNow.raise()
+		}
+		t.passErr, t.passed = err, t.passed || err == nil
+	})
+	return err
+}
+
+func (t *term) noteStep(snapshot *fleet.Snapshot, result controller.Result) {
+	if t.cluster.Objects.HasFleet() {
+		t.cachesFilled()
+	}
+	t.driftMayDiffer = t.driftMayDiffer || result.SawEdits
+	if result.Plan == nil {
+		return
+	}
+	if snapshot != t.stepped {
+		t.noteCommit(snapshot, t.stepped, result)
+		t.stepped, t.driftMayDiffer, t.recheckAt = snapshot, true, time.Time{}
+		t.reportNow.raise()
+	}
+	// A narrower step does not come across all the errors that are known.
+	if result.Reach > controller.Changes || result.Plan.Summary.Errors > 0 {
+		t.logged = t.logNewProblems(result.Plan.Problems, t.logged)
+	}
 }
 
 func (t *term) followEvery() time.Duration { return min(followEvery, t.Interval) }

@@ -48,7 +48,7 @@ func (t *term) poll(ctx context.Context) {
 			}
 		})
 		if changed {
-			t.controller.Alarm().RingUrgently()
+			t.controller.Hurry()
 			t.previewNow.raise()
 			t.askPeersNow.raise()
 		}

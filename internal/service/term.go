@@ -30,6 +30,9 @@ type term struct {
 	// looked for, and recheckAt is the earliest time to look again.
 	driftMayDiffer bool
 	recheckAt      time.Time
+	// stepped is the revision of the last step, and logged holds the errors that the log has been told of.
+	stepped *fleet.Snapshot
+	logged  fleet.Problems
 
 	// The service's mutex guards what follows.
 
@@ -122,6 +125,7 @@ func (s *service) newTerm(cluster *live.Cluster) *term {
 	t.cachesFilled = sync.OnceFunc(func() { close(t.mayDeliver) })
 	t.controller = controller.Over(cluster, controller.Options{
 		Settings: controller.Settings{Peers: t.peers.Why, FollowEvery: t.followEvery()}, CRDs: s.CRDs, Logger: s.Log,
+		RegistryPatience: registryPatience,
 	})
 	cluster.Objects.OnChange(func(id fleet.ID) { t.enqueue(t.controller.Propagator.Concerned(id)...) })
 	cluster.Records.OnChange(func(id fleet.ID, _ bool) {

@@ -60,7 +60,7 @@ func (o Observations) forVerdicts() revoke.Observations {
 	if len(o.Overdue) > 0 {
 		doubt = "a " + o.Overdue[0].Activity + " is overdue"
 	}
-	return revoke.Observations{Doubt: doubt, Exists: o.Exists}
+	return revoke.Observations{Doubt: doubt, Exists: o.Exists, LiveDigest: o.LiveDigest}
 }
 
 // describeCredentials puts those first that have to be kept.

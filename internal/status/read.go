@@ -27,6 +27,8 @@ type Observations struct {
 	Overdue                             []Overdue
 	// Exists, if set, reports whether a HostedCluster exists now.
 	Exists func(fleet.ID) bool
+	// LiveDigest is as in revoke.Observations.
+	LiveDigest func(revoke.Use, fleet.ID) (string, bool)
 }
 
 // Read returns the present status of an instance. It is the one place that decides a cluster's state.

@@ -85,7 +85,12 @@ type Object struct {
 
 	references []ID
 	cluster    ID
-	provides   *ID
+	provides   *provision
+}
+
+type provision struct {
+	target    ID
+	templates []ID
 }
 
 // NewObject wraps decoded JSON, in which integers are int64.
@@ -106,7 +111,10 @@ func NewObject(content map[string]any) *Object {
 		object.cluster = NewID(hypershift.HostedCluster, id.Namespace, tree.String(content, "spec", "clusterName"))
 	default:
 		if m := maker.Of(content); m != nil {
-			object.provides = new(NewID(m.TargetKind, id.Namespace, m.Target))
+			object.provides = &provision{target: NewID(m.TargetKind, id.Namespace, m.Target)}
+			for _, template := range m.Templates {
+				object.provides.templates = append(object.provides.templates, NewID(template.Kind, id.Namespace, template.Name))
+			}
 		}
 		return object
 	}
@@ -139,7 +147,15 @@ func (o *Object) Provides() (ID, bool) {
 	if o == nil || o.provides == nil {
 		return ID{}, false
 	}
-	return *o.provides, true
+	return o.provides.target, true
+}
+
+// Templates returns the sources that an ExternalSecret takes its templates from. The object may be nil.
+func (o *Object) Templates() []ID {
+	if o == nil || o.provides == nil {
+		return nil
+	}
+	return o.provides.templates
 }
 
 // Problem returns a problem located at one of the object's fields, or with an empty path at the object.

@@ -19,6 +19,9 @@ type Snapshot struct {
 	Unreadable []string
 	// Causes holds, for those of them where it is known, the problem that keeps it from being read.
 	Causes map[string]Problem
+	// Absent lists the git-ignored files that a kustomization names. They are taken for those of external sources,
+	// but nothing that came from one counts as deleted.
+	Absent []string
 	// Rejected lists the objects that the revision names but that are too broken to be in Objects.
 	Rejected []ID
 	// Skipped lists the objects that the revision has but whose kind the profile does not manage,

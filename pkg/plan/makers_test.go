@@ -43,6 +43,11 @@ func faults(p *plan.Plan) string {
 var (
 	fetchedSSH   = edits{drop("Secret/prod-ssh"), fetched("ssh", "prod-ssh", "id_rsa.pub", "one")}
 	fetchedPull  = edits{drop("Secret/pull-secret"), fetched("pull", "pull-secret", ".dockerconfigjson", "one")}
+	templatedSSH = edits{
+		fetchedSSH[0], fetchedSSH[1],
+		set("ExternalSecret/ssh", "spec.target.template.templateFrom", "[{configMap: {name: form, items: [{key: text}]}}]"),
+		fixtures.Add("{apiVersion: v1, kind: ConfigMap, metadata: {namespace: clusters, name: form}, data: {text: '{{ .raw }}'}}"),
+	}
 	namesAESKey  = set(prod, "spec.secretEncryption", "{type: aescbc, aescbc: {activeKey: {name: aes}}}")
 	generator    = "dataFrom: [{sourceRef: {generatorRef: {kind: Password, name: aes}}}]"
 	generatedAES = edits{namesAESKey, makerOf("ExternalSecret", "aes", `refreshInterval: "0", `+generator)}
@@ -88,6 +93,9 @@ func TestAnEditOfAMakerIsOneOfItsSecret(t *testing.T) {
 			makerOf("ExternalSecret", "new", `target: {name: aes}, refreshInterval: "0", `+generator)}, "", "EncryptionKeyChanged DeletionDeferred?"},
 		"a generator that refreshes": {nil, edits{namesAESKey, makerOf("ExternalSecret", "aes", generator)}, "", code.EncryptionKeyChanged},
 		"and is stopped":             {edits{namesAESKey, makerOf("ExternalSecret", "aes", generator)}, generatedAES, "", ""},
+
+		"a template behind the SSH key": {templatedSSH, edits{set("ConfigMap/form", "data.text", "other")}, "", code.NotFilled},
+		"a template that is in use":     {templatedSSH, edits{drop("ConfigMap/form")}, "", "DeletionDeferred?"},
 
 		"a renamed target":         {fetchedPull, edits{set("ExternalSecret/pull", "spec.target.name", "other")}, "", code.ReferenceMissing},
 		"a target no more":         {fetchedPull, edits{set("ExternalSecret/pull", "spec.target.creationPolicy", "None")}, "", code.ReferenceMissing},

@@ -47,6 +47,7 @@ func assemble(snapshot *fleet.Snapshot, units []*unit) {
 	for _, unit := range units {
 		snapshot.Problems = append(snapshot.Problems, unit.problems...)
 		snapshot.Rejected = append(snapshot.Rejected, unit.rejected...)
+		snapshot.Absent = append(snapshot.Absent, unit.absent...)
 		if unit.unreadable {
 			snapshot.Unreadable = append(snapshot.Unreadable, unit.path)
 			if len(unit.problems) > 0 {
@@ -71,6 +72,7 @@ func assemble(snapshot *fleet.Snapshot, units []*unit) {
 	for _, id := range snapshot.Rejected {
 		delete(snapshot.Objects, id)
 	}
+	excuseTemplates(snapshot)
 }
 
 // mayRepeat reports whether an object may be declared again with the same content. Every render of HyperShift's CLI

@@ -36,6 +36,8 @@ type fileContent struct {
 type buildOutput struct {
 	Objects []builtObject
 	Problem *fleet.Problem
+	// Absent lists the git-ignored resources that the build did without.
+	Absent []string
 }
 
 // builtObject is one object of a build, and where it came from.
@@ -155,7 +157,7 @@ func (l *loader) build(place located, kustomization string) (*root, error) {
 
 // unitOf checks a build's objects like those of any file.
 func (in *rootInput) unitOf(output buildOutput) *unit {
-	built := &unit{path: in.root, built: true}
+	built := &unit{path: in.root, built: true, absent: output.Absent}
 	if output.Problem != nil {
 		built.unreadable, built.problems = true, fleet.Problems{*output.Problem}
 	}

@@ -180,3 +180,47 @@ func (a *absentInputs) check(built []builtObject) *fleet.Problem {
 	}
 	return nil
 }
+
+// checkCopies returns the problem with a replacement or variable that takes its value from a stand-in, or nil.
+func (a *absentInputs) checkCopies(built []builtObject, f *buildFS) *fleet.Problem {
+	if len(a.profile.External) == 0 {
+		return nil
+	}
+	var standIns []fleet.ID
+	for _, next := range built {
+		if id := a.objectOf(next).ID; a.profile.IsExternal(id) {
+			standIns = append(standIns, id)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(f.read)) {
+		if len(standIns) == 0 || f.resources[name] {
+			continue
+		}
+		if id, copies := copiedFrom(documentsIn(f.read[name].plain), standIns); copies {
+			return errorAt(name, code.KustomizeFailed, 0, fmt.Sprintf("this copies a value from %s, which is external, "+
+				"so Git has only a stand-in for it; take the value from elsewhere", id))
+		}
+	}
+	return nil
+}
+
+// copiedFrom returns the source whose data a replacement or variable in a node reads. A build may have added to its name.
+func copiedFrom(node any, sources []fleet.ID) (fleet.ID, bool) {
+	selector := tree.Object(node, "source")
+	if selector == nil {
+		selector = tree.Object(node, "objref")
+	}
+	field := tree.String(selector, "fieldPath") + tree.String(node, "fieldref", "fieldpath") + tree.String(node, "fieldref", "fieldPath")
+	for _, id := range sources {
+		isSelected := cmp.Or(tree.String(selector, "kind"), id.Kind) == id.Kind && strings.Contains(id.Name, tree.String(selector, "name"))
+		if isSelected && field != "" && !strings.HasPrefix(field, "metadata") {
+			return id, true
+		}
+	}
+	for _, child := range slices.AppendSeq(slices.Clone(tree.List(node)), maps.Values(tree.Object(node))) {
+		if id, copies := copiedFrom(child, sources); copies {
+			return id, true
+		}
+	}
+	return fleet.ID{}, false
+}

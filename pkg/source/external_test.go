@@ -43,12 +43,16 @@ func TestExternalExcusesNoOtherFile(t *testing.T) {
 	for name, test := range map[string]struct{ kustomization, says string }{
 		"one that is not ignored": {"resources: [cluster.yaml, pool.yaml]\n", `"pool.yaml" is not in the repository`},
 		"one that nothing needs":  {"resources: [a.secret.yaml]\n", "nothing shows that it holds an external source"},
-		"another source's input":  {"namespace: clusters\nsecretGenerator: [{name: ssh, files: [key]}]\n", "is not external"},
+		"a copy from a stand-in": {"resources: [cluster.yaml, pull.yaml]\nreplacements: [{source: {kind: Secret, fieldPath: metadata.name}, " +
+			"targets: [{select: {kind: None}}]}, {source: {name: prod-pull, fieldPath: stringData}, targets: [{select: {kind: None}}]}]\n",
+			"only a stand-in"},
+		"another source's input": {"namespace: clusters\nsecretGenerator: [{name: ssh, files: [key]}]\n", "is not external"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			wantProblem(t, readFiles(t, files{
 				source.ProfileFile: withExternal, ".gitignore": "*.secret.yaml\n",
 				kustomization: test.kustomization, "clusters/a/cluster.yaml": namesPull,
+				"clusters/a/pull.yaml": secret("prod-pull", "changeme"),
 			}), code.KustomizeFailed, test.says)
 		})
 	}
@@ -60,4 +64,13 @@ func TestExternalNamesOnlySources(t *testing.T) {
 		_, err := open(t, source.Options{Location: repo.Dir}).WorkingTree(t.Context())
 		wantError(t, err, "external[0]", "Secret/namespace/name")
 	}
+}
+
+func TestATemplateOfAnExternalSecretIsNoPlaceholder(t *testing.T) {
+	wantObjects(t, readFiles(t, files{source.ProfileFile: profile, "clusters/a.yaml": `
+{apiVersion: v1, kind: ConfigMap, metadata: {namespace: clusters, name: form}, data: {key: "{{ .raw }}"}}
+---
+{apiVersion: external-secrets.io/v1, kind: ExternalSecret, metadata: {namespace: clusters, name: maker},
+ spec: {target: {template: {templateFrom: [{configMap: {name: form}}]}}}}
+`}), "form", "maker")
 }

@@ -66,7 +66,13 @@ func (j kustomizeJob) build(input buildInput) (buildOutput, *buildFS) {
 	}
 	files.absent.unhash(output.Objects)
 	if problem := files.absent.check(output.Objects); problem != nil {
-		output = buildOutput{Problem: problem}
+		return buildOutput{Problem: problem}, files
+	}
+	if problem := files.absent.checkCopies(output.Objects, files); problem != nil {
+		return buildOutput{Problem: problem}, files
+	}
+	for _, absent := range files.absent.resources {
+		output.Absent = append(output.Absent, absent.file)
 	}
 	return output, files
 }

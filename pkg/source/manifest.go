@@ -23,6 +23,7 @@ type unit struct {
 	objects  []*fleet.Object
 	problems fleet.Problems
 	rejected []fleet.ID
+	absent   []string
 	// unreadable is set if objects may be missing whose names are not known.
 	unreadable bool
 	// encrypted is set if something could not be decrypted.

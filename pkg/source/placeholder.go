@@ -2,6 +2,7 @@ package source
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
@@ -65,4 +66,21 @@ func findPlaceholders(object *fleet.Object) fleet.Problems {
 		return found.Sorted()
 	}
 	return found
+}
+
+// excuseTemplates takes back what was said of the sources that an ExternalSecret reads as templates.
+func excuseTemplates(snapshot *fleet.Snapshot) {
+	isInData := func(p fleet.Problem) bool {
+		return p.Code == code.UnrenderedTemplate && !strings.HasPrefix(p.Path, "metadata")
+	}
+	if !slices.ContainsFunc(snapshot.Problems, isInData) {
+		return
+	}
+	templates := map[string]bool{}
+	for _, object := range snapshot.Objects {
+		for _, id := range object.Templates() {
+			templates[id.String()] = snapshot.Objects[id] != nil
+		}
+	}
+	snapshot.Problems = slices.DeleteFunc(snapshot.Problems, func(p fleet.Problem) bool { return isInData(p) && templates[p.Object] })
 }

@@ -250,3 +250,95 @@ func TestARotationWithExternalSecretsEndsInAYes(t *testing.T) {
 	w.sync(0)
 	w.expectVerdict("Secret", target, false, "has not delivered")
 }
+
+func TestAClusterMovesToAMadeSourceOnceThatHasItsContent(t *testing.T) {
+	for _, inOneCommit := range []bool{true, false} {
+		t.Run(fmt.Sprint("in one commit: ", inOneCommit), func(t *testing.T) {
+			w := newMakersWorld(t)
+			w.profile("rollouts: {approval: required}")
+			w.Write("clusters/a/ssh-key.yaml", w.externalSecret("ssh", "a-ssh-key", "id_rsa.pub", "ssh-1"))
+			file, name := "clusters/a/ssh-key.yaml", "ssh"
+			if !inOneCommit {
+				file, name = "clusters/a/next.yaml", "next"
+				w.Write(file, w.externalSecret(name, "next", "id_rsa.pub", "ssh-1"))
+			}
+			w.start()
+			w.bringUp(standin.Options{})
+
+			w.Write(file, w.externalSecret(name, "next", "id_rsa.pub", "ssh-2"))
+			w.Replace("clusters/a/cluster.yaml", "a-ssh-key", "next")
+			w.commitAndSync(0)
+			w.sync(0).expectProblem("NotYetApplied", "waits for a controller")
+			w.fill()
+			w.expect(secrets, "next", sshKeyField, w.store["ssh-2"])
+			w.sync(0).expectPool("a-web", plan.Replace, plan.Approval)
+			w.expect(clusters, "a", "spec.sshKey.name", "a-ssh-key")
+		})
+	}
+}
+
+func TestEtcdDoesNotMoveToAKeyThatNeverCame(t *testing.T) {
+	w := newMakersWorld(t)
+	w.store["two"] = strings.Repeat("2", 32)
+	w.Write("clusters/a/key-1.yaml", w.manifest("Secret", "key-1", "key", strings.Repeat("1", 32)))
+	w.addToSpec("clusters/a/cluster.yaml", "secretEncryption: {type: aescbc, aescbc: {activeKey: {name: key-1}}}")
+	w.start()
+
+	const active = "spec.secretEncryption.aescbc.activeKey.name"
+	w.Write("clusters/a/key-2.yaml", w.externalSecret("key-2", "key-2", "key", "typo"))
+	w.Replace("clusters/a/cluster.yaml", "{name: key-1}", "{name: key-2}, backupKey: {name: key-1}")
+	w.commitAndSync(0)
+	w.fill()
+	w.sync(0)
+	w.expect(clusters, "a", active, "key-1")
+	w.Replace("clusters/a/key-2.yaml", "typo", "two")
+	w.commitAndSync(0)
+	w.fill()
+	w.sync(0)
+	w.expect(clusters, "a", active, "key-2")
+
+	// Once it is a former key, it is overwritten no more lightly than it is deleted.
+	w.Write("clusters/a/key-3.yaml", w.manifest("Secret", "key-3", "key", strings.Repeat("3", 32)))
+	w.Replace("clusters/a/cluster.yaml", "{name: key-2}, backupKey: {name: key-1}", "{name: key-3}, backupKey: {name: key-2}")
+	w.commitAndSync(0)
+	w.Write("clusters/a/key-1.yaml", w.manifest("Secret", "key-1", "key", strings.Repeat("4", 32)))
+	w.commitAndSync(2).expectProblem("EncryptionKeyChanged", "former key")
+	w.profile("prune: {allow: [Secret/" + w.name + "/key-1]}")
+	w.commitAndSync(0)
+
+	// Losing the active key does not make room for another.
+	w.Write("clusters/a/key-3.yaml", w.manifest("Secret", "key-3", "key", strings.Repeat("5", 32)))
+	w.delete(secrets, "key-3")
+	w.commitAndSync(2).expectProblem("EncryptionKeyChanged", "overwriting")
+	w.Write("clusters/a/key-3.yaml", w.manifest("Secret", "key-3", "key", strings.Repeat("3", 32)))
+	w.commitAndSync(0)
+	w.expect(secrets, "key-3", "data.key", strings.Repeat("3", 32))
+}
+
+func TestAMakerStaysUntilItsPlainSuccessorIsWritten(t *testing.T) {
+	w := newMakersWorld(t)
+	w.profile("rollouts: {approval: required}")
+	w.Write("clusters/a/ssh-key.yaml", w.externalSecret("ssh", "a-ssh-key", "id_rsa.pub", "ssh-1"))
+	w.start()
+	w.bringUp(standin.Options{})
+	w.Write("clusters/a/ssh-key.yaml", w.manifest("Secret", "a-ssh-key", "id_rsa.pub", w.store["ssh-2"]))
+	w.Replace("clusters/a/ssh-key.yaml", "metadata:\n", "metadata:\n  labels: {team: a}\n")
+	w.commitAndSync(0).expectPool("a-web", plan.Replace, plan.Approval)
+	w.expect(secrets, "a-ssh-key", "metadata.ownerReferences[0].name", "ssh")
+	w.gitsync(0, "approve", "a")
+	w.sync(0)
+	w.expect(secrets, "a-ssh-key", sshKeyField, w.store["ssh-2"])
+}
+
+func TestAnIgnoredFileDeletesNothing(t *testing.T) {
+	w := newRotatingWorld(t)
+	w.Write("clusters/b/kustomization.yaml", "resources: [own.yaml, prod-pull.yaml]\n")
+	w.Write("clusters/b/own.yaml", w.manifest("ConfigMap", "own", "a", "b"))
+	w.Write("clusters/b/prod-pull.yaml", w.manifest("Secret", "other", "a", "b"))
+	w.commitAndSync(0)
+	w.profile("external: [Secret/" + w.name + "/prod-pull]")
+	w.Remove("clusters/b/prod-pull.yaml")
+	w.Write(".gitignore", "prod-pull.yaml\n")
+	w.commitAndSync(0).expectProblem("DeletionDeferred", "still names its file")
+	w.expect(secrets, "other", "data.a", "b")
+}

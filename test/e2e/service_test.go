@@ -1,14 +1,18 @@
 package e2e
 
 import (
+	"net"
 	"net/http"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/status"
+	"github.com/gitsync-hcp/gitsync/test/standin"
 	"github.com/gitsync-hcp/gitsync/test/testenv"
 )
 
@@ -184,4 +188,55 @@ func TestCostFollowsTheChange(t *testing.T) {
 			t.Errorf("a drift pass without drift made the request %s", request)
 		}
 	}
+}
+
+func TestDeliveryWaitsForTheListOfPools(t *testing.T) {
+	w := newRotatingWorld(t)
+	w.commitAndSync(0)
+	w.bringUpHosted(standin.Options{})
+	w.Write("clusters/a/pull-secret.yaml", w.pullSecret("a-pull-secret", "second"))
+	w.commitAndDeliver()
+	w.expectVerdict("Secret", "a-pull-secret", false, "running nodes")
+
+	// While the pools are unknown, something makes delivery look at the cluster.
+	var isHeld, wroteMeanwhile atomic.Bool
+	w.proxy.SetHook(func(request testenv.Request, answered bool) bool {
+		isRecord := strings.Contains(request.Path, ".cluster.")
+		wroteMeanwhile.CompareAndSwap(false, isHeld.Load() && request.Writes() && isRecord)
+		if !answered && strings.HasSuffix(request.Path, "/nodepools") && !request.Query.Has("watch") {
+			isHeld.Store(true)
+			time.Sleep(time.Second)
+			w.edit(clusters, "a", `{"metadata":{"annotations":{"touched":"yes"}}}`)
+			time.Sleep(2 * time.Second)
+			isHeld.Store(false)
+		}
+		return false
+	})
+	w.run().awaitText("/metrics", `gitsync_passes_total{cause="drift",result="ok"} 1`)
+	if wroteMeanwhile.Load() {
+		t.Error("the cluster's record was written before its pools were known")
+	}
+	w.expectVerdict("Secret", "a-pull-secret", false, "running nodes")
+}
+
+func TestASilentRegistryHoldsOnlyItsOwnCluster(t *testing.T) {
+	w := newWorld(t, "a", "b")
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	w.must(err)
+	defer silent.Close()
+	for _, file := range []string{"cluster", "web", "batch"} {
+		w.Replace("clusters/a/"+file+".yaml", "quay.io/openshift-release-dev/ocp-release", silent.Addr().String()+"/ocp/release")
+	}
+	w.commitAndSync(0)
+	before, service := w.field(secrets, "a-pull-secret", pullSecretKey), w.run()
+
+	w.profile("inPlace: {preflight: true}")
+	w.Write("clusters/a/pull-secret.yaml", w.pullSecret("a-pull-secret", "second"))
+	w.Replace("clusters/b/web.yaml", "replicas: 3", "replicas: 4")
+	service.awaitCommit(w.Commit("rotate and scale"))
+	w.expect(pools, "b-web", "spec.replicas", "4")
+	w.expect(secrets, "a-pull-secret", pullSecretKey, before)
+
+	w.must(silent.Close())
+	w.await(secrets, "a-pull-secret", pullSecretKey, w.credential("second"))
 }

@@ -94,6 +94,13 @@ func TestTheVerdictWaitsForTheAskersCommit(t *testing.T) {
 		w.expectText(w.gitsync(exit, "status", "Secret/"+w.name+"/a-pull-secret", "--repo", directory, "--ref", ref), want)
 	}
 	ask(0, w.Dir, "", "the applied commit contains "+earlier[:12])
+	for _, step := range []struct {
+		generation, says string
+		exit             int
+	}{{"first", "has changed since it was last looked at", 3}, {"second", "the applied commit contains", 0}} {
+		w.edit(secrets, "a-pull-secret", `{"data":{".dockerconfigjson":"`+encode(w.credential(step.generation))+`"}}`)
+		ask(step.exit, w.Dir, "", step.says)
+	}
 
 	w.Write(aPullSecret, w.pullSecret("a-pull-secret", "third"))
 	mine := w.Commit("rotate again")
@@ -216,7 +223,7 @@ func TestASourceThatGitHandsOverReachesYes(t *testing.T) {
 		w.store[generation] = w.credential(generation)
 		w.Write(aPullSecret, w.externalSecret("pull", "a-pull-secret", ".dockerconfigjson", generation))
 		w.commitAndDeliver()
-		w.expectVerdict("Secret", "a-pull-secret", false, "still has the content from before")
+		w.expectVerdict("Secret", "a-pull-secret", false, "still the one from before")
 		w.fill()
 		w.deliver()
 		w.expectVerdict("Secret", "a-pull-secret", true, "a controller that Git configures")

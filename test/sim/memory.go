@@ -210,6 +210,9 @@ func (m *memory) step(git *fleet.Snapshot, current observed.Scope, dueBy time.Ti
 	if bug, isBug := errors.AsType[*controller.PanicError](err); isBug {
 		panic(fmt.Sprint(bug.Cause, "\n", bug.Stack))
 	}
+	if result.Panics > 0 {
+		panic("the log has a panic of the pass")
+	}
 	m.deliverRecords()
 	if result.Plan == nil {
 		return result, err

@@ -18,7 +18,7 @@ var (
 	}
 	objectChecks = []func(*draft.Draft, *draft.Object) draft.Findings{
 		acceptedByServer, operatorsOwn, notVetoed, notAnotherInstances, notAnotherControllers, notMarked,
-		madeAsNeeded,
+		madeAsNeeded, formerKeyStays, templateStays,
 	}
 	// Member checks look at each HostedCluster and NodePool of a cluster that is not idle.
 	memberChecks  = []func(*draft.Draft, *draft.Object) draft.Findings{references, casSurviveJoining, leftToWebhook}
@@ -90,6 +90,14 @@ func clusterFindings(d *draft.Draft, cluster *draft.Cluster) (found draft.Findin
 		}
 		for _, check := range poolChecks {
 			found = append(found, check(d, pool)...)
+		}
+	}
+	// A message about one object may quote another.
+	for _, object := range d.ObjectsOf(cluster) {
+		for i := range found {
+			if object.Git != nil && object.Git.Conceal != nil {
+				found[i].Message = object.Git.Conceal(found[i].Message)
+			}
 		}
 	}
 	return found

@@ -1,6 +1,8 @@
 package check
 
 import (
+	"slices"
+
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
@@ -59,5 +61,41 @@ func isSameKey(d *draft.Draft, cluster *draft.Object, live, inGit any) bool {
 func hasEncryptedNothing(d *draft.Draft, cluster *draft.Object, key any) bool {
 	secret := secretOf(cluster, key)
 	return !d.Observed.Unknown.Status && secret.Name != "" && d.Before(secret) == nil &&
-		!hypershift.HasBeenAvailable(cluster.Before)
+		!hypershift.HasBeenAvailable(cluster.Before) && lastSeenKey(d, cluster.ID, secret) == ""
+}
+
+// lastSeenKey returns the digest of what a cluster was last seen to have in the Secret of one of its keys, or "".
+func lastSeenKey(d *draft.Draft, cluster, secret fleet.ID) string {
+	for _, path := range []string{hypershift.ActiveKeyPath, hypershift.BackupKeyPath} {
+		if record := d.Observed.Records[cluster]; record != nil && record.Delivery.Sources[path].Name == secret.Name {
+			return record.Delivery.Sources[path].Digest
+		}
+	}
+	return ""
+}
+
+// formerKeyStays finds the commit that overwrites a key which no spec names any more. That loses it as a deletion would.
+func formerKeyStays(d *draft.Draft, secret *draft.Object) (found draft.Findings) {
+	was, had := hypershift.Value(secret.Before, hypershift.AESKeyKey)
+	if !had || !secret.ID.IsSource() || d.Git.Profile.Prune.Allows(secret.ID) {
+		return nil
+	}
+	if is, _ := hypershift.Value(secret.Plain, hypershift.AESKeyKey); is == was &&
+		!d.StepTo(secret.ID, d.Plain).Remakes(hypershift.AESKeyKey) {
+		return nil
+	}
+	for _, id := range d.HaveHadKey(secret.ID) {
+		cluster := d.Before(id)
+		if slices.Contains(hypershift.AESKeySecrets(cluster), secret.ID.Name) || hypershift.NeedsOnlyActiveKey(cluster) {
+			continue // A key in use is judged with its reference.
+		}
+		for _, writer := range d.WritersOf(secret.ID) {
+			if object := d.Object(writer); object.Committed() {
+				found = append(found, ofObject(d, writer, object.Problem(fleet.Error, code.EncryptionKeyChanged, "",
+					"this overwrites a former key of %s, under which its etcd may still have data; "+
+						"use another name, or list %s in prune.allow", id, secret.ID))...)
+			}
+		}
+	}
+	return found
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/code"
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/maker"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/state"
 	"github.com/gitsync-hcp/gitsync/internal/tree"
@@ -22,7 +23,7 @@ type Recreation struct {
 
 func (r *Result) holdErrors() {
 	for _, finding := range r.Findings {
-		if finding.Severity != fleet.Error {
+		if finding.Severity != fleet.Error && !finding.Holds {
 			continue
 		}
 		for _, cluster := range finding.Clusters {
@@ -94,7 +95,7 @@ func (r *Result) holdObjectsOfHeldClusters(d *draft.Draft) {
 }
 
 // holdMovesToHeldSources keeps a HostedCluster or NodePool from switching to a source before that has its new content.
-// The old content may be a credential that the cluster has rotated away from.
+// The old content may be a credential that the cluster has rotated away from, and no gate would see the new one come.
 func (r *Result) holdMovesToHeldSources(d *draft.Draft) {
 	for id, object := range d.Objects {
 		if object.Before == nil || r.HeldObjects[id] != "" || !object.Changes() {
@@ -103,7 +104,25 @@ func (r *Result) holdMovesToHeldSources(d *draft.Draft) {
 		for _, source := range object.NewlyNamed() {
 			if r.HeldObjects[source] == draft.HeldBySuspension && d.Object(source).Changes() {
 				r.HeldObjects[id] = draft.HeldBySuspension
+			} else if r.HeldObjects[id] == "" && awaitsMaker(d, source) {
+				r.HeldObjects[id] = draft.HeldByMaker
+				r.Findings.Add(object.Problem(fleet.Warning, code.NotYetApplied, "",
+					"it waits for a controller to make %s as Git asks; if that lasts, see the status of %s",
+					source, d.WritersOf(source)[0]), d.ClusterOf(id).ID)
 			}
 		}
 	}
+}
+
+// awaitsMaker reports whether a source has yet to get the content that its makers in Git ask for.
+func awaitsMaker(d *draft.Draft, source fleet.ID) bool {
+	if d.Observed.Unknown.OtherObjects || !d.IsProvided(source) {
+		return false
+	}
+	if d.StepTo(source, d.Plain).Remakes(hypershift.AnyKey) {
+		// The edit of a maker that is in use may wait for the gates, together with this move.
+		return !d.IsNamedLive(source) || d.Target(source) == nil
+	}
+	return d.Target(source) == nil ||
+		slices.ContainsFunc(d.WritersOf(source), func(id fleet.ID) bool { return id != source && maker.IsBehind(d.Before(id)) })
 }

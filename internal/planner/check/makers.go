@@ -8,6 +8,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/maker"
 	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
@@ -126,7 +127,8 @@ func (s madeSource) serves(user *draft.Object, reference hypershift.Reference) (
 			continue
 		}
 		regenerates := func(m *maker.Maker) bool { return m.Regenerates && m.MayWrite(key) }
-		wasInUse := !isNewUse || slices.Contains(hypershift.AESKeySecrets(user.Before), s.ID.Name)
+		wasInUse := slices.Contains(hypershift.AESKeySecrets(user.Before), s.ID.Name) &&
+			!hasEncryptedNothing(s.draft, user, tree.Map{"name": s.ID.Name})
 		switch exists := s.Before != nil || len(s.was) > 0; {
 		case slices.ContainsFunc(s.is, regenerates) && (isNewUse || !slices.ContainsFunc(s.was, regenerates)):
 			report(fleet.Error, code.EncryptionKeyChanged, regeneratedKey, s.ID, user.ID)
@@ -197,4 +199,37 @@ func renamedFrom(d *draft.Draft, removed *draft.Object) *draft.Object {
 		}
 	}
 	return nil
+}
+
+// templateStays finds the edit of a template that a live maker reads. Its controller does not watch that, so the edit
+// would arrive with some later refresh, which no gate can wait for.
+func templateStays(d *draft.Draft, template *draft.Object) (found draft.Findings) {
+	if template.Before == nil || !isNews(template) || tree.Equal(template.Before["data"], template.Plain["data"]) {
+		return nil
+	}
+	for _, id := range d.Index().Readers(template.ID) {
+		reader := d.Observed.Objects[id]
+		target, _ := reader.Provides()
+		if !slices.Contains(reader.Templates(), template.ID) || !d.IsNamedLive(target) {
+			continue
+		}
+		found = append(found, ofObject(d, template.ID, template.Problem(errorIf(mustNotChangeUnseen(d, target)),
+			code.NotFilled, "data", "this changes %s at some later refresh of %s, past the gates; "+
+				"put the new template under a new name, and name that there", target, id))...)
+	}
+	return found
+}
+
+// mustNotChangeUnseen reports whether other content in a source would roll nodes, or be another etcd key.
+func mustNotChangeUnseen(d *draft.Draft, source fleet.ID) bool {
+	for user := range d.Index().Users(source) {
+		for _, reference := range hypershift.References(d.Before(user)) {
+			isCostly := user.IsPool() || reference.Path == hypershift.SSHKeyPath ||
+				reference.Keys[hypershift.AESKeyKey] == hypershift.AESKey
+			if isCostly && reference.Kind == source.Kind && reference.Name == source.Name {
+				return true
+			}
+		}
+	}
+	return false
 }

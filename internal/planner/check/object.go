@@ -116,7 +116,9 @@ func immutableEdits(source *draft.Object) (problems fleet.Problems) {
 
 func notVetoed(d *draft.Draft, object *draft.Object) draft.Findings {
 	if veto, vetoed := d.Observed.Vetoes[object.ID]; vetoed {
-		return ofObject(d, object.ID, veto)
+		found := ofObject(d, object.ID, veto)
+		found[0].Holds = true
+		return found
 	}
 	return nil
 }

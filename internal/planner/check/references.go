@@ -109,7 +109,6 @@ func (u use) keyProblems(key string, format hypershift.Format) fleet.Problems {
 	value, has := hypershift.Value(u.source.Plain, key)
 	old, had := hypershift.Value(u.source.Before, key)
 	introduced := u.isNew || u.source.Before == nil || had != has || old != value
-	overwritesKeyInUse := had && old != value && slices.Contains(hypershift.AESKeySecrets(u.user.Before), u.Name)
 	path := tree.Path{"data", key}.String()
 	switch {
 	case !has:
@@ -118,7 +117,7 @@ func (u use) keyProblems(key string, format hypershift.Format) fleet.Problems {
 				"%s of %s needs the key %q, and this %s has %q; rename or add it", u.Path, u.user.ID, key, u.Kind,
 				u.presentKeys()),
 		}
-	case format == hypershift.AESKey && overwritesKeyInUse:
+	case format == hypershift.AESKey && u.overwritesKeyInUse():
 		return fleet.Problems{
 			u.source.Problem(errorIf(!hypershift.IsCiphertext(value+old)), code.EncryptionKeyChanged, path,
 				"overwriting this key leaves the etcd data of %s unreadable; "+
@@ -136,6 +135,21 @@ func (u use) keyProblems(key string, format hypershift.Format) fleet.Problems {
 	return fleet.Problems{
 		u.source.Problem(errorIf(introduced && problemCode == code.InvalidContent), problemCode, path, "%s", message),
 	}
+}
+
+// overwritesKeyInUse reports whether the source gets another etcd key than the cluster has, or had before it lost it.
+func (u use) overwritesKeyInUse() bool {
+	if !slices.Contains(hypershift.AESKeySecrets(u.user.Before), u.Name) {
+		return false
+	}
+	value, _ := hypershift.Value(u.source.Plain, hypershift.AESKeyKey)
+	if old, had := hypershift.Value(u.source.Before, hypershift.AESKeyKey); had {
+		return old != value
+	}
+	if last := lastSeenKey(u.draft, u.cluster, u.source.ID); last != "" && u.source.Committed() {
+		return last != u.draft.Observed.Key.SourceDigest(u.Reference, u.source.Plain)
+	}
+	return u.source.Before == nil && u.source.Entry.Applied != "" && u.source.Committed()
 }
 
 // documentProblems checks the node configuration or tuning in a pool's ConfigMap.

@@ -17,6 +17,7 @@ const (
 	HeldByDeletion   Hold = "cluster deleted"
 	HeldByRollout    Hold = "rollout"
 	HeldByUse        Hold = "in use"
+	HeldByMaker      Hold = "source not made"
 )
 
 // Finding is a problem, with the clusters that it concerns.
@@ -26,6 +27,8 @@ type Finding struct {
 	Clusters []fleet.ID
 	// Refuses is the object that must not be written if the problem is an error, or the zero ID.
 	Refuses fleet.ID
+	// Holds has a warning hold what an error would.
+	Holds bool
 	// StatusOnly keeps the problem out of the plan, which names its cause already.
 	StatusOnly bool
 }

@@ -63,6 +63,16 @@ func (d *Draft) IsProvided(source fleet.ID) bool {
 	return slices.ContainsFunc(d.MakersOn(source, d.InGit), func(m *maker.Maker) bool { return m.Creates })
 }
 
+// IsNamedLive reports whether a live HostedCluster or NodePool names a source.
+func (d *Draft) IsNamedLive(source fleet.ID) bool {
+	for user := range d.Index().Users(source) {
+		if live := d.Observed.Objects[user]; live != nil && slices.Contains(live.References(), source) {
+			return true
+		}
+	}
+	return false
+}
+
 // WritersOf returns what Git has for a source: the source itself, and its makers.
 func (d *Draft) WritersOf(source fleet.ID) []fleet.ID {
 	return slices.DeleteFunc(append([]fleet.ID{source}, d.MakersOf(source)...), func(id fleet.ID) bool {

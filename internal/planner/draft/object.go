@@ -287,3 +287,16 @@ func (d *Draft) EtcdKeyOf(object *Object) string {
 	slices.Sort(clusters)
 	return strings.Join(slices.Compact(clusters), " ")
 }
+
+// HaveHadKey returns, in order, the live clusters that the inventory knows to have had a Secret as an etcd key.
+func (d *Draft) HaveHadKey(secret fleet.ID) (clusters []fleet.ID) {
+	for _, id := range append([]fleet.ID{secret}, d.MakersOf(secret)...) {
+		for name := range strings.FieldsSeq(d.Observed.Inventory[id].EtcdKeyOf) {
+			if cluster := fleet.NewID(hypershift.HostedCluster, secret.Namespace, name); d.Observed.Objects[cluster] != nil {
+				clusters = append(clusters, cluster)
+			}
+		}
+	}
+	slices.SortFunc(clusters, fleet.ID.Compare)
+	return slices.Compact(clusters)
+}

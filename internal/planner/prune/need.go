@@ -43,6 +43,16 @@ func needsOf(d *draft.Draft, objects []*draft.Object, members Result) map[fleet.
 			needs[namespace] = need{isUsed: true, keeper: id}
 		}
 	}
+	for template := range needs {
+		for _, id := range d.Index().Readers(template) {
+			reader := d.Object(id)
+			if reader.Git == nil && reader.Managed() || reader.Git != nil && !slices.Contains(reader.Git.Templates(), template) {
+				needs[template] = need{isUsed: true, keeper: needs[template].keeper}
+			} else {
+				needs[template] = need{isUsed: true, keeper: id}
+			}
+		}
+	}
 	for user := range d.Fleet() {
 		namespace := fleet.ID{Kind: "Namespace", Name: user.ID.Namespace}
 		for _, needed := range append(user.Uses(), namespace) {

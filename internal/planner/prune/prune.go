@@ -62,6 +62,10 @@ func Find(d *draft.Draft, heldClusters, heldObjects map[fleet.ID]draft.Hold) Res
 			result.Forget = append(result.Forget, id)
 		case object.Controller() != "": // Another controller has taken it over, whatever its label says.
 			result.Forget = append(result.Forget, id)
+		case slices.Contains(d.Git.Absent, object.Entry.File):
+			result.Findings.Add(problemOf(object, fleet.Warning, code.DeletionDeferred,
+				"it stays, since a kustomization still names its file; "+
+					"list it under external, commit the file again, or remove that name"))
 		case id.IsCluster() || id.IsPool():
 			members = append(members, object)
 		default:
@@ -232,6 +236,6 @@ func (r *Result) add(d *draft.Draft, object *draft.Object, need need, memberRefu
 func staysByDesign(d *draft.Draft, object *draft.Object, keeper fleet.ID) bool {
 	needed := neededAs(object)
 	inGit := d.Git.Objects[keeper]
-	onlyLiveReferenceIsKept := needed.IsSource() && inGit != nil && !slices.Contains(inGit.References(), needed)
+	onlyLiveReferenceIsKept := needed.IsSource() && keeper.IsMember() && inGit != nil && !slices.Contains(inGit.References(), needed)
 	return onlyLiveReferenceIsKept && !encryptsEtcd(d.Object(keeper), needed)
 }

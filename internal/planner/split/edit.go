@@ -30,6 +30,9 @@ func editsOf(object *draft.Object) []Edit {
 	groupOf := hypershift.FieldGroup
 	if object.ID.IsSource() {
 		groupOf = sourceFieldGroup
+	} else if len(object.Makes()) > 0 {
+		// Half an edit of a maker would have its controller deliver what nobody asked for.
+		groupOf = func(tree.Path) tree.Path { return tree.Path{"spec"} }
 	}
 	spansGroups := func(path tree.Path) bool { return len(groupOf(path.Child(""))) > len(path) }
 

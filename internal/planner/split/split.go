@@ -54,8 +54,8 @@ func Halves(d *draft.Draft, heldObjects map[fleet.ID]draft.Hold) Result {
 			continue
 		}
 		immediate, edits := result.halve(d, object)
-		// An error holds every user of an object too. A suspension does not, so their edits must not count on this one.
-		if heldObjects[object.ID] != draft.HeldBySuspension {
+		// An error holds every user of an object too. These holds do not, so their edits must not count on this one.
+		if hold := heldObjects[object.ID]; hold != draft.HeldBySuspension && hold != draft.HeldByMaker {
 			result.immediate[object.ID] = immediate
 		}
 		if len(edits) > 0 {

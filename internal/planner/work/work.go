@@ -185,8 +185,10 @@ func (w *Work) addHalves(decision *planner.Decision, object *draft.Object, start
 	for _, edit := range rolling {
 		config = withoutEdit(object, config, edit)
 	}
-	if result := d.Applied(object, config); !tree.Equal(result, object.Before) {
-		w.Writes = append(w.Writes, writeOf(decision, object, config, result, partialEntry(d, object)))
+	// A handover waits for the gates as a whole.
+	first := writeOf(decision, object, config, d.Applied(object, config), partialEntry(d, object))
+	if !tree.Equal(first.Result, object.Before) && len(first.Handovers) == 0 {
+		w.Writes = append(w.Writes, first)
 	} else {
 		w.setEntry(object, partialEntry(d, object))
 	}

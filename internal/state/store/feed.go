@@ -87,9 +87,12 @@ func (s *Store) notify(name string, ordered bool) {
 // open decodes a record in place of the old one, which may be nil, or says why the record must not be used.
 func (s *Store) open(record, old *stored) error {
 	format, err := strconv.Atoi(record.Format)
-	if err == nil && format > state.FormatVersion {
+	if err == nil && format > s.newestFormat(record.Name) {
 		return fmt.Errorf("the record %s/%s has format %d, and this gitsync knows formats up to %d; "+
-			"run the newer gitsync that wrote it", s.Namespace, record.Name, format, state.FormatVersion)
+			"run the newer gitsync that wrote it", s.Namespace, record.Name, format, s.newestFormat(record.Name))
+	}
+	if format == packedFormat {
+		record.Text, err = unpack(record.Text)
 	}
 	if err == nil {
 		err = s.decode(record, old)

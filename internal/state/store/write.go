@@ -159,7 +159,7 @@ func (s *Store) write(ctx context.Context, record Record) error {
 	if record.Version == 0 {
 		send = s.backend.Create
 	}
-	written, err := send(ctx, record)
+	written, err := send(ctx, s.packed(record))
 	if err == nil {
 		s.Put(written)
 	}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"sync"
 	"testing"
@@ -156,5 +157,43 @@ func TestTheKeyIsStoredOnlyOnRequest(t *testing.T) {
 	must(t, err)
 	if string(backend.key) != string(provisional) {
 		t.Error("the stored key is not the one that digests were made with")
+	}
+}
+
+func TestDeletingADamagedShardLeavesTheOtherRecords(t *testing.T) {
+	records := New(newMemory(), "default", "gitsync")
+	must(t, records.UpdateInstance(t.Context(), func(record *state.Instance) { record.Commit = "applied" }))
+	records.Put(Record{Name: "default.inventory.07", Version: 9, Format: "1", Text: "{"})
+	records.Drop("default.inventory.07", 10)
+	if commit := records.Instance().Commit; commit != "applied" || records.Err() != nil {
+		t.Errorf("the commit is %q, and the error %v", commit, records.Err())
+	}
+}
+
+func TestAChangeOfTheInstanceRecordIsHeard(t *testing.T) {
+	records, heard := New(newMemory(), "default", "gitsync"), 0
+	records.OnChange(func(fleet.ID, bool) { heard++ })
+	must(t, records.UpdateInstance(t.Context(), func(record *state.Instance) { record.Begun = "next" }))
+	if heard != 1 {
+		t.Errorf("the listener was called %d times", heard)
+	}
+}
+
+// The limit of objects in a revision is 200,000, of which a shard has one in 32.
+func TestAShardOfTheLargestInventoryFitsAConfigMap(t *testing.T) {
+	backend, key, entries := newMemory(), state.Key("key"), map[fleet.ID]state.Entry{}
+	for i := 0; len(entries) < 200_000/inventoryShards*11/10; i++ {
+		name := fmt.Sprintf("production-europe-west-%06d-workers", i)
+		if id := fleet.NewID("NodePool", "clusters", name); shardOf(id) == 0 {
+			entries[id] = state.Entry{
+				APIVersion: "hypershift.openshift.io/v1beta1", File: "clusters/" + name + "/pool.yaml",
+				Declared: key.Digest(name), Applied: key.Digest(name),
+			}
+		}
+	}
+	must(t, New(backend, "default", "gitsync").UpdateInventory(t.Context(), entries))
+	stored, restarted := backend.records["default.inventory.00"], New(backend, "default", "gitsync")
+	if restarted.Put(stored); len(stored.Text) > 1<<20 || !maps.Equal(restarted.Inventory(), entries) {
+		t.Errorf("the shard has %d bytes, and gives %d of %d entries", len(stored.Text), len(restarted.Inventory()), len(entries))
 	}
 }

@@ -124,6 +124,9 @@ func (w *world) makePass(scope observed.Scope) {
 	if bug, isBug := errors.AsType[*controller.PanicError](err); isBug {
 		panic(fmt.Sprint(bug.Cause, "\n", bug.Stack))
 	}
+	if result.Panics > 0 {
+		panic("the log has a panic of the pass")
+	}
 	for _, problem := range cmp.Or(result.Plan, &plan.Plan{}).Problems {
 		w.tell("    problem: %v", problem)
 		if problem.Code == code.GuardRefused {
@@ -151,6 +154,9 @@ func (w *world) deliver(cluster string, thorough bool) {
 		w.counts["deliveries"]++
 		w.oracle.sawDeliveryBegin(w.model.cluster(id.Name))
 		outcome := w.propagator.Reconcile(context.Background(), id, w.git.Profile, thorough)
+		if outcome.Panic != nil {
+			panic(outcome.Panic)
+		}
 		for _, problem := range outcome.Problems {
 			w.tell("    problem: %v", problem)
 		}
