@@ -19,50 +19,53 @@ linters:
             - pkg: github.com/gitsync-hcp/gitsync/
               desc: source and fleet are at the bottom; move what they need down
           allow:
-            - github.com/gitsync-hcp/gitsync/internal/code$
-            - github.com/gitsync-hcp/gitsync/internal/hypershift$
-            - github.com/gitsync-hcp/gitsync/internal/helm$
-            - github.com/gitsync-hcp/gitsync/internal/maker$
-            - github.com/gitsync-hcp/gitsync/internal/schedule$
-            - github.com/gitsync-hcp/gitsync/internal/suggest$
-            - github.com/gitsync-hcp/gitsync/internal/tree$
-            - github.com/gitsync-hcp/gitsync/internal/worker$
-            - github.com/gitsync-hcp/gitsync/internal/yamldoc$
+            - github.com/gitsync-hcp/gitsync/internal/base/code$
+            - github.com/gitsync-hcp/gitsync/internal/model/hypershift$
+            - github.com/gitsync-hcp/gitsync/internal/repo/helm$
+            - github.com/gitsync-hcp/gitsync/internal/model/maker$
+            - github.com/gitsync-hcp/gitsync/internal/base/schedule$
+            - github.com/gitsync-hcp/gitsync/internal/base/suggest$
+            - github.com/gitsync-hcp/gitsync/internal/base/tree$
+            - github.com/gitsync-hcp/gitsync/internal/base/worker$
+            - github.com/gitsync-hcp/gitsync/internal/base/yamldoc$
             - github.com/gitsync-hcp/gitsync/pkg/fleet$
         # These lie below fleet, so that nothing can climb back through them.
         leaves:
           list-mode: lax
           files:
-            - "**/internal/code/**"
-            - "**/internal/hypershift/**"
-            - "**/internal/helm/**"
-            - "**/internal/maker/**"
-            - "**/internal/schedule/**"
-            - "**/internal/suggest/**"
-            - "**/internal/tree/**"
-            - "**/internal/worker/**"
-            - "**/internal/yamldoc/**"
+            - "**/internal/base/code/**"
+            - "**/internal/model/hypershift/**"
+            - "**/internal/repo/helm/**"
+            - "**/internal/model/maker/**"
+            - "**/internal/base/schedule/**"
+            - "**/internal/base/suggest/**"
+            - "**/internal/base/tree/**"
+            - "**/internal/base/worker/**"
+            - "**/internal/base/yamldoc/**"
             - "!$test"
           deny:
             - pkg: github.com/gitsync-hcp/gitsync/
               desc: a leaf package imports only other leaves
           allow:
-            - github.com/gitsync-hcp/gitsync/internal/code$
-            - github.com/gitsync-hcp/gitsync/internal/hypershift$
-            - github.com/gitsync-hcp/gitsync/internal/suggest$
-            - github.com/gitsync-hcp/gitsync/internal/tree$
+            - github.com/gitsync-hcp/gitsync/internal/base/code$
+            - github.com/gitsync-hcp/gitsync/internal/model/hypershift$
+            - github.com/gitsync-hcp/gitsync/internal/base/suggest$
+            - github.com/gitsync-hcp/gitsync/internal/base/tree$
         # Decisions are functions of plain values, so they can be tested without a server.
         pure:
           list-mode: lax
           files:
-            - "**/internal/planner/**"
-            - "**/internal/rollout/**"
-            - "**/internal/guard/**"
-            - "**/internal/hypershift/**"
-            - "**/internal/state/**"
-            - "**/internal/kube/ownership/**"
-            - "**/internal/crdset/**"
-            - "**/internal/revoke/**"
+            - "**/internal/decide/planner/**"
+            - "**/internal/decide/rollout/**"
+            - "**/internal/decide/guard/**"
+            - "**/internal/model/hypershift/**"
+            - "**/internal/model/state/**"
+            - "**/internal/decide/ownership/**"
+            - "**/internal/decide/crdset/**"
+            - "**/internal/decide/revoke/**"
+            - "**/internal/model/index/**"
+            - "**/internal/cluster/store/**"
+            - "**/internal/controller/view/**"
             - "!$test"
           deny:
             - pkg: k8s.io/client-go
@@ -70,39 +73,38 @@ linters:
             - {pkg: sigs.k8s.io/controller-runtime, desc: *pure}
             - {pkg: github.com/fluxcd/pkg/ssa, desc: *pure}
             - {pkg: net/http, desc: *pure}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/crdsync, desc: *pure}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/kube$, desc: *pure}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/live, desc: *pure}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/pass, desc: *pure}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/preflight, desc: *pure}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/propagate, desc: *pure}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/cluster/crdsync, desc: *pure}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/cluster/kube$, desc: *pure}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/cluster/live, desc: *pure}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/controller/pass, desc: *pure}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/delivery/preflight, desc: *pure}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/delivery/propagate, desc: *pure}
             - {pkg: github.com/gitsync-hcp/gitsync/pkg/source, desc: *pure}
         # What people read is derived from the decision, and must never steer a write.
         display:
           list-mode: lax
           files:
-            - "**/internal/planner/**"
-            - "**/internal/rollout/**"
-            - "**/internal/guard/**"
-            - "**/internal/pass/**"
-            - "**/internal/kube/**"
-            - "**/internal/crdset/**"
-            - "**/internal/crdsync/**"
+            - "**/internal/decide/planner/**"
+            - "**/internal/decide/rollout/**"
+            - "**/internal/decide/guard/**"
+            - "**/internal/controller/pass/**"
+            - "**/internal/cluster/kube/**"
+            - "**/internal/decide/crdset/**"
+            - "**/internal/cluster/crdsync/**"
             - "!$test"
           deny:
             - pkg: github.com/gitsync-hcp/gitsync/pkg/plan
               desc: &display the plan for people must not steer a write; use the decision
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/report, desc: *display}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/status, desc: *display}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/output, desc: *display}
         # The gates take plain candidates. A guard of writes is worth something only if it does not trust the planner.
         independent:
           list-mode: lax
           files:
-            - "**/internal/guard/**"
-            - "**/internal/rollout/**"
+            - "**/internal/decide/guard/**"
+            - "**/internal/decide/rollout/**"
             - "!$test"
           deny:
-            - pkg: github.com/gitsync-hcp/gitsync/internal/planner
+            - pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner
               desc: this package must not depend on the planner
         # Only the service and the commands drive an applier.
         top:
@@ -115,7 +117,7 @@ linters:
           deny:
             - pkg: github.com/gitsync-hcp/gitsync/pkg/apply
               desc: &top this is above the importing package; pass a value down instead
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/service, desc: *top}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/service$, desc: *top}
         commands:
           list-mode: lax
           files:
@@ -129,93 +131,89 @@ linters:
         below-stages:
           list-mode: lax
           files:
-            - "**/internal/planner/observed/**"
-            - "**/internal/planner/predict/**"
-            - "**/internal/planner/draft/**"
-            - "**/internal/planner/reach/**"
+            - "**/internal/decide/planner/observed/**"
+            - "**/internal/decide/planner/predict/**"
+            - "**/internal/decide/planner/draft/**"
+            - "**/internal/decide/planner/reach/**"
             - "!$test"
           deny:
-            - pkg: github.com/gitsync-hcp/gitsync/internal/planner
+            - pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner
               desc: the stages build on this package, so it imports none of them
           allow:
-            - github.com/gitsync-hcp/gitsync/internal/planner/draft$
-            - github.com/gitsync-hcp/gitsync/internal/planner/observed$
-            - github.com/gitsync-hcp/gitsync/internal/planner/predict$
+            - github.com/gitsync-hcp/gitsync/internal/decide/planner/draft$
+            - github.com/gitsync-hcp/gitsync/internal/decide/planner/observed$
+            - github.com/gitsync-hcp/gitsync/internal/decide/planner/predict$
         stage-diff:
           list-mode: lax
           files:
-            - "**/internal/planner/diff/**"
+            - "**/internal/decide/planner/diff/**"
             - "!$test"
           deny:
-            - pkg: github.com/gitsync-hcp/gitsync/internal/planner$
+            - pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner$
               desc: &stage-diff a stage imports nothing that runs after it
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/avoid, desc: *stage-diff}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/scope, desc: *stage-diff}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/check, desc: *stage-diff}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/prune, desc: *stage-diff}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/split, desc: *stage-diff}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/work, desc: *stage-diff}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/avoid, desc: *stage-diff}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/scope, desc: *stage-diff}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/check, desc: *stage-diff}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/prune, desc: *stage-diff}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/split, desc: *stage-diff}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/work, desc: *stage-diff}
         stage-avoid:
           list-mode: lax
           files:
-            - "**/internal/planner/avoid/**"
+            - "**/internal/decide/planner/avoid/**"
             - "!$test"
           deny:
-            - pkg: github.com/gitsync-hcp/gitsync/internal/planner$
+            - pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner$
               desc: &stage-avoid a stage imports nothing that runs after it
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/scope, desc: *stage-avoid}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/check, desc: *stage-avoid}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/prune, desc: *stage-avoid}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/split, desc: *stage-avoid}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/work, desc: *stage-avoid}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/scope, desc: *stage-avoid}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/check, desc: *stage-avoid}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/prune, desc: *stage-avoid}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/split, desc: *stage-avoid}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/work, desc: *stage-avoid}
         stage-scope:
           list-mode: lax
           files:
-            - "**/internal/planner/scope/**"
+            - "**/internal/decide/planner/scope/**"
             - "!$test"
           deny:
-            - pkg: github.com/gitsync-hcp/gitsync/internal/planner$
+            - pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner$
               desc: &stage-scope a stage imports nothing that runs after it
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/check, desc: *stage-scope}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/prune, desc: *stage-scope}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/split, desc: *stage-scope}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/work, desc: *stage-scope}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/check, desc: *stage-scope}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/prune, desc: *stage-scope}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/split, desc: *stage-scope}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/work, desc: *stage-scope}
         stage-check:
           list-mode: lax
           files:
-            - "**/internal/planner/check/**"
+            - "**/internal/decide/planner/check/**"
             - "!$test"
           deny:
-            - pkg: github.com/gitsync-hcp/gitsync/internal/planner$
+            - pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner$
               desc: &stage-check a stage imports nothing that runs after it
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/prune, desc: *stage-check}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/split, desc: *stage-check}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/work, desc: *stage-check}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/prune, desc: *stage-check}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/split, desc: *stage-check}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/work, desc: *stage-check}
         stage-prune:
           list-mode: lax
           files:
-            - "**/internal/planner/prune/**"
+            - "**/internal/decide/planner/prune/**"
             - "!$test"
           deny:
-            - pkg: github.com/gitsync-hcp/gitsync/internal/planner$
+            - pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner$
               desc: &stage-prune a stage imports nothing that runs after it
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/split, desc: *stage-prune}
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/work, desc: *stage-prune}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/split, desc: *stage-prune}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/work, desc: *stage-prune}
         stage-split:
           list-mode: lax
           files:
-            - "**/internal/planner/split/**"
+            - "**/internal/decide/planner/split/**"
             - "!$test"
           deny:
-            - pkg: github.com/gitsync-hcp/gitsync/internal/planner$
+            - pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner$
               desc: &stage-split a stage imports nothing that runs after it
-            - {pkg: github.com/gitsync-hcp/gitsync/internal/planner/work, desc: *stage-split}
+            - {pkg: github.com/gitsync-hcp/gitsync/internal/decide/planner/work, desc: *stage-split}
   exclusions:
     presets: [std-error-handling]
-    rules:
-      # These are deprecated for other programs, because they take internal types. gitsync itself needs them.
-      - linters: [staticcheck]
-        text: 'SA1019: .*\b(plan\.Against|plan\.Preview|apply\.Attach) is deprecated'
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -8,7 +8,7 @@ KUBEBUILDER_ASSETS=$(hack/servers.sh)
 export KUBEBUILDER_ASSETS
 
 # This package holds its own tables against the CRDs throughout.
-go test -count=1 ./internal/hypershift
+go test -count=1 ./internal/model/hypershift
 
 asks='testenv\.(Need)?CurrentCRDs\('
 files=$(grep -rlE --include='*_test.go' "$asks" pkg test)

@@ -16,9 +16,9 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/gitsync-hcp/gitsync/internal/agent"
-	"github.com/gitsync-hcp/gitsync/internal/agent/host"
-	"github.com/gitsync-hcp/gitsync/internal/agent/protocol"
+	"github.com/gitsync-hcp/gitsync/internal/delivery/agent"
+	"github.com/gitsync-hcp/gitsync/internal/delivery/agent/host"
+	"github.com/gitsync-hcp/gitsync/internal/delivery/agent/protocol"
 )
 
 // version is set with -ldflags "-X main.version=...".

@@ -12,12 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gitsync-hcp/gitsync/internal/history"
-	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/live"
-	"github.com/gitsync-hcp/gitsync/internal/report"
-	"github.com/gitsync-hcp/gitsync/internal/status"
-	"github.com/gitsync-hcp/gitsync/internal/suggest"
+	"github.com/gitsync-hcp/gitsync/internal/base/suggest"
+	"github.com/gitsync-hcp/gitsync/internal/cluster/history"
+	"github.com/gitsync-hcp/gitsync/internal/cluster/live"
+	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/output/report"
+	"github.com/gitsync-hcp/gitsync/internal/output/status"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"regexp"
 
-	"github.com/gitsync-hcp/gitsync/internal/revoke"
+	"github.com/gitsync-hcp/gitsync/internal/decide/revoke"
 	"github.com/gitsync-hcp/gitsync/pkg/source"
 )
 

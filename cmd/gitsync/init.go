@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gitsync-hcp/gitsync/internal/report"
-	"github.com/gitsync-hcp/gitsync/internal/scaffold"
+	"github.com/gitsync-hcp/gitsync/internal/output/report"
+	"github.com/gitsync-hcp/gitsync/internal/repo/scaffold"
 	"github.com/gitsync-hcp/gitsync/pkg/source"
 )
 

@@ -12,12 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gitsync-hcp/gitsync/internal/code"
+	"github.com/gitsync-hcp/gitsync/internal/base/code"
+	"github.com/gitsync-hcp/gitsync/internal/cluster/live"
 	"github.com/gitsync-hcp/gitsync/internal/controller"
-	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/live"
-	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
-	"github.com/gitsync-hcp/gitsync/internal/report"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/output/report"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 	"github.com/gitsync-hcp/gitsync/pkg/source"

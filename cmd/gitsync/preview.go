@@ -14,9 +14,9 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/transport"
 	"github.com/spf13/cobra"
 
-	"github.com/gitsync-hcp/gitsync/internal/forge"
-	"github.com/gitsync-hcp/gitsync/internal/preview"
-	"github.com/gitsync-hcp/gitsync/internal/worker"
+	"github.com/gitsync-hcp/gitsync/internal/base/worker"
+	"github.com/gitsync-hcp/gitsync/internal/output/forge"
+	"github.com/gitsync-hcp/gitsync/internal/service/preview"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 

@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gitsync-hcp/gitsync/internal/forge"
-	"github.com/gitsync-hcp/gitsync/internal/notify"
-	"github.com/gitsync-hcp/gitsync/internal/peer"
+	"github.com/gitsync-hcp/gitsync/internal/output/forge"
+	"github.com/gitsync-hcp/gitsync/internal/output/notify"
 	"github.com/gitsync-hcp/gitsync/internal/service"
+	"github.com/gitsync-hcp/gitsync/internal/service/peer"
 )
 
 func (a *app) runCommand() *cobra.Command {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gitsync-hcp/gitsync/internal/preview"
-	"github.com/gitsync-hcp/gitsync/internal/worker"
+	"github.com/gitsync-hcp/gitsync/internal/base/worker"
+	"github.com/gitsync-hcp/gitsync/internal/service/preview"
 	"github.com/gitsync-hcp/gitsync/pkg/source"
 )
 

@@ -8,14 +8,14 @@ import (
 
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/pass"
-	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
-	"github.com/gitsync-hcp/gitsync/internal/rollout"
-	"github.com/gitsync-hcp/gitsync/internal/state"
-	"github.com/gitsync-hcp/gitsync/internal/state/store"
-	"github.com/gitsync-hcp/gitsync/internal/tree"
-	"github.com/gitsync-hcp/gitsync/internal/view"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/internal/cluster/store"
+	"github.com/gitsync-hcp/gitsync/internal/controller/pass"
+	"github.com/gitsync-hcp/gitsync/internal/controller/view"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/decide/rollout"
+	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/model/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 

@@ -7,13 +7,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/content"
-	"github.com/gitsync-hcp/gitsync/internal/pass"
-	"github.com/gitsync-hcp/gitsync/internal/planner"
-	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
-	"github.com/gitsync-hcp/gitsync/internal/planner/work"
-	"github.com/gitsync-hcp/gitsync/internal/state"
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/internal/controller/pass"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/work"
+	"github.com/gitsync-hcp/gitsync/internal/model/content"
+	"github.com/gitsync-hcp/gitsync/internal/model/state"
+	"github.com/gitsync-hcp/gitsync/internal/output/describe"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 )
@@ -79,7 +80,7 @@ func (a *Attempt) prepare(ctx context.Context, dueBy time.Time) error {
 
 // planUntilStable plans, and plans again for as long as that turns up facts to fetch or changes to refuse.
 func (a *Attempt) planUntilStable(ctx context.Context, key state.Key) error {
-	c, p, options := a.controller, a.Pass, plan.Options{CRDs: a.crds, Now: a.Pass.Now}
+	c, p, options := a.controller, a.Pass, describe.Options{CRDs: a.crds, Now: a.Pass.Now}
 	if options.CRDs == nil {
 		options.CRDs = p.Git.CRDs
 	}
@@ -94,7 +95,7 @@ func (a *Attempt) planUntilStable(ctx context.Context, key state.Key) error {
 	for {
 		seen := p.Observe(ctx, key)
 		seen.Vetoes, seen.Syncers, seen.PlaceholderCA = maps.Clone(a.vetoes), maps.Clone(a.syncers), placeholder
-		described, decision := plan.Against(seen, p.Git, options)
+		described, decision := describe.Against(seen, p.Git, options)
 		if learned, err := a.fetch(ctx, decision.Needs); err != nil {
 			return err
 		} else if learned {

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/planner/work"
-	"github.com/gitsync-hcp/gitsync/internal/preflight"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/work"
+	"github.com/gitsync-hcp/gitsync/internal/delivery/preflight"
 )
 
 const (

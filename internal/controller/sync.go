@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
-	"github.com/gitsync-hcp/gitsync/internal/planner/work"
-	"github.com/gitsync-hcp/gitsync/internal/propagate"
-	"github.com/gitsync-hcp/gitsync/internal/rollout"
-	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/work"
+	"github.com/gitsync-hcp/gitsync/internal/decide/rollout"
+	"github.com/gitsync-hcp/gitsync/internal/delivery/propagate"
+	"github.com/gitsync-hcp/gitsync/internal/model/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 )

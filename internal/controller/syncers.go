@@ -4,8 +4,8 @@ import (
 	"context"
 	"sync"
 
-	"github.com/gitsync-hcp/gitsync/internal/pass"
-	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/controller/pass"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/observed"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/observed"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 

@@ -3,11 +3,11 @@ package controller
 import (
 	"context"
 
-	"github.com/gitsync-hcp/gitsync/internal/code"
-	"github.com/gitsync-hcp/gitsync/internal/pass"
-	"github.com/gitsync-hcp/gitsync/internal/planner/draft"
-	"github.com/gitsync-hcp/gitsync/internal/planner/work"
-	"github.com/gitsync-hcp/gitsync/internal/preflight"
+	"github.com/gitsync-hcp/gitsync/internal/base/code"
+	"github.com/gitsync-hcp/gitsync/internal/controller/pass"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/work"
+	"github.com/gitsync-hcp/gitsync/internal/delivery/preflight"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 

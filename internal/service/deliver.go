@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/gitsync-hcp/gitsync/internal/propagate"
+	"github.com/gitsync-hcp/gitsync/internal/delivery/propagate"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 

@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
-	"github.com/gitsync-hcp/gitsync/internal/fence"
-	"github.com/gitsync-hcp/gitsync/internal/live"
+	"github.com/gitsync-hcp/gitsync/internal/cluster/fence"
+	"github.com/gitsync-hcp/gitsync/internal/cluster/live"
 )
 
 // campaign leads whenever this process holds the instance's lease, and stands again whenever it loses it.

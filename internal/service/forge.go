@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/forge"
-	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
-	"github.com/gitsync-hcp/gitsync/internal/preview"
-	"github.com/gitsync-hcp/gitsync/internal/report"
-	"github.com/gitsync-hcp/gitsync/internal/status"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/output/forge"
+	"github.com/gitsync-hcp/gitsync/internal/output/report"
+	"github.com/gitsync-hcp/gitsync/internal/output/status"
+	"github.com/gitsync-hcp/gitsync/internal/service/preview"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 

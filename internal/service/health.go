@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/status"
+	"github.com/gitsync-hcp/gitsync/internal/output/status"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 

@@ -10,11 +10,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/gitsync-hcp/gitsync/internal/clock"
-	"github.com/gitsync-hcp/gitsync/internal/forge"
-	"github.com/gitsync-hcp/gitsync/internal/history"
-	"github.com/gitsync-hcp/gitsync/internal/live"
-	"github.com/gitsync-hcp/gitsync/internal/statuspage"
+	"github.com/gitsync-hcp/gitsync/internal/base/clock"
+	"github.com/gitsync-hcp/gitsync/internal/cluster/history"
+	"github.com/gitsync-hcp/gitsync/internal/cluster/live"
+	"github.com/gitsync-hcp/gitsync/internal/output/forge"
+	"github.com/gitsync-hcp/gitsync/internal/output/statuspage"
 )
 
 func (s *service) routes() http.Handler {

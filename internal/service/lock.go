@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
-	"github.com/gitsync-hcp/gitsync/internal/fence"
+	"github.com/gitsync-hcp/gitsync/internal/cluster/fence"
 )
 
 // fencingLock is the lease of one election. It holds the fence open for as long as renewals succeed,

@@ -16,9 +16,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/live"
-	"github.com/gitsync-hcp/gitsync/internal/notify"
-	"github.com/gitsync-hcp/gitsync/internal/preview"
+	"github.com/gitsync-hcp/gitsync/internal/cluster/live"
+	"github.com/gitsync-hcp/gitsync/internal/output/notify"
+	"github.com/gitsync-hcp/gitsync/internal/service/preview"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/source"
 )

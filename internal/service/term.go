@@ -5,10 +5,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gitsync-hcp/gitsync/internal/cluster/fence"
+	"github.com/gitsync-hcp/gitsync/internal/cluster/live"
 	"github.com/gitsync-hcp/gitsync/internal/controller"
-	"github.com/gitsync-hcp/gitsync/internal/fence"
-	"github.com/gitsync-hcp/gitsync/internal/live"
-	"github.com/gitsync-hcp/gitsync/internal/peer"
+	"github.com/gitsync-hcp/gitsync/internal/service/peer"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 

@@ -4,10 +4,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gitsync-hcp/gitsync/internal/code"
-	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
-	"github.com/gitsync-hcp/gitsync/internal/report"
+	"github.com/gitsync-hcp/gitsync/internal/base/code"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/output/describe"
+	"github.com/gitsync-hcp/gitsync/internal/output/report"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 	"github.com/gitsync-hcp/gitsync/test/fixtures"
@@ -285,7 +286,7 @@ func TestAnUpgradeWithinWhatTheOperatorMayBe(t *testing.T) {
 	} {
 		from, to := change{base: "azure", after: edits{operator(test.is)}}.on(test.was).repos()
 		options := plan.Options{Now: fixtures.Now, OperatorUpgrade: test.flag}
-		p := plan.Preview(from.Snapshot(), to.Snapshot(), running, options) //nolint:staticcheck // As the service does.
+		p := describe.Between(from.Snapshot(), to.Snapshot(), running, describe.Options(options))
 		expect(t, p, test.was+" to "+test.is+test.flag, verdicts(p), test.want)
 	}
 }

@@ -8,11 +8,12 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/gitsync-hcp/gitsync/internal/hypershift"
-	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
-	"github.com/gitsync-hcp/gitsync/internal/report"
-	"github.com/gitsync-hcp/gitsync/internal/state"
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/model/state"
+	"github.com/gitsync-hcp/gitsync/internal/output/describe"
+	"github.com/gitsync-hcp/gitsync/internal/output/report"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 	"github.com/gitsync-hcp/gitsync/pkg/source"
@@ -122,7 +123,7 @@ func TestAPreviewHidesTheSecretsOfAClusterWithAnAlias(t *testing.T) {
 		Aliases: []state.Alias{{Path: hypershift.PullSecretPath, Git: "prod-pull-secret", Live: "former"}},
 	}
 	hints := observed.Hints{Records: map[fleet.ID]*state.Cluster{record.ID(): record}}
-	p := plan.Preview(with, without, hints, plan.Options{Now: fixtures.Now})
+	p := describe.Between(with, without, hints, describe.Options{Now: fixtures.Now})
 	expectText(t, p, "metadata.annotations")
 	expect(t, p, "the secret", planted.Find(tree.JSON(p), mark), "")
 }

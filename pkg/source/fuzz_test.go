@@ -6,7 +6,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
 func FuzzProfile(f *testing.F) {

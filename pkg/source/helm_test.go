@@ -9,8 +9,8 @@ import (
 	"github.com/getsops/sops/v3/age"
 	"github.com/getsops/sops/v3/stores/yaml"
 
-	"github.com/gitsync-hcp/gitsync/internal/code"
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/code"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 	"github.com/gitsync-hcp/gitsync/pkg/source"
 	"github.com/gitsync-hcp/gitsync/test/testenv"

@@ -6,7 +6,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
+	"github.com/gitsync-hcp/gitsync/internal/base/yamldoc"
 )
 
 // ignoreRules are the lines of some .gitignore files, in the order in which later ones overrule earlier ones.

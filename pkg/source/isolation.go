@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/code"
-	"github.com/gitsync-hcp/gitsync/internal/worker"
-	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
+	"github.com/gitsync-hcp/gitsync/internal/base/code"
+	"github.com/gitsync-hcp/gitsync/internal/base/worker"
+	"github.com/gitsync-hcp/gitsync/internal/base/yamldoc"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 

@@ -3,9 +3,9 @@ package source
 import (
 	"fmt"
 
-	"github.com/gitsync-hcp/gitsync/internal/code"
-	"github.com/gitsync-hcp/gitsync/internal/worker"
-	"github.com/gitsync-hcp/gitsync/internal/yamldoc"
+	"github.com/gitsync-hcp/gitsync/internal/base/code"
+	"github.com/gitsync-hcp/gitsync/internal/base/worker"
+	"github.com/gitsync-hcp/gitsync/internal/base/yamldoc"
 )
 
 // The jobs that a child does, and the questions that it may ask about a file.

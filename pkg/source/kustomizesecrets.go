@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gitsync-hcp/gitsync/internal/code"
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/code"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
 // mayMoveSecrets reports whether a secret may be elsewhere than in the object that it was written in.

@@ -13,7 +13,7 @@ import (
 	"github.com/getsops/sops/v3/stores/json"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/source"
 	"github.com/gitsync-hcp/gitsync/test/testenv"
 )

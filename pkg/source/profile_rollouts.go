@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/gitsync-hcp/gitsync/internal/schedule"
+	"github.com/gitsync-hcp/gitsync/internal/base/schedule"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 

@@ -1,6 +1,6 @@
 package source
 
-import "github.com/gitsync-hcp/gitsync/internal/tree"
+import "github.com/gitsync-hcp/gitsync/internal/base/tree"
 
 // What Go spends on decoded values, in bytes. A map takes room for eight entries at least.
 const (

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gitsync-hcp/gitsync/internal/live"
-	"github.com/gitsync-hcp/gitsync/internal/status"
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/internal/cluster/live"
+	"github.com/gitsync-hcp/gitsync/internal/output/status"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/gitsync-hcp/gitsync/internal/status"
+	"github.com/gitsync-hcp/gitsync/internal/output/status"
 )
 
 func TestReportedDriftIsNotInSync(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/gitsync-hcp/gitsync/internal/status"
+	"github.com/gitsync-hcp/gitsync/internal/output/status"
 )
 
 // External Secrets 0.16 added v1, with more defaults, and 0.17 stopped serving v1beta1. The CRD here is a stand-in.

@@ -7,8 +7,8 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
-	"github.com/gitsync-hcp/gitsync/internal/status"
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/internal/output/status"
 	"github.com/gitsync-hcp/gitsync/pkg/plan"
 	"github.com/gitsync-hcp/gitsync/test/fixtures"
 	"github.com/gitsync-hcp/gitsync/test/standin"

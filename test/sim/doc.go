@@ -7,7 +7,7 @@
 //	             ├────▶ operator: what HyperShift would do with the objects
 //	             └────▶ oracle: judges what the operator did and the requests that gitsync made
 //
-// The operator and the oracle share no code with internal/hypershift, the planner or the guard, so a mistake there
+// The operator and the oracle share no code with internal/model/hypershift, the planner or the guard, so a mistake there
 // cannot hide itself. Every step can be taken in any state, so any part of a history is a history too.
 // In memory, a history always gives the same result.
 //

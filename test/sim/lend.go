@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/internal/cluster/store"
 	"github.com/gitsync-hcp/gitsync/internal/controller"
-	"github.com/gitsync-hcp/gitsync/internal/state/store"
-	"github.com/gitsync-hcp/gitsync/internal/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 

@@ -8,8 +8,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/gitsync-hcp/gitsync/internal/state"
-	"github.com/gitsync-hcp/gitsync/internal/state/store"
+	"github.com/gitsync-hcp/gitsync/internal/cluster/store"
+	"github.com/gitsync-hcp/gitsync/internal/model/state"
 )
 
 // storedRecords is what the server has of gitsync's records.

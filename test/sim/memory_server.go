@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
 const (

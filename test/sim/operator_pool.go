@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
 // This file is the model of a NodePool: what its machines are made from, and what holds them.

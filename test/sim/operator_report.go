@@ -3,7 +3,7 @@ package sim
 import (
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
 // This file is what the operator and Cluster API tell of a pool, which is less than the truth and comes late.

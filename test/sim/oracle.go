@@ -5,7 +5,7 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
 // oracle checks the promises. It learns who did what from the world, and reads the objects and the operator's pools.

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/status"
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/internal/output/status"
 )
 
 // This file checks promises 1 and 2 for upgrades of control planes, stages, freezes and the brake.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/status"
+	"github.com/gitsync-hcp/gitsync/internal/output/status"
 )
 
 // admissions is what the oracle knows of when a rollout may start.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
 // This file checks promises 1 and 2. A write is judged when it is made, but it breaks a promise only once the operator

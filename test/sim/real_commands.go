@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/status"
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/internal/output/status"
 )
 
 // changeLeader does nothing, since every command is a new process.

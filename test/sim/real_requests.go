@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
 // interceptor sits between the proxy and the API server. It shows gitsync's writes to the witness, and fails them.

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/planner"
-	"github.com/gitsync-hcp/gitsync/internal/planner/work"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/work"
 )
 
 var (

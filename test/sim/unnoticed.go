@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/gitsync-hcp/gitsync/internal/controller"
-	"github.com/gitsync-hcp/gitsync/internal/index"
-	"github.com/gitsync-hcp/gitsync/internal/planner/observed"
-	"github.com/gitsync-hcp/gitsync/internal/state"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/model/index"
+	"github.com/gitsync-hcp/gitsync/internal/model/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
 // scopes holds the steps that run gitsync.

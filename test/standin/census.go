@@ -1,6 +1,6 @@
 package standin
 
-import "github.com/gitsync-hcp/gitsync/internal/tree"
+import "github.com/gitsync-hcp/gitsync/internal/base/tree"
 
 // Stage is a moment in a rollout at which some of what is reported looks like its end.
 type Stage string

@@ -3,7 +3,7 @@ package standin
 import (
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
 // The ConfigMaps that the control-plane operator writes.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
 // Cluster API counts machines in two ways. The older goes by the set that a machine is in, and is right at once.

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/uuid"
 
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
 // completeSpec reports whether a HostedCluster has all that the operator fills in. If not it makes the next update.

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
 const ignitionReplicas = 2

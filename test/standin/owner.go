@@ -3,7 +3,7 @@ package standin
 import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
 // This file is the operator's side of the object that owns a pool's machines: a MachineDeployment, or for an InPlace

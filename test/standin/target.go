@@ -3,7 +3,7 @@ package standin
 import (
 	"encoding/json"
 
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
 // BootImage is the AMI of every release, which an AWS pool gets unless it names another.

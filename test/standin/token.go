@@ -1,6 +1,6 @@
 package standin
 
-import "github.com/gitsync-hcp/gitsync/internal/tree"
+import "github.com/gitsync-hcp/gitsync/internal/base/tree"
 
 const tokenExpiry = "ignition-token-expiration-timestamp"
 

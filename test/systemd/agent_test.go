@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gitsync-hcp/gitsync/internal/agent/staging"
+	"github.com/gitsync-hcp/gitsync/internal/delivery/agent/staging"
 	"github.com/gitsync-hcp/gitsync/test/testenv"
 )
 

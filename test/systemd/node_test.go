@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/gitsync-hcp/gitsync/internal/agent/protocol"
-	"github.com/gitsync-hcp/gitsync/internal/agent/staging"
+	"github.com/gitsync-hcp/gitsync/internal/delivery/agent/protocol"
+	"github.com/gitsync-hcp/gitsync/internal/delivery/agent/staging"
 	"github.com/gitsync-hcp/gitsync/test/testenv"
 )
 

@@ -27,7 +27,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/gitsync-hcp/gitsync/internal/agent/protocol"
+	"github.com/gitsync-hcp/gitsync/internal/delivery/agent/protocol"
 )
 
 // Where a node has the files that ignition wrote.

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
 // This file is the way of a source into a control plane: its copy, the joined bundles, and the pods that mount them.

@@ -18,6 +18,6 @@
 //  4. A fleet in good order reaches yes.
 //  5. No key that etcd's data is encrypted with is deleted or called revocable.
 //
-// The model and the oracle share no code with internal/hypershift. Every step can be taken in any state,
+// The model and the oracle share no code with internal/model/hypershift. Every step can be taken in any state,
 // so any part of a history is a history too, and a history always gives the same result.
 package rotation

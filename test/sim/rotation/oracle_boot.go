@@ -3,7 +3,7 @@ package rotation
 import (
 	"slices"
 
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
 // This file checks promises 2 and 3, which are about the boot payload.

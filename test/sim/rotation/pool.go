@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/internal/tree"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
 // This file is the NodePool controller: it makes tokens, aims Cluster API at them, and reports.

@@ -1,0 +1,124 @@
+package history
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+)
+
+// The history is stored in ConfigMaps named <instance>.history.<number>. Each key holds the JSON list of one write's
+// entries, so a write is one merge patch that cannot lose a race. All of this is part of the stored format.
+const (
+	// pageLabel is not the label of the records, so that a gitsync which knows no history does not take a page for one.
+	pageLabel = "gitsync.hcp/history-of"
+	// A page is full at pageSize bytes. A server stores all of it anew on each write, so it is kept small.
+	pageSize  = 64 << 10
+	pagesKept = 32
+)
+
+type pages struct {
+	client   typedcorev1.ConfigMapInterface
+	instance string
+	// newest is the number of the page to write to. It is zero until that is known.
+	newest int
+}
+
+func (p *pages) name(number int) string { return fmt.Sprintf("%s.history.%06d", p.instance, number) }
+
+func (p *pages) list(ctx context.Context) ([]corev1.ConfigMap, error) {
+	list, err := p.client.List(ctx, metav1.ListOptions{LabelSelector: pageLabel + "=" + p.instance})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+func (p *pages) read(ctx context.Context) (entries []Entry, err error) {
+	all, err := p.list(ctx)
+	for _, page := range all {
+		for _, key := range slices.Sorted(maps.Keys(page.Data)) {
+			var batch []Entry
+			if json.Unmarshal([]byte(page.Data[key]), &batch) != nil {
+				err = fmt.Errorf("the key %s of the ConfigMap %s is damaged, and is left out; remove it", key, page.Name)
+				continue
+			}
+			entries = append(entries, batch...)
+		}
+	}
+	return entries, err
+}
+
+// write stores as many of the entries as make about a page, and at least one. It returns how many.
+func (p *pages) write(ctx context.Context, entries []Entry) (int, error) {
+	count, size := 0, 0
+	for ; count < len(entries) && size < pageSize; count++ {
+		size += len(tree.JSON(entries[count]))
+	}
+	key := entries[0].Time.Format("20060102T150405.000000") + "-" + rand.Text()[:6]
+	data := map[string]string{key: tree.JSON(entries[:count])}
+	page, err := p.add(ctx, data)
+	if apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) { // Someone has deleted the page, or has just made it.
+		p.newest = 0
+		page, err = p.add(ctx, data)
+	}
+	if err != nil {
+		return 0, err
+	}
+	if page.Size() >= pageSize {
+		p.turn(ctx)
+	}
+	return count, nil
+}
+
+func (p *pages) add(ctx context.Context, data map[string]string) (*corev1.ConfigMap, error) {
+	if p.newest == 0 {
+		all, err := p.list(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, page := range all {
+			number, _ := strconv.Atoi(strings.TrimPrefix(page.Name, p.instance+".history."))
+			p.newest = max(p.newest, number)
+		}
+	}
+	if p.newest == 0 {
+		return p.create(ctx, 1, data)
+	}
+	patch := tree.JSON(tree.Map{"data": data})
+	return p.client.Patch(ctx, p.name(p.newest), types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+}
+
+func (p *pages) create(ctx context.Context, number int, data map[string]string) (*corev1.ConfigMap, error) {
+	page, err := p.client.Create(ctx, &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: p.name(number), Labels: map[string]string{pageLabel: p.instance}}, Data: data,
+	}, metav1.CreateOptions{})
+	if err == nil || apierrors.IsAlreadyExists(err) {
+		p.newest = number
+	}
+	return page, err
+}
+
+// turn drops the oldest page and begins the next. An approver may do neither. The full page then takes more entries,
+// until a pass writes one.
+func (p *pages) turn(ctx context.Context) {
+	next := p.newest + 1
+	if next > pagesKept {
+		if err := p.client.Delete(ctx, p.name(next-pagesKept), metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+			return
+		}
+	}
+	_, _ = p.create(ctx, next, nil)
+}

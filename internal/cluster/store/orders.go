@@ -1,0 +1,104 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/internal/model/state"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// This file has the orders that people give: approvals, overrides and brakes. Each is an annotation on a record.
+
+// Approve records an approval, which lasts as long as that very rollout waits.
+func (s *Store) Approve(ctx context.Context, id fleet.ID, rollout, note string) error {
+	return s.annotate(ctx, s.clusterName(id), approvalPrefix+rollout, note)
+}
+
+// Override lets a rollout pass windows, freezes and stages, for as long as that very rollout waits.
+func (s *Store) Override(ctx context.Context, id fleet.ID, rollout, note string) error {
+	return s.annotate(ctx, s.clusterName(id), overridePrefix+rollout, note)
+}
+
+// SetBrake puts a brake on a cluster, or on the whole fleet if the ID is the zero value. A nil brake removes it.
+func (s *Store) SetBrake(ctx context.Context, id fleet.ID, brake *state.Brake) error {
+	name, text := s.clusterName(id), ""
+	if id == (fleet.ID{}) {
+		name = s.instanceName()
+	}
+	if brake != nil {
+		text = tree.JSON(brake)
+	}
+	return s.annotate(ctx, name, brakeAnnotation, text)
+}
+
+func (s *Store) annotate(ctx context.Context, name, key, value string) error {
+	annotated, err := s.backend.Annotate(ctx, name, key, value)
+	if err == nil {
+		s.Put(annotated)
+	}
+	return err
+}
+
+// Approved reports whether a rollout of the cluster has been approved.
+func (s *Store) Approved(id fleet.ID, rollout string) bool {
+	record := s.lookUp(s.clusterName(id))
+	return record != nil && record.Annotations[approvalPrefix+rollout] != ""
+}
+
+// Approvals returns the sorted IDs of the approved rollouts, for each cluster that has any.
+func (s *Store) Approvals() map[fleet.ID][]string { return s.rolloutsMarked(approvalPrefix) }
+
+// Overrides is like Approvals, for the rollouts that were approved to go now.
+func (s *Store) Overrides() map[fleet.ID][]string { return s.rolloutsMarked(overridePrefix) }
+
+func (s *Store) rolloutsMarked(prefix string) map[fleet.ID][]string {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	marked := map[fleet.ID][]string{}
+	for name, record := range s.notable {
+		for key, note := range record.Annotations {
+			rollout, isMark := strings.CutPrefix(key, prefix)
+			if id, isCluster := s.clusterOf(name); isCluster && isMark && note != "" {
+				marked[id] = append(marked[id], rollout)
+				slices.Sort(marked[id])
+			}
+		}
+	}
+	return marked
+}
+
+// Brakes returns the brakes that are set.
+func (s *Store) Brakes() state.Brakes {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	brakes := state.Brakes{Clusters: map[fleet.ID]*state.Brake{}}
+	for name, record := range s.notable {
+		text := record.Annotations[brakeAnnotation]
+		if text == "" {
+			continue
+		}
+		brake := &state.Brake{}
+		if json.Unmarshal([]byte(text), brake) != nil {
+			brake = &state.Brake{By: "someone", Reason: "the note is damaged"} // A brake in doubt holds.
+		}
+		if id, isCluster := s.clusterOf(name); isCluster {
+			brakes.Clusters[id] = brake
+		} else if name == s.instanceName() {
+			brakes.Fleet = brake
+		}
+	}
+	return brakes
+}
+
+func hasNewOrder(before, after map[string]string) bool {
+	for key, value := range after {
+		if before[key] != value {
+			return true
+		}
+	}
+	return before[brakeAnnotation] != after[brakeAnnotation]
+}

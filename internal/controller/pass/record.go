@@ -1,0 +1,239 @@
+package pass
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/base/code"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/internal/cluster/event"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/work"
+	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/model/state"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// recordClusters writes each touched cluster's outcome, and takes the slots of the rollouts that are about to start.
+func (p *Pass) recordClusters(ctx context.Context, starting []work.Rollout) {
+	startsIn := map[fleet.ID]starts{}
+	for _, next := range starting {
+		for _, cluster := range next.Clusters() {
+			startsIn[cluster] = startsIn[cluster].with(next, cluster)
+		}
+	}
+	Each(p.Workers, slices.SortedFunc(maps.Keys(p.work.Clusters), fleet.ID.Compare), func(id fleet.ID) {
+		if !p.Records.CanRecord(id) {
+			return
+		}
+		if err := p.recordCluster(ctx, id, startsIn[id]); err != nil {
+			p.failToRecord(id, err)
+		}
+	})
+}
+
+// failToRecord fails the one cluster whose record could not be written. The instance's record then has the problem.
+func (p *Pass) failToRecord(cluster fleet.ID, err error) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	problem := fleet.Problem{
+		Severity: fleet.Error, Code: code.RecordUnusable, Object: cluster.String(),
+		Message: fmt.Sprintf("its record cannot be written, so nothing rolls or is deleted there: %v; "+
+			"the next pass tries again", err),
+	}
+	p.unrecorded[cluster], p.result.Problems = true, append(p.result.Problems, problem)
+	p.failures[cluster] = append(p.failures[cluster], failure{object: cluster, problem: &problem})
+}
+
+func (p *Pass) recordCluster(ctx context.Context, id fleet.ID, starting starts) error {
+	outcome, object := p.work.Clusters[id], p.Server.Get(id)
+	if outcome.Retired && object == nil {
+		return p.Records.DeleteCluster(ctx, id)
+	}
+	for i, pool := range starting.pools {
+		// The pause has to last until these ConfigMaps have changed.
+		if pool.NeedsPause && pool.Follow.CoreChanges > 0 && pool.Follow.CoreConfigs == nil {
+			versions, err := p.Server.CoreConfigs(ctx, id)
+			if err != nil {
+				return err
+			}
+			starting.pools[i].Follow.CoreConfigs = versions
+		}
+	}
+
+	old := cmp.Or(p.seen.Records[id], &state.Cluster{})
+	problems, failed := state.Bounded(slices.Concat(outcome.Problems, p.problemsOf(id)).Sorted()), p.hasFailed(id)
+	err := p.Records.UpdateCluster(ctx, id, func(record *state.Cluster) {
+		record.Managed, record.Suspended, record.Stage = outcome.Managed, outcome.Suspended, outcome.Stage
+		record.Waiting, record.Problems, record.Wanted = outcome.Waiting, problems, outcome.Wanted
+		record.Drifted, record.Uncorrected = outcome.Drifted, p.stillUnsettled(outcome.ToCorrect)
+		if uid := tree.String(p.content(id), "metadata", "uid"); uid != "" && uid != record.UID {
+			record.UID, record.Delivery = uid, state.Delivery{}
+		}
+		for name, unplanned := range outcome.Unplanned {
+			record.Pool(name).Rollout = cmp.Or(record.Pool(name).Rollout, unplanned)
+		}
+		if failed {
+			keepWaiting(record, old.Waiting)
+			return
+		}
+		record.KeyID = p.seen.Key.ID()
+		takeOutcome(record, outcome)
+		starting.takeSlots(record, p.Now)
+	})
+	if err == nil {
+		p.announceNews(ctx, id, old, outcome.Waiting, problems)
+		for _, name := range slices.Sorted(maps.Keys(outcome.Unplanned)) {
+			pool := fleet.NewID(hypershift.NodePool, id.Namespace, name)
+			p.Events(ctx, event.RolloutUnplanned{About: aboutPool(pool, id), Nodes: outcome.Unplanned[name].Nodes})
+		}
+	}
+	return err
+}
+
+// stillUnsettled names those of the objects that the pass has not got applied whole.
+func (p *Pass) stillUnsettled(objects []fleet.ID) (names []string) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	for _, id := range objects {
+		if slices.Contains(p.unsettled, id) {
+			names = append(names, id.String())
+		}
+	}
+	return names
+}
+
+// keepWaiting keeps the rollouts listed that could not start after all, since their approvals last only while they are.
+func keepWaiting(record *state.Cluster, earlier []state.Waiting) {
+	for _, waiting := range earlier {
+		if !record.Awaits(waiting.ID) {
+			record.Waiting = append(slices.Clip(record.Waiting), waiting)
+		}
+	}
+}
+
+// takeOutcome records what the writes for a cluster have brought about.
+func takeOutcome(record *state.Cluster, outcome *work.Outcome) {
+	if !outcome.Held {
+		record.Declared, record.Aliases, record.Withheld = outcome.Declared, outcome.Aliases, outcome.Withheld
+	}
+	maps.DeleteFunc(record.Pools, func(name string, _ *state.Pool) bool {
+		_, exists := outcome.Pools[name]
+		return !exists
+	})
+	for name, next := range outcome.Pools {
+		pool := record.Pool(name)
+		// A pool that was never written must not look adopted while its cluster is held.
+		if !outcome.Held || pool.Built != "" {
+			next.Rollout, next.NotStarted = pool.Rollout, pool.NotStarted
+			*pool = next
+		}
+	}
+}
+
+// announceNews sends an event for each wait and problem that the cluster's old record did not have.
+func (p *Pass) announceNews(
+	ctx context.Context, id fleet.ID, old *state.Cluster, waits []state.Waiting, problems fleet.Problems,
+) {
+	about := event.About{Object: id}
+	for _, waiting := range waits {
+		isKnown := slices.ContainsFunc(old.Waiting, func(known state.Waiting) bool {
+			return known.ID == waiting.ID && known.For == waiting.For
+		})
+		if !isKnown {
+			p.Events(ctx, event.RolloutWaiting{
+				About: about, Rollout: waiting.ID, Pools: waiting.Pools, Upgrade: waiting.Upgrade, Commit: p.Git.Revision,
+				For: waiting.For, Why: waiting.Message, First: !old.Awaits(waiting.ID),
+			})
+		}
+	}
+	for _, problem := range problems {
+		if !slices.Contains(old.Problems, problem) {
+			p.Events(ctx, event.ProblemFound{About: about, Problem: problem})
+		}
+	}
+}
+
+// recordFailures adds to the records what went wrong after recordClusters.
+func (p *Pass) recordFailures(ctx context.Context) {
+	// A cluster can fall short with no error of its own: a write lost a race, or its rollout failed in a neighbour.
+	fellShort := map[fleet.ID]bool{}
+	for id := range p.failures {
+		fellShort[id] = true
+	}
+	for _, next := range p.work.Rollouts {
+		if p.progress[next.ID] != cutShort {
+			continue
+		}
+		for _, cluster := range next.Clusters() {
+			fellShort[cluster] = true
+		}
+		for _, write := range next.Writes {
+			for _, cluster := range write.Clusters {
+				fellShort[cluster] = true
+			}
+		}
+	}
+	for _, late := range p.work.LateWrites {
+		if p.isMissing(late.ID) {
+			fellShort[late.Clusters[0]] = true
+		}
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(fellShort), fleet.ID.Compare) {
+		outcome := p.work.Clusters[id]
+		if outcome == nil || p.Records.Cluster(id) == nil || !p.Records.CanRecord(id) || p.unrecorded[id] {
+			continue
+		}
+		problems := slices.Concat(outcome.Problems, p.problemsOf(id)).Sorted()
+		if len(problems) == 0 {
+			problems = fleet.Problems{{
+				Severity: fleet.Warning, Code: code.NotYetApplied, Object: id.String(),
+				Message: "the last pass could not make all its writes; the next one tries again",
+			}}
+		}
+		if err := p.Records.UpdateCluster(ctx, id, func(record *state.Cluster) { record.Problems = problems }); err != nil {
+			p.failToRecord(id, err)
+		}
+	}
+}
+
+// recordInstance records the commit, and the errors that no cluster's record has.
+func (p *Pass) recordInstance(ctx context.Context) error {
+	if p.Scope == observed.DriftOnly {
+		return nil
+	}
+	ofClusters := map[fleet.Problem]bool{}
+	for id, outcome := range p.work.Clusters {
+		hasRecord := p.Records.Cluster(id) != nil
+		if p.unrecorded[id] || !hasRecord {
+			continue
+		}
+		for _, problem := range slices.Concat(outcome.Problems, p.problemsOf(id)) {
+			ofClusters[problem] = true
+		}
+	}
+	problems := slices.Concat(p.work.Problems, p.result.Problems).Sorted()
+	problems = slices.DeleteFunc(problems, func(problem fleet.Problem) bool {
+		return problem.Severity != fleet.Error || ofClusters[problem] || problem.Code == code.RolloutStuck
+	})
+	operator := state.Operator{Rules: p.Rules.Name(), Basis: string(p.Rules.Basis), Warning: p.Rules.Warning}
+	was, stages := p.Records.Instance().Operator, p.judgeStages(problems)
+	err := p.Records.UpdateInstance(ctx, func(record *state.Instance) {
+		record.Operator, record.Begun, record.Stages = operator, "", stages
+		record.NoteReadable(len(p.Git.Unreadable) == 0)
+		if record.Commit != p.Git.Revision || record.SyncedAt.IsZero() || p.result.Writes > 0 {
+			record.Commit, record.SyncedAt = p.Git.Revision, p.Now
+		}
+		record.Problems = state.Bounded(problems)
+	})
+	if err == nil {
+		p.announceStages(ctx, stages)
+	}
+	if err == nil && was.Rules != "" && was.Rules != operator.Rules {
+		p.Events(ctx, event.OperatorChanged{From: was.Rules, To: operator.Rules})
+	}
+	return err
+}

@@ -1,0 +1,72 @@
+package pass
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/internal/cluster/event"
+	"github.com/gitsync-hcp/gitsync/internal/decide/rollout"
+	"github.com/gitsync-hcp/gitsync/internal/model/state"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// judgeStages returns how far each stage has come now that the pass is over. Other instances act on the answer, so it
+// goes by the records as they were written. elsewhere are the errors that no cluster's record has.
+func (p *Pass) judgeStages(elsewhere fleet.Problems) []state.FleetStage {
+	p.View.Refresh(p.Git)
+	progress := p.seen.Progress(p.Git, p.View.Ledger)
+	held := slices.Collect(maps.Keys(p.failures))
+	for _, problem := range elsewhere {
+		if id, isID := fleet.ParseID(problem.Object); isID && id.IsCluster() {
+			held = append(held, id)
+		}
+	}
+	for _, id := range held {
+		member := p.seen.Member(p.Git, p.View.Index, id)
+		member.Held = true
+		progress.Members = append(progress.Members, member)
+	}
+	stages, _ := rollout.Stages(progress)
+	for _, stage := range stages {
+		p.result.Waiting = p.result.Waiting || stage.Standing == state.StageSoaking
+	}
+	return stages
+}
+
+// announceStages sends an event for each stage that has come to the end of some rollouts or upgrades.
+func (p *Pass) announceStages(ctx context.Context, stages []state.FleetStage) {
+	for _, stage := range stages {
+		hadWork := slices.ContainsFunc(p.seen.Stages, func(old state.FleetStage) bool {
+			return old.Name == stage.Name && old.HasWorked
+		})
+		if hadWork && stage.Standing == state.StageFinished {
+			p.Events(ctx, event.StageFinished{Stage: stage.Name, Commit: stage.Finished, Clusters: stage.Clusters})
+		}
+	}
+}
+
+// Gates is all that decides a waiting rollout's verdict from outside its own clusters, apart from orders.
+type Gates struct {
+	load rollout.Load
+	// calendar holds each stage's turn, freeze and window.
+	calendar string
+}
+
+// Gates returns them as the view has them.
+func (p *Pass) Gates() Gates {
+	progress := p.seen.Progress(p.Git, p.View.Ledger)
+	progress.Before = p.Records.Instance().Stages
+	stages, turns := rollout.Stages(progress)
+	var calendar []any
+	for _, stage := range stages {
+		calendar = append(calendar, turns[stage.Name], stage.Freeze, stage.NextWindow)
+	}
+	return Gates{p.View.Ledger.Load(), tree.JSON(calendar)}
+}
+
+// MayDifferFrom reports whether a rollout that had to wait at some earlier gates may get another verdict at these.
+func (g Gates) MayDifferFrom(earlier Gates) bool {
+	return g.calendar != earlier.calendar || g.load.MayAdmitMoreThan(earlier.load)
+}

@@ -1,0 +1,77 @@
+package pass
+
+import (
+	"context"
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/base/code"
+	"github.com/gitsync-hcp/gitsync/internal/cluster/event"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/work"
+	"github.com/gitsync-hcp/gitsync/internal/decide/rollout"
+	"github.com/gitsync-hcp/gitsync/internal/model/state"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// upgradingIn returns, in order, the clusters whose record has an upgrade.
+func upgradingIn(records map[fleet.ID]*state.Cluster) (clusters []fleet.ID) {
+	for id, record := range records {
+		if record.Upgrade != nil {
+			clusters = append(clusters, id)
+		}
+	}
+	slices.SortFunc(clusters, fleet.ID.Compare)
+	return clusters
+}
+
+// settleUpgrades reports the upgrades that are stuck, and frees the slots of those that will not be written.
+func (p *Pass) settleUpgrades(ctx context.Context, starting []work.Rollout) {
+	records := p.Covered()
+	for _, cluster := range upgradingIn(records) {
+		p.locked(func() { p.result.Waiting = true })
+		upgrade := records[cluster].Upgrade
+		if upgrade.Stuck {
+			p.Note(0, fleet.Problem{
+				Severity: fleet.Error, Code: code.RolloutStuck, Object: cluster.String(),
+				Message: "the upgrade is stuck, and nothing else starts meanwhile: " + upgrade.Trouble +
+					"; mend the cause, or commit another release",
+			})
+		}
+		isAdmitted := slices.ContainsFunc(starting, func(next work.Rollout) bool { return next.Upgrades[cluster].ID != "" })
+		wasJudged := p.work.Clusters[cluster] != nil && p.Scope != observed.DriftOnly
+		if upgrade.IsBeingWritten() && wasJudged && !isAdmitted && !p.hasFailed(cluster) {
+			p.advanceUpgrade(ctx, cluster, true)
+		}
+	}
+}
+
+// advanceUpgrade looks at a control plane, and stores the next record of its upgrade.
+func (p *Pass) advanceUpgrade(ctx context.Context, cluster fleet.ID, dropped bool) {
+	defer p.contain(cluster, cluster)
+	record := p.Records.Cluster(cluster)
+	if record == nil || record.Upgrade == nil {
+		return
+	}
+	was := *record.Upgrade
+	next, finished := rollout.NextUpgrade(was, rollout.UpgradeObservation{
+		Cluster: p.content(cluster), Dropped: dropped, ProgressTimeout: p.Git.Profile.Rollouts.ProgressTimeout.Duration,
+	}, p.Now)
+	err := p.Records.UpdateCluster(ctx, cluster, func(record *state.Cluster) {
+		record.Upgrade = next
+		if finished {
+			record.DisruptedAt = p.Now
+		}
+	})
+	about := event.About{Object: cluster}
+	switch {
+	case err != nil:
+		p.failToRecord(cluster, err)
+	case finished:
+		p.Events(ctx, event.UpgradeFinished{About: about, Step: was.Step, Commit: was.Commit})
+	case next == nil:
+	case next.Phase != was.Phase && !dropped:
+		p.Events(ctx, event.UpgradeStarted{About: about, Step: was.Step, Commit: was.Commit})
+	case next.Stuck && !was.Stuck:
+		p.Events(ctx, event.RolloutStuck{About: about, Why: next.Trouble})
+	}
+}

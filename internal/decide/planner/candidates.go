@@ -1,0 +1,218 @@
+package planner
+
+import (
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/check"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/split"
+	"github.com/gitsync-hcp/gitsync/internal/decide/rollout"
+	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Rollout is a candidate with the gates' verdict on it.
+type Rollout struct {
+	rollout.Candidate
+	rollout.Verdict
+	Clusters []fleet.ID
+	// Unit is empty for a recreation.
+	Unit split.Unit
+	// Nodes counts the nodes at stake.
+	Nodes int
+}
+
+// Disrupts reports whether anyone would notice the rollout.
+// One that does not is only a way to write several edits at once.
+func (r *Rollout) Disrupts() bool {
+	return r.Kind == rollout.Recreation || len(r.Pools)+len(r.Upgrades) > 0
+}
+
+// Starts reports whether the gates have admitted it.
+func (r *Rollout) Starts() bool { return r.When == rollout.Now }
+
+// Stage returns the last of its stages, or "" if it has none.
+func (r *Rollout) Stage() string {
+	if len(r.Stages) == 0 {
+		return ""
+	}
+	return r.Stages[len(r.Stages)-1]
+}
+
+// admit puts every recreation and unit before the gates.
+func admit(decision *Decision) []Rollout {
+	d, checks := decision.Draft, decision.Checks
+	var rollouts []Rollout
+	for _, recreation := range checks.Recreations {
+		rollouts = append(rollouts, Rollout{Clusters: []fleet.ID{recreation.Cluster}, Candidate: rollout.Candidate{
+			ID: recreation.ID, Kind: rollout.Recreation, Cause: rollout.Drift, Approved: recreation.Approved,
+			Policy: d.Git.Profile.Rollouts,
+		}})
+	}
+	for _, unit := range decision.Split.Units {
+		next := Rollout{Clusters: unit.Clusters(), Unit: unit, Candidate: candidateFor(d, checks, unit, decision.Split)}
+		for _, pool := range unit.Gated {
+			next.Nodes += d.NodesAtStake(pool).Most
+		}
+		rollouts = append(rollouts, next)
+	}
+	candidates := make([]rollout.Candidate, len(rollouts))
+	for i := range rollouts {
+		candidates[i] = rollouts[i].Candidate
+	}
+	all := rollout.Fleet{Now: d.Observed.Now, StartUnknown: true}
+	if !d.Observed.Unknown.StartTime && len(rollouts) > 0 {
+		all = d.Ledger().Fleet(d.Observed.Now)
+		all.SlotsTaken += countUnplanned(d)
+		all.Brakes = d.Observed.Brakes
+	}
+	decision.Stages, all.Turns = surveyStages(d, checks, candidates)
+	for i, verdict := range rollout.Admit(candidates, all) {
+		rollouts[i].Verdict = verdict
+	}
+	return rollouts
+}
+
+// countUnplanned counts the pools that are rolling though no record says so.
+func countUnplanned(d *draft.Draft) int {
+	count := 0
+	for _, cluster := range d.Clusters {
+		for _, pool := range cluster.Pools {
+			if pool.RollsUncounted {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+func candidateFor(d *draft.Draft, checks check.Result, unit split.Unit, halves split.Result) rollout.Candidate {
+	hasHistory, targets := !d.Observed.Unknown.History, halves.Targets
+	candidate := rollout.Candidate{
+		Kind: rollout.Change, Upgrades: upgradesOf(d, unit, halves), Obstacle: obstacleTo(d, checks, unit, targets),
+	}
+	for _, pool := range unit.Gated {
+		target := targets[pool.ID]
+		entry := rollout.Pool{
+			ID: pool.ID, Cluster: pool.Cluster, From: pool.Current.Digest, Target: target.Digest,
+			PausedUntil: target.RestsUntil, AwaitsControlPlane: d.AwaitsControlPlane(pool),
+			AwaitsPayload: awaitsPayload(d, unit, pool.Cluster, halves.Immediate(d)),
+		}
+		if hasHistory {
+			entry.Running = pool.Record.Rollout
+		}
+		candidate.Pools = append(candidate.Pools, entry)
+	}
+	if hasHistory {
+		candidate.ID, candidate.Cause = identify(d, unit, targets), causeOf(d, unit, targets)
+		candidate.OverwritesHandEdit = overwritesHandEdit(d, unit)
+		candidate.Approved = !slices.ContainsFunc(unit.Clusters(), func(cluster fleet.ID) bool {
+			return !d.Observed.Approved(cluster, candidate.ID)
+		})
+		candidate.Overridden = !slices.ContainsFunc(unit.Clusters(), func(cluster fleet.ID) bool {
+			return !slices.Contains(d.Observed.Overrides[cluster], candidate.ID)
+		})
+		candidate.WaitingSince = waitingSince(d.ClusterOf(unit.Clusters()[0]).Record, candidate.ID)
+	}
+	candidate.Stages, candidate.Policy = stagesOf(d, candidate.Disrupted())
+	return candidate
+}
+
+// awaitsPayload reports whether a cluster's boot payload can and must be refreshed before the unit is written.
+// If only the unit's own writes let that happen, its pools are paused for it instead.
+func awaitsPayload(d *draft.Draft, unit split.Unit, cluster fleet.ID, immediate draft.Side) bool {
+	editsCluster := slices.ContainsFunc(unit.Edits, func(edit split.Edit) bool { return edit.Object == cluster })
+	cannotCopy := hypershift.CopyObstacle(d.Before(cluster), d.Observed.Now) != ""
+	isStuckWithoutIt := cannotCopy || !d.BootsWhole(cluster, immediate)
+	unblocksIt := editsCluster && isStuckWithoutIt
+	return d.MayBootStale(cluster, immediate) && !unblocksIt
+}
+
+// identify returns an ID that changes with anything that the unit would disrupt. Stored approvals name it.
+func identify(d *draft.Draft, unit split.Unit, targets map[fleet.ID]draft.PoolState) string {
+	parts := []string{"rollout"}
+	for _, pool := range unit.Pools {
+		parts = append(append(parts, pool.ID.String()), digestsOfStep(d, pool, targets[pool.ID])...)
+		if !slices.Contains(unit.Gated, pool) {
+			// An approval given while this pool was not to roll must not cover it later.
+			parts = append(parts, "does not roll")
+		}
+	}
+	for _, edit := range unit.Edits {
+		// An upgrade that bears on a pool is in that pool's digests.
+		if edit.Upgrades && len(edit.Pools) == 0 {
+			parts = append(parts, edit.Object.String(), tree.JSON(stepOf(d.Object(edit.Object))))
+		}
+	}
+	return d.Observed.Key.Digest(parts...)[:12]
+}
+
+// digestsOfStep pins a pool's inputs before and after. It goes by the newest rules whatever the operator, so that an
+// approval outlasts an upgrade of the operator, and adds the target if those rules miss a part of the step.
+func digestsOfStep(d *draft.Draft, pool *draft.Pool, target draft.PoolState) []string {
+	inputsOf := func(on draft.PoolState) hypershift.Inputs {
+		return hypershift.Newest().RolloutInputs(on.Pool).Rolling(on.NodePool)
+	}
+	from, to := inputsOf(pool.Current), inputsOf(target)
+	digests := []string{d.Observed.Key.Digest(from.Canonical()), d.Observed.Key.Digest(to.Canonical())}
+	pinned := hypershift.Compare(from, to)
+	for _, difference := range pool.Differences(target) {
+		isSame := func(other hypershift.Difference) bool { return other.Origin == difference.Origin }
+		if !slices.ContainsFunc(pinned, isSame) {
+			return append(digests, target.Digest)
+		}
+	}
+	return digests
+}
+
+func causeOf(d *draft.Draft, unit split.Unit, targets map[fleet.ID]draft.PoolState) rollout.Cause {
+	if len(unit.Gated)+len(unit.Upgrades) == 0 {
+		return rollout.Commit
+	}
+	anyObject := func(is func(*draft.Object) bool) bool {
+		return slices.ContainsFunc(unit.Edits, func(edit split.Edit) bool { return is(d.Object(edit.Object)) })
+	}
+	adoptsObject := anyObject(
+		func(object *draft.Object) bool { return object.Before != nil && object.Entry.Applied == "" },
+	)
+	adoptsPool := slices.ContainsFunc(unit.Gated, func(pool *draft.Pool) bool {
+		return d.Object(pool.ID).Git != nil && pool.Record.Applied == ""
+	})
+	if adoptsObject || adoptsPool {
+		return rollout.Adoption
+	}
+
+	// If the target is what gitsync last set, it is the cluster that moved.
+	restores := slices.ContainsFunc(unit.Gated, func(pool *draft.Pool) bool {
+		target := targets[pool.ID]
+		return target.Digest == pool.Record.Applied && pool.Moves(target) && !pool.Record.IsBeingWritten()
+	})
+	committed := anyObject((*draft.Object).Committed)
+	requested := len(unit.Gated) > 0 && anyObject(func(object *draft.Object) bool { return !object.Drifted }) &&
+		slices.ContainsFunc(unit.Clusters(), func(cluster fleet.ID) bool { return asksForWhatWasKept(d, cluster) })
+	if restores || !committed && !requested {
+		return rollout.Drift
+	}
+	return rollout.Commit
+}
+
+// overwritesHandEdit asks the objects' managed fields, which know of a hand edit even if the records are lost or old.
+func overwritesHandEdit(d *draft.Draft, unit split.Unit) bool {
+	for _, edit := range unit.Edits {
+		for _, delta := range edit.Deltas {
+			if delta.Before != nil && d.Object(edit.Object).Owners().SetByHand(delta.Path) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// asksForWhatWasKept reports whether an annotation, or turning the agent off,
+// ends a cluster's aliases or withheld fields.
+// That is a commit's wish, though it does not change the objects concerned.
+func asksForWhatWasKept(d *draft.Draft, cluster fleet.ID) bool {
+	lostItsAgent := len(d.ClusterOf(cluster).Record.Withheld) > 0 && !d.AgentOn(cluster)
+	return d.WantsRollout(cluster) || lostItsAgent
+}

@@ -1,0 +1,148 @@
+package check
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gitsync-hcp/gitsync/internal/base/code"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/model/state"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// readingProblems takes in what went wrong in reading the revision and the schemas.
+func readingProblems(d *draft.Draft) (found draft.Findings) {
+	for _, kind := range d.KindsUsingSchemas() {
+		if err := d.Observed.Schemas[kind].Err; err != nil {
+			found.Add(
+				fleet.Problem{
+					Severity: fleet.Error, Code: code.CRDSourceInvalid, Message: err.Error() + "; replace it",
+				},
+			)
+		}
+	}
+	if len(d.Git.Problems) == 0 {
+		return found
+	}
+	byName := map[string]fleet.ID{}
+	for id := range d.Objects {
+		byName[id.String()] = id
+	}
+	for _, problem := range d.Git.Problems {
+		if id, known := byName[problem.Object]; known {
+			found = append(found, ofObject(d, id, problem)...)
+		} else if problem.Severity == fleet.Error || !d.Observed.IsStep() {
+			found.Add(problem)
+		}
+	}
+	return found
+}
+
+// holdsACluster keeps a revision in which nothing was found from passing for one in which nothing is wrong.
+func holdsACluster(d *draft.Draft) (found draft.Findings) {
+	for id := range d.Git.Objects {
+		if id.IsCluster() || id.IsPool() {
+			return nil
+		}
+	}
+	if d.Git.Problems.Errors() == 0 {
+		found.Add(fleet.Problem{
+			Severity: fleet.Warning, Code: code.NoClusterFound, Path: "roots",
+			Message: "the roots and charts hold no HostedCluster or NodePool; correct them, or see what gitsync init finds",
+		})
+	}
+	return found
+}
+
+// lostObjects holds the clusters of whatever was last seen in a file that cannot be read now.
+func lostObjects(d *draft.Draft) (found draft.Findings) {
+	for _, id := range slices.SortedFunc(maps.Keys(d.Objects), fleet.ID.Compare) {
+		object := d.Object(id)
+		if object.Git != nil || len(d.Git.Unreadable) == 0 {
+			continue
+		}
+		if isOfUnknownFile := object.Managed() && object.Entry.File == ""; isOfUnknownFile && object.Declared == nil {
+			problem := object.Problem(fleet.Warning, code.NotYetApplied, "",
+				"it may be in %s, which cannot be read; correct that", d.Git.Unreadable[0])
+			found = append(found, inStatusOfUsers(d, id, problem))
+			continue
+		}
+		i := slices.IndexFunc(d.Git.Unreadable, func(place string) bool {
+			isBaseOfIt := d.Git.Causes[place].File == object.Entry.File
+			return place == "." || strings.HasPrefix(object.Entry.File+"/", place+"/") || isBaseOfIt
+		})
+		if i >= 0 && object.Entry.File != "" {
+			found = append(found, heldByUnreadable(d, id, d.Git.Unreadable[i])...)
+		}
+	}
+	return found
+}
+
+// heldByUnreadable tells the users of a lost object the cause. It does not name the object, which is seldom to blame.
+func heldByUnreadable(d *draft.Draft, lost fleet.ID, place string) (found draft.Findings) {
+	cause := d.Git.Causes[place]
+	for _, cluster := range d.ClustersUsing(lost) {
+		problem := fleet.Problem{
+			Severity: fleet.Error, Code: code.UnreadableFile, Object: cluster.ID.String(),
+			File: cmp.Or(cause.File, place), Line: cause.Line,
+			Message: "it is held, since a part of it cannot be read: " + cmp.Or(cause.Message, "correct "+place),
+		}
+		found = append(found, draft.Finding{Problem: problem, Clusters: []fleet.ID{cluster.ID}, StatusOnly: true})
+	}
+	return found
+}
+
+func inStatusOfUsers(d *draft.Draft, id fleet.ID, problem fleet.Problem) draft.Finding {
+	return draft.Finding{Problem: problem, Clusters: draft.IDs(d.ClustersUsing(id)), StatusOnly: true}
+}
+
+func damagedRecords(d *draft.Draft) (found draft.Findings) {
+	for _, cluster := range d.Clusters {
+		if damage := cluster.Record.Damage; damage != nil && !d.Observed.Unknown.History {
+			found.Add(*damage, cluster.ID)
+		}
+	}
+	return found
+}
+
+func aliasConflicts(d *draft.Draft) (found draft.Findings) {
+	for _, conflict := range d.AliasConflicts {
+		problem := d.Object(conflict.User).Problem(fleet.Error, code.AliasConflict, "",
+			"the live %s holds the content of %s for %s, not its own; "+
+				"use another name, or annotate that cluster with %s: rollout",
+			conflict.Alias.LiveSource(conflict.Cluster), conflict.Alias.Git, conflict.Cluster, state.DeliveryAnnotation)
+		found = append(found, ofCluster(d, conflict.User, problem)...)
+	}
+	return found
+}
+
+// namespaceCollisions finds new clusters whose control plane would move in with another's.
+func namespaceCollisions(d *draft.Draft) (found draft.Findings) {
+	created := map[string][]*draft.Object{}
+	for _, cluster := range d.Clusters {
+		if object := d.Object(cluster.ID); object.Before == nil && object.Plain != nil {
+			namespace := hypershift.ControlPlaneNamespace(cluster.ID.Namespace, cluster.ID.Name)
+			created[namespace] = append(created[namespace], object)
+		}
+	}
+	if len(created) == 0 {
+		return nil
+	}
+	for other := range d.Fleet() {
+		if !other.ID.IsCluster() {
+			continue
+		}
+		namespace := hypershift.ControlPlaneNamespace(other.ID.Namespace, other.ID.Name)
+		for _, cluster := range created[namespace] {
+			if cluster.ID != other.ID {
+				found.Add(cluster.Problem(fleet.Error, code.NamespaceCollision, "metadata.name",
+					"the control plane would share the namespace %s with that of %s; choose another name", namespace,
+					other.ID), cluster.ID)
+			}
+		}
+	}
+	return found
+}

@@ -1,0 +1,45 @@
+package draft
+
+import (
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/model/state"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// OriginOf says where a source's content comes from. recorded is what the last pass found at the same reference.
+func (d *Draft) OriginOf(source fleet.ID, recorded state.Wanted) state.Origin {
+	switch {
+	case d.Git.Profile.IsExternal(source):
+		return state.FromOutside
+	case d.Git.Objects[source] != nil:
+		return state.FromGit
+	case d.IsProvided(source):
+		return state.FromController
+	case slices.Contains(d.Git.Skipped, source):
+		return state.HandsOff
+	}
+	// The inventory forgets a source that someone else takes over, and never lists one that a controller makes.
+	wasInGit := recorded.Name == source.Name && recorded.WasInGit()
+	if _, isManaged := d.Observed.Inventory[source]; isManaged || wasInGit {
+		return state.GoneFromGit
+	}
+	return state.FromOutside
+}
+
+// HasChangedOrigin reports whether a cluster's record is out of date about where one of its sources comes from.
+// That takes no change to any of its objects: a file may be restored as it was, or the profile edited.
+func (d *Draft) HasChangedOrigin(cluster fleet.ID) bool {
+	record := d.Observed.Records[cluster]
+	if record == nil || d.Observed.Unknown.History {
+		return false
+	}
+	for path, wanted := range record.Wanted {
+		source := fleet.NewID(hypershift.KindOfReference(path), cluster.Namespace, wanted.Name)
+		if wanted.Unreadable || wanted.Origin != d.OriginOf(source, wanted) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,86 @@
+package observed
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/model/state"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Hints are the live facts that may inform a plan between two revisions. They hold no content of any Secret.
+type Hints struct {
+	Records map[fleet.ID]*state.Cluster
+	// NodeCounts gives the running nodes of each pool.
+	NodeCounts map[fleet.ID]int
+	// Operator is what the running operator says of its version.
+	Operator []hypershift.VersionReport
+}
+
+// FromRevision returns the world as it would be with one revision applied, for planning the step to the next.
+// The caller adds the time, the rules and the schemas.
+func FromRevision(applied, next *fleet.Snapshot, hints Hints) *Observed {
+	o := &Observed{
+		Unknown: Unknown{FieldOwners: true, History: true, OtherObjects: true, Status: true, StartTime: true},
+		Objects: asDelivered(applied.Objects, hints.Records), Revision: applied.Revision, Profile: &applied.Profile,
+		Records: hints.Records, NodeCounts: hints.NodeCounts,
+		Inventory: make(map[fleet.ID]state.Entry, len(applied.Objects)),
+		Batch:     &Batch{Clusters: slices.Collect(maps.Keys(hints.Records))},
+	}
+	for id, object := range applied.Objects {
+		o.Inventory[id] = state.Entry{APIVersion: tree.String(object.Content, "apiVersion"), File: object.File}
+		if next.Objects[id] == nil {
+			o.Batch.Removed = append(o.Batch.Removed, id)
+		}
+	}
+	for id, object := range next.Objects {
+		if old := applied.Objects[id]; old == nil || old != object && !tree.Equal(old.Content, object.Content) {
+			o.Batch.Objects = append(o.Batch.Objects, id)
+		}
+	}
+	return o
+}
+
+// asDelivered returns a revision's objects as the records say that they stand in the cluster:
+// with their aliases, and without their withheld fields.
+func asDelivered(objects map[fleet.ID]*fleet.Object, records map[fleet.ID]*state.Cluster) map[fleet.ID]*fleet.Object {
+	if len(records) == 0 {
+		return objects
+	}
+	delivered := maps.Clone(objects)
+	for id, record := range records {
+		if objects[id] == nil || len(record.Aliases)+len(record.Withheld) == 0 {
+			continue
+		}
+		cluster := objects[id].Content
+		for _, alias := range record.Aliases {
+			source := &fleet.Object{Content: tree.Map{
+				"apiVersion": "v1",
+				"kind":       hypershift.ConfigMap,
+				"metadata":   tree.Map{"namespace": id.Namespace},
+			}}
+			if inGit := objects[alias.GitSource(id)]; inGit != nil {
+				source = inGit
+			}
+			delivered[alias.LiveSource(id)] = withContent(source, tree.With(source.Content, alias.Live, "metadata", "name"))
+			cluster = tree.With(cluster, alias.Live, tree.ParsePath(alias.Path)...)
+		}
+		for _, withheld := range record.Withheld {
+			if withheld.Object == id.String() {
+				cluster = tree.SetOrDrop(cluster, withheld.Kept, tree.ParsePath(withheld.Path)...)
+			}
+		}
+		delivered[id] = withContent(objects[id], cluster)
+	}
+	return delivered
+}
+
+// withContent returns an object with other content, which is as secret and as uncertain as the original's.
+func withContent(original *fleet.Object, content tree.Map) *fleet.Object {
+	object := fleet.NewObject(content)
+	object.Encrypted, object.Decrypted = original.Encrypted, original.Decrypted
+	object.SecretFields, object.Guessed = original.SecretFields, original.Guessed
+	return object
+}

@@ -1,0 +1,57 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/check"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/split"
+	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// obstacleTo says what keeps a unit's writes from being made at all, or returns "".
+func obstacleTo(d *draft.Draft, checks check.Result, unit split.Unit, targets map[fleet.ID]draft.PoolState) string {
+	heldBack := func(id fleet.ID, hold draft.Hold) string { return fmt.Sprintf("%s is held back (%s)", id, hold) }
+	for _, cluster := range unit.Clusters() {
+		if hold := checks.HeldClusters[cluster]; hold != "" {
+			return heldBack(cluster, hold)
+		}
+		if why := undecidedRename(unit, d.ClusterOf(cluster)); why != "" {
+			return why
+		}
+	}
+	for _, needed := range objectsNeeded(d, unit, targets) {
+		if hold := checks.HeldObjects[needed]; hold != "" {
+			return heldBack(needed, hold)
+		}
+	}
+	return ""
+}
+
+// undecidedRename says why a rename in the unit may turn out to need no rollout, or returns "".
+func undecidedRename(unit split.Unit, cluster *draft.Cluster) string {
+	for _, path := range hypershift.HashedByName {
+		why := cluster.UndecidedRenames[path]
+		renames := func(edit split.Edit) bool { return edit.Object == cluster.ID && tree.ParsePath(path).Within(edit.Path) }
+		if why != "" && slices.ContainsFunc(unit.Edits, renames) {
+			return why
+		}
+	}
+	return ""
+}
+
+// objectsNeeded returns the objects that must be written for a unit's pools to end up as planned:
+// its own, and the changing sources that the pools are built from or begin to name.
+func objectsNeeded(d *draft.Draft, unit split.Unit, targets map[fleet.ID]draft.PoolState) []fleet.ID {
+	var own, sources []fleet.ID
+	for _, edit := range unit.Edits {
+		own, sources = append(own, edit.Object), append(sources, d.Object(edit.Object).NewlyNamed()...)
+	}
+	for _, pool := range unit.Pools {
+		sources = append(sources, targets[pool.ID].Read...)
+	}
+	return append(own, slices.DeleteFunc(sources, func(id fleet.ID) bool { return !d.Object(id).Changes() })...)
+}

@@ -1,0 +1,209 @@
+package work
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/gitsync-hcp/gitsync/internal/base/code"
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/draft"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/observed"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/split"
+	"github.com/gitsync-hcp/gitsync/internal/decide/planner/wording"
+	"github.com/gitsync-hcp/gitsync/internal/decide/rollout"
+	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
+	"github.com/gitsync-hcp/gitsync/internal/model/state"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// Outcome is what to record of a cluster.
+type Outcome struct {
+	Managed, Suspended bool
+	Stage              string
+	// Held is set if nothing is written for the cluster, so that only Waiting and Problems are news.
+	Held bool
+	// Retired is set if the record has no use once the HostedCluster is gone.
+	Retired  bool
+	Declared hypershift.Declared
+	Aliases  []state.Alias
+	Withheld []state.Withheld
+	Waiting  []state.Waiting
+	Problems fleet.Problems
+	// Drifted is set if the pass leaves drift alone. ToCorrect lists the drifted objects that it does not,
+	// apart from those that a starting rollout corrects.
+	Drifted   bool
+	ToCorrect []fleet.ID
+	Pools     map[string]state.Pool
+	// Wanted is what Git gives each source of the HostedCluster.
+	Wanted map[string]state.Wanted
+	// Inputs holds the digest of each live pool's rollout inputs.
+	Inputs map[string]string
+	// Unplanned holds, by pool, the rollouts that are under way without a record.
+	Unplanned map[string]*state.Rollout
+}
+
+func outcomeFor(
+	decision *planner.Decision, cluster *draft.Cluster, problems fleet.Problems, waiting []state.Waiting,
+) *Outcome {
+	d, hold := decision.Draft, decision.Checks.HeldClusters[cluster.ID]
+	object := d.Object(cluster.ID)
+	outcome := &Outcome{
+		Managed: object.Git != nil || object.Managed(), Suspended: hold == draft.HeldBySuspension, Held: hold != "",
+		Declared: cluster.Record.Declared, Aliases: cluster.Aliases, Withheld: withheldAfterPass(decision, cluster),
+		Waiting: waiting, Problems: standingProblems(problems, cluster.ID, hold),
+		Wanted: wantedBy(decision, cluster), Stage: d.StageToRecord(cluster.ID),
+		Pools: map[string]state.Pool{}, Inputs: map[string]string{}, Unplanned: map[string]*state.Rollout{},
+	}
+	if object.Git != nil && !object.OutOfScope {
+		outcome.Declared = hypershift.DeclaredIn(object.Git.Content)
+	}
+	for _, used := range d.ObjectsOf(cluster) {
+		awaited := cmp.Or(decision.RolloutOfObject(used.ID), decision.UpgradeOf(used.ID))
+		if used.Drifted && used.Changes() && (awaited == nil || !awaited.Starts()) {
+			outcome.ToCorrect = append(outcome.ToCorrect, used.ID)
+		}
+		outcome.Drifted = outcome.Drifted || used.LeftDrifted
+	}
+	written := afterImmediateWrites(decision)
+	for _, pool := range cluster.Pools {
+		if pool.Exists {
+			outcome.Inputs[pool.ID.Name] = pool.Current.Digest
+		}
+		if pool.Unplanned {
+			outcome.Unplanned[pool.ID.Name] = pool.Record.Rollout
+		}
+		if len(rolloutsAheadOf(decision, d.Object(pool.ID))) > 0 {
+			outcome.Pools[pool.ID.Name] = poolRecord(decision, pool, decision.Split.Targets[pool.ID])
+		} else if d.Target(pool.ID) != nil {
+			outcome.Pools[pool.ID.Name] = poolRecord(decision, pool, d.PoolOn(pool, written))
+		}
+	}
+	if d.Observed.Scope == observed.DriftOnly {
+		outcome.keepWhatCommitsLeft(cluster.Record, object.Committed())
+	}
+	mayBeInGit := object.Git != nil || d.IsRejected(cluster.ID) || outcome.Managed && len(d.Git.Unreadable) > 0
+	outcome.Retired = !mayBeInGit && len(outcome.Pools)+len(outcome.Problems) == 0
+	return outcome
+}
+
+// afterImmediateWrites returns the Side on which all is written that neither rolls nor is held.
+func afterImmediateWrites(decision *planner.Decision) draft.Side {
+	immediate := decision.Split.Immediate(decision.Draft)
+	return func(id fleet.ID) tree.Map {
+		if decision.Checks.HeldObjects[id] != "" {
+			return decision.Draft.Before(id)
+		}
+		return immediate(id)
+	}
+}
+
+// standingProblems returns what stands in a cluster's way. Warnings about a change end with it.
+func standingProblems(problems fleet.Problems, cluster fleet.ID, hold draft.Hold) fleet.Problems {
+	aWarningHoldsIt := hold == draft.HeldBySuspension || hold == draft.HeldByDeletion
+	return slices.DeleteFunc(problems.Sorted(), func(problem fleet.Problem) bool {
+		explainsHold := aWarningHoldsIt && problem.Object == cluster.String()
+		isLeftOver := problem.Code == code.SourceHeld || problem.Code == code.NotYetApplied
+		return problem.Severity != fleet.Error && !explainsHold && !isLeftOver
+	})
+}
+
+// keepWhatCommitsLeft is for a pass for drift alone, which knows nothing of what commits deliver or wait for.
+func (o *Outcome) keepWhatCommitsLeft(record *state.Cluster, clusterHasCommit bool) {
+	o.Aliases, o.Withheld = record.Aliases, record.Withheld
+	for _, waiting := range record.Waiting {
+		isListed := slices.ContainsFunc(o.Waiting, func(listed state.Waiting) bool { return listed.ID == waiting.ID })
+		if !isListed && (!waiting.Drift || clusterHasCommit) {
+			o.Waiting = append(o.Waiting, waiting)
+		}
+	}
+	o.Problems = slices.Concat(o.Problems, record.Problems).Sorted()
+}
+
+// waitingByCluster lists each rollout that may not start under every cluster that it spans.
+func waitingByCluster(decision *planner.Decision) map[fleet.ID][]state.Waiting {
+	byCluster := map[fleet.ID][]state.Waiting{}
+	for _, next := range decision.Rollouts {
+		if next.Starts() || !next.Disrupts() {
+			continue
+		}
+		shared := state.Waiting{
+			ID: next.ID, Nodes: next.Nodes, For: string(next.When), Message: next.Message,
+			Drift: next.Cause != rollout.Commit,
+		}
+		if next.Stage() != "" {
+			shared.Stage, shared.Since = next.Stage(), cmp.Or(next.WaitingSince, decision.Draft.Observed.Now)
+		}
+		entries := map[fleet.ID]*state.Waiting{}
+		for _, cluster := range next.Clusters {
+			entries[cluster] = new(shared)
+		}
+		for _, edit := range next.Unit.Edits {
+			if !decision.Draft.Object(edit.Object).Drifted {
+				continue
+			}
+			if edit.Upgrades {
+				entries[edit.Object].Drifted = appendNew(entries[edit.Object].Drifted, edit.Object.String())
+			}
+			for _, pool := range edit.Pools {
+				entries[pool.Cluster].Drifted = appendNew(entries[pool.Cluster].Drifted, edit.Object.String())
+			}
+		}
+		for _, upgrade := range next.Upgrades {
+			entries[upgrade.Cluster].Upgrade = &upgrade.Step
+		}
+		for _, pool := range next.Unit.Gated {
+			entry := entries[pool.Cluster]
+			entry.Pools = append(entry.Pools, pool.ID.Name)
+			for _, difference := range pool.Differences(decision.Split.Targets[pool.ID]) {
+				entry.Reasons = appendNew(entry.Reasons, difference.Code+" "+difference.Path)
+				entry.Changes = appendNew(entry.Changes, difference.Path+": "+wording.Change(decision.Draft, pool, difference))
+			}
+			if nodes := decision.Draft.NodesAtStake(pool).Most; hypershift.UpdatesInPlace(pool.Current.NodePool) {
+				entry.Rebooted += nodes
+			} else {
+				entry.Replaced += nodes
+			}
+		}
+		for cluster, entry := range entries {
+			byCluster[cluster] = append(byCluster[cluster], *entry)
+		}
+	}
+	return byCluster
+}
+
+func appendNew(texts []string, text string) []string {
+	if slices.Contains(texts, text) {
+		return texts
+	}
+	return append(texts, text)
+}
+
+// withheldAfterPass returns what the agent has to go on delivering. That includes what is no longer
+// to be withheld but has not gone live either, or the agent would take it off the nodes meanwhile.
+func withheldAfterPass(decision *planner.Decision, cluster *draft.Cluster) []state.Withheld {
+	withheld := decision.StillWithheld(cluster, (*planner.Rollout).Starts)
+	for _, old := range cluster.Record.Withheld {
+		isListed := slices.ContainsFunc(withheld, func(listed state.Withheld) bool {
+			return listed.Object == old.Object && listed.Path == old.Path && listed.Pool == old.Pool
+		})
+		if !isListed && staysUnwritten(decision, cluster, old) {
+			withheld = append(withheld, old)
+		}
+	}
+	return withheld
+}
+
+// staysUnwritten reports whether a field that was withheld gets no new value in this pass.
+func staysUnwritten(decision *planner.Decision, cluster *draft.Cluster, field state.Withheld) bool {
+	for _, object := range decision.Draft.ObjectsOf(cluster) {
+		if object.ID.String() != field.Object {
+			continue
+		}
+		waits := slices.ContainsFunc(decision.Split.Rolling[object.ID], func(edit split.Edit) bool {
+			return tree.ParsePath(field.Path).Within(edit.Path) && !decision.RolloutOfEdit(edit).Starts()
+		})
+		return waits || object.Git == nil || decision.Checks.HeldObjects[object.ID] != ""
+	}
+	return false
+}

@@ -1,0 +1,167 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
+)
+
+// gate is one thing that a candidate can have to wait for.
+type gate struct {
+	when  When
+	kinds []Kind
+	// closed says why the candidate has to wait, or returns "".
+	closed func(Candidate, Fleet) string
+	// waivedFor lists the candidates that pass even while the gate is closed.
+	waivedFor []waiver
+}
+
+type waiver func(Candidate, Fleet) bool
+
+// gates is in the order in which they are tried. A candidate waits at the first that is closed to it.
+var gates = []gate{
+	{Blocked, []Kind{Change}, obstacle, nil},
+	{Approval, []Kind{Recreation}, recreationUnapproved, nil},
+	{Approval, []Kind{Change}, unapproved, []waiver{disruptsNothing, resumesAndUndoesNothing, revertsByCommit}},
+	{Paused, []Kind{Change}, brakeIsOn, nil},
+	{Paused, []Kind{Change}, pauseMayLapse, nil},
+	{Stage, []Kind{Change}, notItsTurn, untimed},
+	{ControlPlane, []Kind{Change}, controlPlaneUpgrading, []waiver{resumes, reverts}},
+	{Halted, []Kind{Change}, anotherIsStuck, []waiver{
+		disruptsNothing, resumes, reverts, repairs, precedesRepair, mayMendUpgrade,
+	}},
+	{Freeze, []Kind{Change}, frozen, untimed},
+	{Window, []Kind{Change}, outsideWindows, untimed},
+	{BootPayload, []Kind{Change}, payloadIsStale, []waiver{resumes}},
+}
+
+// untimed are the candidates that wait for no stage, freeze or window.
+var untimed = []waiver{disruptsNothing, resumes, reverts, repairsAndStartsNothing, overridden}
+
+func passGates(candidate Candidate, all Fleet) Verdict {
+	for _, gate := range gates {
+		isWaived := slices.ContainsFunc(gate.waivedFor, func(applies waiver) bool { return applies(candidate, all) })
+		if isWaived || !slices.Contains(gate.kinds, candidate.Kind) {
+			continue
+		}
+		if why := gate.closed(candidate, all); why != "" {
+			return Verdict{gate.when, why}
+		}
+	}
+	return Verdict{When: Now}
+}
+
+func obstacle(candidate Candidate, _ Fleet) string { return candidate.Obstacle }
+
+func recreationUnapproved(candidate Candidate, _ Fleet) string {
+	if candidate.Approved {
+		return ""
+	}
+	return "making the deleted cluster again gives an empty one; run gitsync approve " + candidate.ID
+}
+
+func unapproved(candidate Candidate, _ Fleet) string {
+	var why string
+	switch {
+	case candidate.Approved:
+		return ""
+	case candidate.Cause != Commit:
+		why = "no commit asked for this: the cluster differs from Git"
+	case candidate.OverwritesHandEdit:
+		why = "this also overwrites a value that was set outside Git"
+	case candidate.Policy.Approval == "required":
+		why = "rollouts.approval is required"
+	default:
+		return ""
+	}
+	if candidate.ID == "" {
+		return why
+	}
+	return why + "; run gitsync approve " + candidate.ID
+}
+
+// pauseMayLapse keeps changes out of a pool until its pause is over. Written earlier, they would roll when it ends,
+// whatever the window and the slots are then.
+func pauseMayLapse(candidate Candidate, _ Fleet) string {
+	for _, upgrade := range candidate.Upgrades {
+		if upgrade.Paused {
+			return fmt.Sprintf("waits for spec.pausedUntil of %s to end or be removed", upgrade.Cluster)
+		}
+	}
+	for _, pool := range candidate.Pools {
+		switch {
+		case pool.PausedUntil.Equal(hypershift.Forever):
+			return fmt.Sprintf("%s is paused outside Git; remove spec.pausedUntil from it or its cluster", pool.ID)
+		case !pool.PausedUntil.IsZero():
+			end := pool.PausedUntil.UTC().Format(time.RFC3339)
+			return fmt.Sprintf("waits for the pause of %s to end at %s", pool.ID, end)
+		}
+	}
+	return ""
+}
+
+func controlPlaneUpgrading(candidate Candidate, _ Fleet) string {
+	for _, pool := range candidate.Pools {
+		if pool.AwaitsControlPlane {
+			return fmt.Sprintf("waits for the control plane of %s to finish its upgrade", pool.Cluster)
+		}
+	}
+	return ""
+}
+
+func payloadIsStale(candidate Candidate, _ Fleet) string {
+	for _, pool := range candidate.Pools {
+		if pool.AwaitsPayload {
+			return fmt.Sprintf("waits for the boot payload of %s to have its present pull secret and CAs", pool.Cluster)
+		}
+	}
+	return ""
+}
+
+func brakeIsOn(candidate Candidate, all Fleet) string {
+	for _, cluster := range candidate.Disrupted() {
+		if brake := all.Brakes.On(cluster); brake != nil {
+			return fmt.Sprintf("paused by %s (%s); run gitsync resume", brake.By, brake.Reason)
+		}
+	}
+	return ""
+}
+
+func notItsTurn(candidate Candidate, all Fleet) string {
+	if len(candidate.Stages) == 0 {
+		return ""
+	}
+	if len(candidate.Stages) > 1 {
+		return fmt.Sprintf("one write would roll the stages %s together; give each stage its own copy of what they share, "+
+			"or run gitsync approve --now", strings.Join(candidate.Stages, " and "))
+	}
+	turn := all.Turns[candidate.Stages[0]]
+	if turn.Awaited != "" {
+		return turn.Awaited
+	}
+	if !candidate.WaitingSince.IsZero() && candidate.WaitingSince.Before(turn.RevertedAt) {
+		return fmt.Sprintf("%s, in an earlier stage, took a change back while this one waited; "+
+			"revert this one too, or run gitsync approve --now", turn.RevertedIn)
+	}
+	return ""
+}
+
+func anotherIsStuck(_ Candidate, all Fleet) string { return all.Halt }
+
+func frozen(candidate Candidate, all Fleet) string { return FreezeAt(candidate.Policy, all.Now) }
+
+func outsideWindows(candidate Candidate, all Fleet) string {
+	if all.StartUnknown && len(candidate.Policy.Windows) > 0 {
+		return "waits for one of rollouts.windows"
+	}
+	switch next, err := NextWindow(candidate.Policy, all.Now); {
+	case err != nil:
+		return err.Error()
+	case !next.IsZero():
+		return "waits for the window at " + next.Format(time.RFC3339)
+	}
+	return ""
+}

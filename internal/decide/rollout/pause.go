@@ -1,0 +1,100 @@
+package rollout
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/internal/model/state"
+)
+
+// pauseFor is how long a pause lasts if gitsync never comes back. It must stay far below the two hours
+// after which HyperShift retires a paused pool's boot token.
+const pauseFor = 10 * time.Minute
+
+// ownPause is the value of state.PauseAnnotation. gitsync pauses a pool while it makes several writes for one rollout.
+type ownPause struct {
+	Until time.Time `json:"until"`
+	// Previous is the spec.pausedUntil to put back.
+	Previous any `json:"previous,omitempty"`
+}
+
+var (
+	pauseAnnotation = tree.Path{"metadata", "annotations", state.PauseAnnotation}
+	pausedUntil     = tree.Path{"spec", "pausedUntil"}
+)
+
+// ownPauseOf returns gitsync's pause of a pool. ours is false if there is none, or someone has set their own since.
+func ownPauseOf(pool tree.Map) (pause ownPause, ours bool) {
+	text := tree.String(pool, pauseAnnotation...)
+	if text == "" || json.Unmarshal([]byte(text), &pause) != nil {
+		return ownPause{}, false
+	}
+	return pause, tree.String(pool, pausedUntil...) == pause.Until.Format(time.RFC3339)
+}
+
+func (p ownPause) age(now time.Time) time.Duration { return pauseFor - p.Until.Sub(now) }
+
+// HasOwnPause reports whether it is gitsync that has paused the pool.
+func HasOwnPause(pool tree.Map) bool {
+	_, ours := ownPauseOf(pool)
+	return ours
+}
+
+// WithoutOwnPause returns a pool as it would be if gitsync had not paused it.
+func WithoutOwnPause(pool tree.Map) tree.Map {
+	if pause, ours := ownPauseOf(pool); ours {
+		return tree.With(pool, pause.Previous, pausedUntil...)
+	}
+	return pool
+}
+
+// PausePatch returns the merge patch that pauses a pool, or renews gitsync's pause of it.
+func PausePatch(pool tree.Map, now time.Time) tree.Map {
+	if IsBraked(pool) {
+		return BrakePatch(pool)
+	}
+	return patchToPause(pool, now.Add(pauseFor).Truncate(time.Second))
+}
+
+// brakeEnd is the end of the pause that gitsync pause sets. A brake must hold even if gitsync never comes back,
+// and unlike "true", this date cannot be taken for someone else's pause.
+var brakeEnd = time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// BrakePatch returns the merge patch that keeps a pool still until ReleasePatch is sent.
+func BrakePatch(pool tree.Map) tree.Map { return patchToPause(pool, brakeEnd) }
+
+// IsBraked reports whether a BrakePatch keeps the pool still.
+func IsBraked(pool tree.Map) bool {
+	pause, ours := ownPauseOf(pool)
+	return ours && pause.Until.Equal(brakeEnd)
+}
+
+func patchToPause(pool tree.Map, until time.Time) tree.Map {
+	pause := ownPause{Until: until, Previous: tree.Get(WithoutOwnPause(pool), pausedUntil...)}
+	return tree.With(
+		tree.With(nil, tree.JSON(pause), pauseAnnotation...),
+		pause.Until.Format(time.RFC3339),
+		pausedUntil...)
+}
+
+// UnpausePatch is ReleasePatch, except that it leaves a brake on.
+func UnpausePatch(pool tree.Map) tree.Map {
+	if IsBraked(pool) {
+		return nil
+	}
+	return ReleasePatch(pool)
+}
+
+// ReleasePatch returns the merge patch that ends gitsync's pause and leaves anyone else's alone,
+// or nil if there is none.
+func ReleasePatch(pool tree.Map) tree.Map {
+	if tree.Get(pool, pauseAnnotation...) == nil {
+		return nil
+	}
+	patch := tree.Map{"metadata": tree.Map{"annotations": tree.Map{state.PauseAnnotation: nil}}}
+	if pause, ours := ownPauseOf(pool); ours {
+		patch["spec"] = tree.Map{"pausedUntil": pause.Previous}
+	}
+	return patch
+}

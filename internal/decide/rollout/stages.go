@@ -1,0 +1,140 @@
+package rollout
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/model/state"
+	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+)
+
+// A stage is judged by what it has left to do, not by which commits it has seen. Every pass plans the newest commit for
+// all stages at once, so a commit in mid-flight gives the canary work in the very pass that would start the others.
+
+// Member is one cluster of the fleet.
+type Member struct {
+	ID fleet.ID
+	// Stage is empty if Git does not have the cluster.
+	Stage string
+	// Record is nil if it has none yet.
+	Record *state.Cluster
+	// Live holds its HostedCluster and NodePools, if they exist and have a status to go by.
+	Live []*fleet.Object
+	// Pending is set if a commit has a rollout or an upgrade for it that has not started.
+	Pending bool
+	// Held is set if an error keeps the commit from it.
+	Held bool
+}
+
+// TakeRecordsWord marks the member as pending or held if its record says that it is.
+func (m *Member) TakeRecordsWord() {
+	if m.Record == nil {
+		return
+	}
+	m.Held = m.Held || m.Record.Problems.Errors() > 0
+	m.Pending = m.Pending || slices.ContainsFunc(m.Record.Waiting, func(waiting state.Waiting) bool {
+		return !waiting.Recreates() && (!waiting.Drift || len(waiting.Drifted) == 0)
+	})
+}
+
+// Progress is what Stages needs to know.
+type Progress struct {
+	Policy fleet.RolloutPolicy
+	// Ledger has the clusters, and may be nil. Members are those of which the caller knows more.
+	Ledger  *Ledger
+	Members []Member
+	// Before holds the stages' records from the last pass.
+	Before []state.FleetStage
+	Commit string
+	// Unreadable is set if a part of the commit could not be read. It might have been a change for any stage.
+	Unreadable bool
+	// Peer says why a stage of another instance, named as INSTANCE/STAGE, has not finished the commit, or returns "".
+	Peer func(after string) string
+	Now  time.Time
+}
+
+// Turn says whether the rollouts of a stage may start.
+type Turn struct {
+	// Awaited says what the stage waits for, or is empty. It holds no count, so that it rarely changes.
+	Awaited string
+	// RevertedAt is when a cluster of an earlier stage, RevertedIn, last took a running change back.
+	RevertedAt time.Time
+	RevertedIn fleet.ID
+}
+
+// Stages returns the next record of each stage, in order, and by name whether it is its turn.
+func Stages(p Progress) ([]state.FleetStage, map[string]Turn) {
+	var records []state.FleetStage
+	var turn Turn
+	turns, all := map[string]Turn{}, cmp.Or(p.Ledger, &Ledger{}).totals(p.Members)
+	for _, stage := range p.Policy.Sequence() {
+		for _, after := range stage.After {
+			if why := p.Peer(after); why != "" && turn.Awaited == "" {
+				turn.Awaited = "waits for stage " + after + ": " + why
+			}
+		}
+		turns[stage.Name] = turn
+
+		found := all.stages[stage.Name]
+		if p.Unreadable && found.clusters > 0 {
+			found.fault = found.fault.or(mayLackCommit(found.first))
+		}
+		record := p.standingOf(stage, found)
+		switch {
+		case turn.Awaited != "":
+			record.Standing, record.Message = state.StageWaiting, turn.Awaited
+		case record.Standing == state.StageFinished:
+			record.Finished, record.HasWorked = p.Commit, false
+		default:
+			turn.Awaited = "waits for stage " + stage.Name + ": " + record.Message
+		}
+		if found.revertedAt.After(turn.RevertedAt) {
+			turn.RevertedAt, turn.RevertedIn = found.revertedAt, found.revertedIn
+		}
+		records = append(records, record)
+	}
+	return records, turns
+}
+
+// standingOf returns a stage's next record as its own clusters decide it, whatever the stages before it do.
+func (p Progress) standingOf(stage fleet.Stage, found findings) state.FleetStage {
+	record := state.FleetStage{Name: stage.Name}
+	if i := slices.IndexFunc(p.Before, func(old state.FleetStage) bool { return old.Name == stage.Name }); i >= 0 {
+		record = p.Before[i]
+	}
+	if record.Unwell && found.ailment.text == "" {
+		record.RecoveredAt = p.Now
+	}
+	policy := p.Policy.In(stage.Name)
+	record.Clusters, record.Busy, record.Unwell = found.clusters, found.busy, found.ailment.text != ""
+	record.HasWorked, record.Freeze = record.HasWorked || found.isDisrupted, FreezeAt(policy, p.Now)
+	record.NextWindow, _ = NextWindow(policy, p.Now) // The gate reports a window that cannot be read.
+
+	soak := stage.Soak.Duration
+	soakEnds := later(found.disruptedAt, later(found.wellSince, record.RecoveredAt)).Add(soak)
+	// Once it has soaked, a passing ailment holds the next stage only while it lasts.
+	hasSoaked := soak == 0 || found.clusters == 0 ||
+		!record.SoakedAt.IsZero() && !record.SoakedAt.Before(found.disruptedAt.Add(soak))
+	switch {
+	case found.fault.text != "" || found.ailment.text != "":
+		record.Standing, record.Message = state.StageUnhealthy, cmp.Or(found.fault.text, found.ailment.text)
+	case found.busy > 0:
+		record.Standing, record.Message = state.StageRolling, "it has rollouts or upgrades to finish"
+	case !hasSoaked && p.Now.Before(soakEnds):
+		record.Standing, record.Message = state.StageSoaking, "it soaks until "+soakEnds.UTC().Format(time.RFC3339)
+	default:
+		record.Standing, record.Message = state.StageFinished, ""
+		if !hasSoaked {
+			record.SoakedAt = p.Now
+		}
+	}
+	return record
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

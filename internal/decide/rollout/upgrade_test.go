@@ -1,0 +1,68 @@
+package rollout
+
+import (
+	"testing"
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/internal/model/state"
+)
+
+// hostedCluster returns a cluster that is asked for 4.19.9, whose newest history entry is as given.
+func hostedCluster(version, progress string, conditions ...any) tree.Map {
+	image := func(version string) string { return "registry.example.com/release:" + version }
+	return tree.Map{
+		"kind": "HostedCluster", "spec": tree.Map{"release": tree.Map{"image": image("4.19.9")}},
+		"status": tree.Map{"conditions": conditions, "version": tree.Map{"history": []any{
+			tree.Map{"image": image(version), "version": version, "state": progress},
+			tree.Map{"image": image("4.19.3"), "version": "4.19.3", "state": "Completed"},
+		}}},
+	}
+}
+
+func conditionSince(ago time.Duration, name, status, reason string) any {
+	return tree.Map{"type": name, "status": status, "reason": reason, "lastTransitionTime": noon.Add(-ago).Format(time.RFC3339)}
+}
+
+func TestNextUpgrade(t *testing.T) {
+	for _, row := range []struct {
+		name    string
+		cluster tree.Map
+		// quiet is how long ago the same status was first seen.
+		quiet time.Duration
+		want  string
+	}{
+		{"the status from before is not its end", hostedCluster("4.19.3", "Completed"), 0, "running"},
+		{"partial", hostedCluster("4.19.9", "Partial"), time.Minute, "running"},
+		{"completed", hostedCluster("4.19.9", "Completed"), 0, "finished"},
+		{"no operator", tree.With(hostedCluster("", ""), nil, "status"), 0, "running"},
+		{"silent for too long", hostedCluster("4.19.9", "Partial"), 2 * time.Hour, "stuck"},
+		{"paused for as long", tree.With(hostedCluster("4.19.9", "Partial"), "true", "spec", "pausedUntil"), 2 * time.Hour, "running"},
+		{"blocked", hostedCluster("4.19.3", "Completed", conditionSince(0, "Progressing", "False", "Blocked")), 0, "stuck"},
+		{"degraded for a moment", hostedCluster("4.19.9", "Partial", conditionSince(time.Minute, "Degraded", "True", "X")), 0, "halts"},
+		{"completed but degraded", hostedCluster("4.19.9", "Completed", conditionSince(time.Hour, "Degraded", "True", "X")), 0, "stuck"},
+		{"deleted", nil, 0, "dropped"},
+	} {
+		t.Run(row.name, func(t *testing.T) {
+			seen := UpgradeObservation{Cluster: row.cluster, ProgressTimeout: time.Hour}
+			next, finished := NextUpgrade(state.Upgrade{Phase: state.Rolling}, seen, noon.Add(-row.quiet))
+			if next != nil {
+				next, finished = NextUpgrade(*next, seen, noon)
+			}
+			got := "running"
+			switch {
+			case finished:
+				got = "finished"
+			case next == nil:
+				got = "dropped"
+			case next.Stuck:
+				got = "stuck"
+			case next.Trouble != "":
+				got = "halts"
+			}
+			if got != row.want {
+				t.Errorf("it is %s, want %s: %+v", got, row.want, next)
+			}
+		})
+	}
+}

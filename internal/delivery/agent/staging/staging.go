@@ -1,0 +1,157 @@
+// Package staging installs the node agent in a hosted cluster and leads each pool's nodes to the
+// pool's payload: one canary, a soak, then batches.
+//
+// Reconcile is one level-triggered step that never waits. All of its state is in the hosted
+// cluster. A pool's record is written before the Leases that follow from it, so the next step
+// completes one that was killed. A step that finds everything converged writes nothing.
+package staging
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/gitsync-hcp/gitsync/internal/delivery/agent/protocol"
+)
+
+// DefaultTimeout is Options.Timeout when that is zero.
+const DefaultTimeout = 10 * time.Minute
+
+// Options are the same for every pool of a cluster.
+type Options struct {
+	// Image is the agent's.
+	Image string
+	// ImagePullSecret is a .dockerconfigjson for Image, if the node's own does not serve.
+	ImagePullSecret []byte
+	// BatchSize is how many nodes of a pool may be changing or not Ready at once. The default is 1.
+	BatchSize int
+	// Timeout is how long a node has to take a revision, and an agent to answer.
+	Timeout time.Duration
+	// Soak is how long the canary must stay Ready before others follow. Zero is no wait.
+	Soak time.Duration
+	// Now defaults to time.Now.
+	Now func() time.Time
+}
+
+// Node is a member of a pool that is not being deleted.
+type Node struct {
+	Name  string
+	UID   types.UID
+	Ready bool
+	// LacksSyncer says that HyperShift's syncer is in the cluster but does not run on this Node.
+	// The agent then writes the pull secret here, though the payload says to observe it.
+	LacksSyncer bool
+}
+
+// Pool is a NodePool and what its nodes should have.
+type Pool struct {
+	Name    string
+	Payload protocol.Payload
+	Nodes   []Node
+	// Updating says that HyperShift is rolling the pool, so no further node is admitted.
+	Updating bool
+	// AwaitsRollout says that the nodes need their files until HyperShift has rolled the pool. It holds a removal.
+	AwaitsRollout bool
+}
+
+// Progress is how far a pool's nodes are from its payload. Done, Pending and Failed add up to Total.
+type Progress struct {
+	Pool                         string
+	Total, Done, Pending, Failed int
+	// Halted says that the payload is invalid, or failed and was taken back. It needs an operator.
+	Halted bool
+	// Message gives the cause and remedy of a failure, or what the pool waits for. It holds no secret.
+	Message string
+	// PullSecretVerified counts the nodes whose kubelet uses the payload's, whoever wrote it.
+	PullSecretVerified int
+
+	// lost has the nodes that a removal no longer waits for.
+	lost []string
+}
+
+// Reconcile takes one step for all the pools of a hosted cluster; it forgets any pool or Node that
+// is not listed. Unless the cluster cannot be read or the agent installed, it returns a Progress
+// for each pool, in order, even with an error: one pool's trouble does not hold back the others.
+func Reconcile(ctx context.Context, guest kubernetes.Interface, opts Options, pools []Pool) ([]Progress, error) {
+	if opts.Image == "" {
+		return nil, errors.New("the node agent has no image")
+	}
+	s, err := load(ctx, guest)
+	if err != nil {
+		return nil, fmt.Errorf("reading the node agent's state: %w", err)
+	}
+	image, err := install(ctx, guest, opts, s.midChange(pools))
+	if err != nil {
+		return nil, fmt.Errorf("installing the node agent: %w", err)
+	}
+	return reconcilePools(ctx, s, opts, image, pools)
+}
+
+// reconcilePools takes each pool's step, given the image that the DaemonSet has.
+func reconcilePools(ctx context.Context, s *store, opts Options, image string, pools []Pool) ([]Progress, error) {
+	opts.BatchSize = max(opts.BatchSize, 1)
+	opts.Timeout = cmp.Or(opts.Timeout, DefaultTimeout)
+	if opts.Now == nil {
+		opts.Now = time.Now
+	}
+
+	var progress []Progress
+	var errs []error
+	for _, pool := range pools {
+		p, err := reconcilePool(ctx, s, opts, image, pool)
+		if err != nil {
+			p = Progress{Pool: pool.Name, Total: len(pool.Nodes), Pending: len(pool.Nodes), Message: err.Error()}
+			errs = append(errs, fmt.Errorf("pool %s: %w", pool.Name, err))
+		}
+		progress = append(progress, p)
+	}
+	if len(errs) > 0 {
+		// What could not be read or written may still refer to a revision.
+		return progress, errors.Join(errs...)
+	}
+	return progress, s.collectGarbage(ctx, pools)
+}
+
+func reconcilePool(ctx context.Context, s *store, opts Options, image string, pool Pool) (Progress, error) {
+	rec, retry, err := s.record(pool.Name)
+	if err != nil {
+		return Progress{}, err
+	}
+	payload, err := withMergedPullSecret(ctx, s.guest, pool.Payload)
+	if err != nil {
+		return Progress{}, err
+	}
+	encoded, invalid := protocol.Encode(payload)
+	switch {
+	case invalid != nil:
+		// The record stands, so that nodes which join still get the stable revision.
+	case !retry && s.revisionIs(rec.Candidate, encoded):
+	case !retry && s.revisionIs(rec.Stable, encoded):
+		rec = record{Stable: rec.Stable}
+	default:
+		revision, err := s.createRevision(ctx, pool.Name, encoded)
+		if err != nil {
+			return Progress{}, err
+		}
+		rec = record{Stable: rec.Stable, Candidate: revision}
+	}
+
+	r := &rollout{
+		record: rec, pool: pool.Name, nodes: s.members(pool),
+		opts: opts, now: opts.Now().UTC(), image: image, updating: pool.Updating, awaitsRollout: pool.AwaitsRollout,
+		payload: payload, invalid: invalid, withPullSecret: s.revisionsWithPullSecret(payload),
+	}
+	r.advance()
+	if err := s.saveRecord(ctx, pool.Name, r.record); err != nil {
+		return Progress{}, err
+	}
+	if err := s.assign(ctx, r.assignments()); err != nil {
+		return Progress{}, err
+	}
+	return r.progress(), nil
+}

@@ -1,0 +1,50 @@
+package state
+
+import (
+	"time"
+
+	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
+)
+
+// Step is a control plane's move from one release to another.
+type Step struct {
+	From hypershift.ControlPlane `json:"from"`
+	To   hypershift.ControlPlane `json:"to"`
+}
+
+// Names returns both ends of the step as people know them, such as 4.19.3 and 4.19.9.
+func (s Step) Names() (from, to string) {
+	from, to = hypershift.DescribeUpgrade(s.From, s.To)
+	return hypershift.WithoutPasswords(from), hypershift.WithoutPasswords(to)
+}
+
+func (s Step) String() string {
+	from, to := s.Names()
+	return from + " to " + to
+}
+
+// Upgrade follows one control plane from the write of its release to the real end.
+type Upgrade struct {
+	ID     string `json:"id"`
+	Commit string `json:"commit,omitempty"`
+	// Phase is Writing or Rolling.
+	Phase Phase `json:"phase"`
+	// Step starts at the release that the control plane last finished installing.
+	Step Step `json:"step"`
+	// TakesOver is set if it follows an upgrade that had not finished.
+	TakesOver bool `json:"takesOver,omitempty"`
+
+	StartedAt    time.Time `json:"startedAt"`
+	ProgressedAt time.Time `json:"progressedAt"`
+	// Progress is the operator's last word on how far it is.
+	Progress string `json:"progress,omitempty"`
+	// Trouble says what is wrong with it, and halts every other rollout. Stuck is set once that has lasted.
+	Trouble string `json:"trouble,omitempty"`
+	Stuck   bool   `json:"stuck,omitempty"`
+}
+
+// IsBeingWritten reports whether the upgrade, which may be nil, has its slot and is not known to be written.
+func (u *Upgrade) IsBeingWritten() bool { return u != nil && u.Phase == Writing }
+
+// IsUnderWay reports whether the upgrade, which may be nil, or one that it takes over from, has been written.
+func (u *Upgrade) IsUnderWay() bool { return u != nil && (u.Phase == Rolling || u.TakesOver) }
