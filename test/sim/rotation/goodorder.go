@@ -125,7 +125,7 @@ func (w *world) rotateWhereAsked() {
 		isAsking := func(holder status.Holder) bool {
 			mayAsk := path.Base(holder.Cluster) == spareCluster || strings.Contains(holder.Message, "no encryption of etcd")
 			return mayAsk && strings.HasSuffix(holder.Message, "rotate once more") ||
-				strings.HasSuffix(holder.Message, "have it deliver new content")
+				strings.HasSuffix(holder.Message, "give it another credential")
 		}
 		switch source := path.Base(verdict.Object); {
 		case !slices.ContainsFunc(verdict.Holders, isAsking):
