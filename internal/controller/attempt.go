@@ -46,13 +46,27 @@ func (c *Controller) newAttempt(git *fleet.Snapshot, scope observed.Scope, reach
 	}
 }
 
+// prepareChunk plans the attempt's batch. An attempt at the whole fleet has prepared the cluster just before.
+func (a *Attempt) prepareChunk(ctx context.Context) error {
+	key, err := a.Pass.Records.Key(ctx, true)
+	if err == nil {
+		err = a.controller.server.Load(ctx, a)
+	}
+	if err != nil {
+		return err
+	}
+	return a.planUntilStable(ctx, key)
+}
+
 // prepare chooses the batch, brings the cache up to what that needs, and plans. Of Git's objects it writes only CRDs.
 func (a *Attempt) prepare(ctx context.Context, dueBy time.Time) error {
 	c, p := a.controller, a.Pass
 	if err := p.Records.Err(); err != nil {
 		return err
 	}
-	if a.Writes {
+	// What has changed while the chunks were planned is for the next step.
+	takesBatch := a.Writes && p.Settled == nil
+	if takesBatch {
 		a.Reach = max(a.Reach, c.agenda.leastReach(p.Git, dueBy))
 	}
 	if err := c.server.Prepare(ctx, a); err != nil {
@@ -64,13 +78,16 @@ func (a *Attempt) prepare(ctx context.Context, dueBy time.Time) error {
 	}
 	p.Peers = a.askPeers()
 	p.View.Refresh(p.Git)
-	if a.Writes {
+	if takesBatch {
 		c.agenda.noteOperator(c.server.OperatorReports())
 		p.Batch, a.Reach = c.agenda.take(a.Reach, dueBy)
-		p.SeesOpenWork = a.Reach > Changes
 	}
+	p.SeesOpenWork = a.Reach > Changes
 	if err := c.server.Load(ctx, a); err != nil {
 		return err
+	}
+	if takesBatch && p.Batch == nil && p.View.Index.CountClusters() > c.settings.ChunkSize {
+		return errChunked
 	}
 	if a.Writes {
 		p.Follow(ctx)
@@ -95,22 +112,23 @@ func (a *Attempt) planUntilStable(ctx context.Context, key state.Key) error {
 	for {
 		seen := p.Observe(ctx, key)
 		seen.Vetoes, seen.Syncers, seen.PlaceholderCA = maps.Clone(a.vetoes), maps.Clone(a.syncers), placeholder
-		described, decision := describe.Against(seen, p.Git, options)
+		described, decision, planned := a.decide(seen, options)
 		if learned, err := a.fetch(ctx, decision.Needs); err != nil {
 			return err
 		} else if learned {
 			continue
 		}
-		a.described, a.work = described, c.settings.Work(decision)
+		a.described, a.work = described, planned
 		if !a.Writes {
 			return ctx.Err()
 		}
 
-		if a.Reach == Changes && a.needsOpenWork(decision) {
+		switch {
+		case p.IsChunk && a.needsWholeFleet(decision), !p.IsChunk && a.Reach == Changes && a.needsOpenWork(decision):
 			return errTooNarrow
-		} else if a.Reach == Changes {
+		case a.Reach == Changes:
 			c.agenda.noteGates(p.Gates())
-		} else {
+		default:
 			c.agenda.gates = p.Gates()
 		}
 		c.server.Try(ctx, a, a.work)
@@ -123,21 +141,22 @@ func (a *Attempt) planUntilStable(ctx context.Context, key state.Key) error {
 // needsOpenWork reports whether a plan for a few clusters goes beyond patches, or departs from what their records say.
 // It has not seen who is ahead in the queue, nor what has left Git.
 func (a *Attempt) needsOpenWork(decision *planner.Decision) bool {
-	planned := a.work
-	if len(planned.Rollouts)+len(planned.Deletes)+len(planned.Unpause) > 0 || a.Pass.MayReleaseBrakes() {
-		return true
+	for id, outcome := range a.work.Clusters {
+		if record := a.Pass.View.Records[id]; record == nil || !standsAsRecorded(outcome, record) {
+			return true
+		}
 	}
+	return a.goesBeyondPatches(decision)
+}
+
+func (a *Attempt) goesBeyondPatches(decision *planner.Decision) bool {
 	for _, object := range decision.Draft.Objects {
 		if object.Declared == nil && object.Managed() {
 			return true
 		}
 	}
-	for id, outcome := range planned.Clusters {
-		if record := a.Pass.View.Records[id]; record == nil || !standsAsRecorded(outcome, record) {
-			return true
-		}
-	}
-	return false
+	hasCost := len(a.work.Rollouts)+len(a.work.Deletes)+len(a.work.Unpause) > 0
+	return hasCost || len(decision.Draft.Observed.Broken) > 0 || a.Pass.MayReleaseBrakes()
 }
 
 func standsAsRecorded(outcome *work.Outcome, record *state.Cluster) bool {

@@ -6,6 +6,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,6 +53,8 @@ type Settings struct {
 	Peers func(commit, stage string) string
 	// FollowEvery is how often running rollouts are looked at. It defaults to five seconds.
 	FollowEvery time.Duration
+	// ChunkSize is how many clusters a step over the whole fleet plans at a time. It defaults to 250.
+	ChunkSize int
 	// Work defaults to work.For. A test sets it to break the planner on purpose.
 	Work func(*planner.Decision) *work.Work
 }
@@ -72,9 +75,7 @@ type Controller struct {
 
 // New returns a controller whose first step is over the whole fleet. It gives the runner its server and its view.
 func New(server Server, runner *pass.Runner, settings Settings) *Controller {
-	if settings.FollowEvery == 0 {
-		settings.FollowEvery = 5 * time.Second
-	}
+	settings.FollowEvery, settings.ChunkSize = cmp.Or(settings.FollowEvery, 5*time.Second), cmp.Or(settings.ChunkSize, 250)
 	if settings.Work == nil {
 		settings.Work = work.For
 	}
@@ -176,18 +177,29 @@ func (c *Controller) run(
 	}
 
 	for judgements := 1; ; {
-		a := c.newAttempt(git, scope, reach, true)
-		if err := a.prepare(ctx, dueBy); errors.Is(err, errTooNarrow) {
+		a, swept := c.newAttempt(git, scope, reach, true), &sweep{}
+		err := a.prepare(ctx, dueBy)
+		if errors.Is(err, errChunked) {
+			if swept, err = c.sweepInChunks(ctx, a); err == nil {
+				a = c.newAttempt(git, scope, Fleet, true)
+				a.Pass.Settled = swept.settled
+				err = a.prepare(ctx, dueBy)
+			}
+		}
+		if result.Writes += swept.done.Writes; errors.Is(err, errTooNarrow) {
 			c.agenda.putBack(a.Pass.Batch)
 			continue
 		} else if err != nil {
 			return result, err
 		}
-		err := a.Pass.Execute(ctx, a.work)
+		err = a.Pass.Execute(ctx, a.work)
 
 		done := a.Pass.Result()
 		result.Work, result.Reach, result.Writes = a.work, max(result.Reach, a.Reach), result.Writes+done.Writes
-		result.Unfinished, result.Waiting, result.Panics = done.Unfinished, done.Waiting, result.Panics+done.Panics
+		result.Unfinished, result.Waiting, result.Panics = done.Unfinished, done.Waiting, result.Panics+done.Panics+swept.done.Panics
+		if swept.done.Plan != nil {
+			swept.addTo(a.described)
+		}
 		if result.Plan == nil {
 			result.Plan = a.result()
 		} else {

@@ -61,6 +61,10 @@ func pool(cluster string, replicas int64, size string) *fleet.Object {
 }
 
 func inBubble(t *testing.T, policy func(*fleet.RolloutPolicy), test func(*running)) {
+	inBubbleWith(t, controller.Settings{}, policy, test)
+}
+
+func inBubbleWith(t *testing.T, settings controller.Settings, policy func(*fleet.RolloutPolicy), test func(*running)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &running{T: t, memory: sim.NewMemoryServer(func(string) string { return "" }), turn: make(chan struct{}, 1)}
 		r.Server, r.records = r.memory.Objects(), store.New(r.memory.Records(), "default", "gitsync")
@@ -72,7 +76,7 @@ func inBubble(t *testing.T, policy func(*fleet.RolloutPolicy), test func(*runnin
 		}
 		r.controller = controller.New(r, &pass.Runner{
 			Instance: "default", Records: r.records, Clock: time.Now, Workers: 1, Events: func(context.Context, event.Event) {},
-		}, controller.Settings{})
+		}, settings)
 		go r.controller.Run(t.Context(), r)
 		r.after(time.Second, func() {
 			for _, name := range []string{"a", "b", "c"} {

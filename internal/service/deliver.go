@@ -107,10 +107,12 @@ func (t *term) deliverTo(
 	}
 }
 
-// announceVerdicts sends an event when the verdict on a credential changes. Each look reads every record,
-// so the changes of a moment are taken together.
+// announceVerdicts sends an event when the verdict on a credential changes. The changes of a moment are taken together,
+// and a longer one if the verdicts are many.
 func (t *term) announceVerdicts(ctx context.Context) {
-	for t.recordChanged.wait(ctx, verifyEvery) && signal(nil).wait(ctx, announceAfter) {
+	for rest := announceAfter; t.recordChanged.wait(ctx, verifyEvery) && sleep(ctx, rest); {
+		began := time.Now()
 		t.controller.Propagator.Announce(ctx)
+		rest = max(announceAfter, 50*time.Since(began))
 	}
 }

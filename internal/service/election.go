@@ -91,7 +91,7 @@ func (s *service) standOnce(ctx context.Context, identity string, connection *li
 func awaitLapse(elected context.Context, writes *fence.Fence) {
 	for writes.Remaining() > 0 {
 		// The fence can also be shut early, or by the wall clock, which no timer follows.
-		if !signal(nil).wait(elected, min(writes.Remaining(), time.Second)) {
+		if !sleep(elected, min(writes.Remaining(), time.Second)) {
 			return
 		}
 	}

@@ -140,7 +140,7 @@ func (t *term) reportCommits(ctx context.Context) {
 	}
 	for failures := 0; t.reportNow.wait(ctx, time.Minute); {
 		// The pause lets propagation open its rotations, without which a commit would look done too early.
-		if !signal(nil).wait(ctx, backoff(time.Second, failures, 5*time.Minute)) {
+		if !sleep(ctx, backoff(time.Second, failures, 5*time.Minute)) {
 			return
 		}
 		current := t.status()

@@ -63,7 +63,7 @@ func (s *service) status() *status.Status {
 	}
 	seen.ServerError = messageOf(s.serverErr())
 	s.mutex.Unlock()
-	return status.Read(cluster.Instance, cluster.Records, seen)
+	return s.view.Read(cluster.Instance, cluster.Records, seen)
 }
 
 // whyNotReady returns "" if this replica works, or could take over from the one that does.

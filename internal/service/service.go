@@ -18,6 +18,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/cluster/live"
 	"github.com/gitsync-hcp/gitsync/internal/output/notify"
+	"github.com/gitsync-hcp/gitsync/internal/output/status"
 	"github.com/gitsync-hcp/gitsync/internal/service/preview"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/pkg/source"
@@ -51,6 +52,7 @@ type service struct {
 	Options
 	metrics *metrics
 	history historyCache
+	view    status.View
 
 	// Each signal wakes one loop.
 	pollNow, previewNow, reportNow signal
@@ -91,6 +93,9 @@ func (s signal) wait(ctx context.Context, atMost time.Duration) bool {
 	}
 	return ctx.Err() == nil
 }
+
+// sleep returns false if the context ends first.
+func sleep(ctx context.Context, d time.Duration) bool { return signal(nil).wait(ctx, d) }
 
 // backoff doubles a delay with each failure in a row, up to a limit.
 func backoff(base time.Duration, failures int, limit time.Duration) time.Duration {

@@ -102,7 +102,7 @@ func (s *service) reconnect(ctx context.Context, writes *fence.Fence) *live.Clus
 			s.Log.Error("reading the records failed", "error", err)
 		}
 		s.update(func() { s.connectErr = err })
-		signal(nil).wait(ctx, backoff(time.Second/2, failures, 5*time.Second))
+		sleep(ctx, backoff(time.Second/2, failures, 5*time.Second))
 	}
 	return nil
 }
@@ -127,6 +127,7 @@ func (s *service) newTerm(cluster *live.Cluster) *term {
 		Settings: controller.Settings{Peers: t.peers.Why, FollowEvery: t.followEvery()}, CRDs: s.CRDs, Logger: s.Log,
 		RegistryPatience: registryPatience,
 	})
+	t.controller.Propagator.Verdicts = &s.view.Verdicts
 	cluster.Objects.OnChange(func(id fleet.ID) { t.enqueue(t.controller.Propagator.Concerned(id)...) })
 	cluster.Records.OnChange(func(id fleet.ID, _ bool) {
 		if id.IsCluster() {

@@ -23,6 +23,8 @@ import (
 func fleetInMotion(p *testenv.Program) {
 	hosted := newHostedCluster(p)
 	s := newRunningStage(p, fleetSize, sharing).withHostedCluster(hosted).startService()
+	statusChange := s.statusChange()
+	stopChurn := s.churn()
 	idle := repeat(warmRuns, s.warm)
 	measure := func(name, sign string) {
 		if seen := strings.Count(s.Get("/status.json"), sign); seen < s.clusters-1 {
@@ -42,6 +44,7 @@ func fleetInMotion(p *testenv.Program) {
 	measure("… and during a staged upgrade", `"for":"stage"`)
 	s.silenceHostedClusters()
 	measure("… and with 200 silent hosted clusters", silentMessage)
+	stopChurn()
 	s.Stop()
 	s.stop()
 	if !wanted("large") {
@@ -49,10 +52,13 @@ func fleetInMotion(p *testenv.Program) {
 	}
 
 	s = newRunningStage(p, largeFleetSize, sharing).withHostedCluster(hosted).startService()
-	atMost("2,000 clusters: service, webhook to Secret written", repeat(warmRuns, s.warm), "200 clusters", idle, 3)
+	compareStatusChanges(s.statusChange(), statusChange)
+	stopChurn = s.churn()
+	atMost("2,000 clusters: service, webhook to Secret written", repeat(warmRuns, s.warm), "200 clusters", idle, 2)
 	linear("2,000 clusters: rotating the shared Secret", s.rotateShared(), rotation)
 	linear("2,000 clusters: renaming the shared Secret", s.renameShared(), rename)
 	row("2,000 clusters: service memory after both", fmt.Sprintf("%d MiB", s.peakMiB()), "", "")
+	stopChurn()
 	s.Stop()
 	s.stop()
 }

@@ -61,15 +61,26 @@ func (s *service) apply(message string) sample {
 	commit := s.repo.Commit(message)
 	s.repo.Git("push", "-q", s.git.Dir, "main")
 	return s.counted(func() sample {
-		before := s.metric("process_cpu_seconds_total")
+		before := s.cpu()
 		s.prompt()
 		s.Await("the commit "+message, func() bool {
 			time.Sleep(s.pause())
 			return strings.Contains(s.Get("/metrics"), commit)
 		})
 		s.awaitRest()
-		return sample{cpu: time.Duration((s.metric("process_cpu_seconds_total") - before) * float64(time.Second))}
+		return sample{cpu: s.cpu() - before}
 	})
+}
+
+// cpu returns the service's CPU time so far. Where the system tells, that spares it a scrape, which is work.
+func (s *service) cpu() time.Duration {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.PID))
+	if fields := strings.Fields(string(stat)); len(fields) > 14 {
+		user, _ := strconv.Atoi(fields[13])
+		system, _ := strconv.Atoi(fields[14])
+		return time.Duration(user+system) * 10 * time.Millisecond
+	}
+	return time.Duration(s.metric("process_cpu_seconds_total") * float64(time.Second))
 }
 
 func (s *service) metric(name string) float64 {

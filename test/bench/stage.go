@@ -67,7 +67,7 @@ func (s *stage) rotate() string {
 
 var requestCounter = regexp.MustCompile(`(?m)^apiserver_request_total\{.*dry_run="(\w*)".*` +
 	`resource="(secrets|configmaps|hostedclusters|nodepools|events|namespaces|customresourcedefinitions|deployments)"` +
-	`.*verb="(\w+)".*\} (\S+)$`)
+	`.*subresource="".*verb="(\w+)".*\} (\S+)$`)
 
 // counted adds to a run the requests that the server counted for every kind that any contender uses.
 // Watches and discovery are left out.

@@ -34,20 +34,19 @@ const (
 // It is a stand-in for the operator that writes once, so that the machine is left to what is measured.
 func (s *stage) reportStatus() {
 	s.forEachCluster(func(i int, name string) error {
-		// Real clusters have few timestamps in common, so little of their status can be shared in memory.
-		born := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC).Add(time.Duration(i) * 7 * time.Minute)
-		err := s.patchStatus(standin.HostedClusters, name, clusterStatus(name, born))
-		for i, zone := range zones {
+		err := s.patchStatus(standin.HostedClusters, name, clusterStatus(name, bornAt(i)))
+		for z, zone := range zones {
 			if err == nil {
-				status := tree.Map{
-					"replicas": 2, "version": "4.19.10",
-					"conditions": conditions(poolConditions, born.Add(time.Duration(i+1)*time.Minute+time.Second)),
-				}
-				err = s.patchStatus(standin.NodePools, name+"-"+zone, status)
+				err = s.patchStatus(standin.NodePools, name+"-"+zone, poolStatus(i, z, true))
 			}
 		}
 		return err
 	})
+}
+
+// bornAt gives each cluster another time. Real ones have few in common, so little of their status can be shared in memory.
+func bornAt(cluster int) time.Time {
+	return time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC).Add(time.Duration(cluster) * 7 * time.Minute)
 }
 
 func (s *stage) forEachCluster(do func(i int, name string) error) {

@@ -90,6 +90,10 @@ type Pass struct {
 
 	// The caller sets these before Follow. Batch is nil for the whole fleet.
 	Batch *observed.Batch
+	// IsChunk is set if the batch is a part of a pass over the whole fleet, which has yet to end.
+	// Settled holds, for its end, the objects that the chunks have dealt with.
+	IsChunk bool
+	Settled map[fleet.ID]bool
 	// SeesOpenWork is set if the batch has every cluster with something running or waiting.
 	SeesOpenWork bool
 	Peers        map[string]string
@@ -134,6 +138,7 @@ func (p *Pass) Observe(ctx context.Context, key state.Key) *observed.Observed {
 	seen.Now, seen.Rules, seen.Scope, seen.Instance, seen.Key = p.Now, p.Rules, p.Scope, p.Instance, key
 	seen.Approvals, seen.Overrides, seen.Brakes = p.Records.Approvals(), p.Records.Overrides(), p.Records.Brakes()
 	seen.Batch, seen.Stages, seen.Peers = p.Batch, p.Records.Instance().Stages, p.Peers
+	seen.Settled = p.Settled
 	seen.Replacing = p.findReplacing(ctx, seen)
 	if p.Batch == nil {
 		p.strays = p.straysIn(seen.Objects, seen.Inventory)

@@ -44,7 +44,8 @@ func (p *Pass) failToRecord(cluster fleet.ID, err error) {
 		Message: fmt.Sprintf("its record cannot be written, so nothing rolls or is deleted there: %v; "+
 			"the next pass tries again", err),
 	}
-	p.unrecorded[cluster], p.result.Problems = true, append(p.result.Problems, problem)
+	p.unrecorded[cluster] = true
+	p.result.Problems = append(p.result.Problems, problem)
 	p.failures[cluster] = append(p.failures[cluster], failure{object: cluster, problem: &problem})
 }
 
@@ -202,7 +203,7 @@ func (p *Pass) recordFailures(ctx context.Context) {
 
 // recordInstance records the commit, and the errors that no cluster's record has.
 func (p *Pass) recordInstance(ctx context.Context) error {
-	if p.Scope == observed.DriftOnly {
+	if p.Scope == observed.DriftOnly || p.IsChunk {
 		return nil
 	}
 	ofClusters := map[fleet.Problem]bool{}

@@ -35,8 +35,13 @@ func surveyStages(
 		member.Held = checks.HeldClusters[cluster.ID] == draft.HeldByError
 		// A pass for drift does not plan the commits that wait.
 		if d.Observed.Scope == observed.DriftOnly {
-			member.TakeRecordsWord()
+			member.FillFromRecord()
 		}
+		progress.Members = append(progress.Members, member)
+	}
+	for id := range d.Observed.Broken {
+		member := d.Observed.Member(d.Git, d.Index(), id)
+		member.Held = true
 		progress.Members = append(progress.Members, member)
 	}
 	return rollout.Stages(progress)

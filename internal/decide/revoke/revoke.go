@@ -7,6 +7,7 @@ package revoke
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -73,43 +74,42 @@ type Holder struct {
 }
 
 // Changed returns, in order, a verdict for each source that has been rotated, or that Git wants to rotate.
-func Changed(records Records, seen Observations) []Verdict {
-	return judge(records, seen, use.hasChanged)
+func Changed(records Records, seen Observations) []Verdict { return new(Book).Changed(records, seen) }
+
+// Changed is like the function of that name.
+func (b *Book) Changed(records Records, seen Observations) []Verdict {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	b.update(records, seen)
+	return b.judge(records, seen, maps.Keys(b.changed))
 }
 
 // Named returns the verdicts that speak of a source, by its name in Git, its live name or its previous one.
 // There can be several, if clusters that shared it have gone separate ways.
 func Named(records Records, seen Observations, source fleet.ID) []Verdict {
-	return judge(records, seen, func(u use) bool { return u.isKnownAs(source) })
+	b, named := new(Book), map[fleet.ID]bool{}
+	b.update(records, seen)
+	for _, uses := range b.byCluster {
+		for _, u := range uses {
+			if u.isKnownAs(source) {
+				named[u.source] = true
+			}
+		}
+	}
+	return b.judge(records, seen, maps.Keys(named))
 }
 
-// judge gives a verdict on every source that has a use of interest.
-func judge(records Records, seen Observations, isOfInterest func(use) bool) []Verdict {
-	clusters := records.Clusters()
-	bySource := map[fleet.ID][]*use{}
-	for u := range usesIn(clusters, seen) {
-		if isOfInterest(u) {
-			bySource[u.source] = nil
-		}
-	}
-	if len(bySource) == 0 {
+func (b *Book) judge(records Records, seen Observations, sources iter.Seq[fleet.ID]) []Verdict {
+	inOrder := slices.SortedFunc(sources, fleet.ID.Compare)
+	if len(inOrder) == 0 {
 		return nil
 	}
-	var all []*use
-	for u := range usesIn(clusters, seen) {
-		all = append(all, &u)
-		if uses, wanted := bySource[u.source]; wanted {
-			bySource[u.source] = append(uses, &u)
-		}
-	}
-
-	held, doubts, unseen := indexOf(all), instanceDoubts(records.Instance(), seen), unseenClusters(records, clusters)
+	doubts, unseen := instanceDoubts(records.Instance(), seen), unseenClusters(records, b.records)
 	var verdicts []Verdict
-	for _, source := range slices.SortedFunc(maps.Keys(bySource), fleet.ID.Compare) {
-		uses := bySource[source]
-		slices.SortFunc(uses, (*use).compare)
+	for _, source := range inOrder {
+		uses := slices.SortedFunc(slices.Values(b.bySource.of(source)), (*use).compare)
 		verdict, dropped := verdictOn(source, uses), droppedBy(uses)
-		verdict.Holders = slices.Concat(doubts, verdict.Holders, unseen, held.holdersOf(uses, dropped))
+		verdict.Holders = slices.Concat(doubts, verdict.Holders, unseen, b.holdersOf(uses, dropped))
 		if len(verdict.Holders) == 0 {
 			verdict.Holders = changedSince(uses, seen)
 		}

@@ -3,7 +3,6 @@ package revoke
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -25,29 +24,21 @@ type use struct {
 	rotation *state.Rotation
 }
 
-func usesIn(clusters map[fleet.ID]*state.Cluster, seen Observations) iter.Seq[use] {
-	return func(yield func(use) bool) {
-		for id, cluster := range clusters {
-			if !cluster.Managed && seen.Exists != nil && !seen.Exists(id) {
-				continue
-			}
-			at := func(path string) use {
-				wanted, live := cluster.Wanted[path], cluster.Delivery.Sources[path]
-				source := fleet.NewID(hypershift.KindOfReference(path), cluster.Namespace, cmp.Or(wanted.Name, live.Name))
-				return use{cluster, path, source, wanted, live, cluster.Delivery.RotationAt(path)}
-			}
-			for path := range cluster.Wanted {
-				if !yield(at(path)) {
-					return
-				}
-			}
-			for path := range cluster.Delivery.Sources {
-				if _, isWanted := cluster.Wanted[path]; !isWanted && !yield(at(path)) {
-					return
-				}
-			}
+func usesIn(cluster *state.Cluster) (uses []*use) {
+	add := func(path string) {
+		wanted, live := cluster.Wanted[path], cluster.Delivery.Sources[path]
+		source := fleet.NewID(hypershift.KindOfReference(path), cluster.Namespace, cmp.Or(wanted.Name, live.Name))
+		uses = append(uses, &use{cluster, path, source, wanted, live, cluster.Delivery.RotationAt(path)})
+	}
+	for path := range cluster.Wanted {
+		add(path)
+	}
+	for path := range cluster.Delivery.Sources {
+		if _, isWanted := cluster.Wanted[path]; !isWanted {
+			add(path)
 		}
 	}
+	return uses
 }
 
 func (u *use) compare(other *use) int {

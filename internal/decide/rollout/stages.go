@@ -27,8 +27,8 @@ type Member struct {
 	Held bool
 }
 
-// TakeRecordsWord marks the member as pending or held if its record says that it is.
-func (m *Member) TakeRecordsWord() {
+// FillFromRecord marks the member as pending or held if its record says that it is.
+func (m *Member) FillFromRecord() {
 	if m.Record == nil {
 		return
 	}

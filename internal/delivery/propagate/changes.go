@@ -60,16 +60,6 @@ func (s *step) awaitedMaker(reference hypershift.Reference) string {
 	return ""
 }
 
-// lastSeen returns the source as it was recorded. An earlier release took one without its key for a content.
-func (s *step) lastSeen(reference hypershift.Reference) (old state.Source, known bool) {
-	old, known = s.delivery.Sources[reference.Path]
-	isUnrotated := old.KeyID == "" && s.delivery.RotationAt(reference.Path) == nil
-	if isUnrotated && !reference.IsFilled(tree.Map{}) && old.Digest == s.key.SourceDigest(reference, tree.Map{}) {
-		old.Digest, old.Missing = "", true
-	}
-	return old, known
-}
-
 // noticeAbsence returns what to record of a source that does not exist or lacks a key. That may be nothing.
 func (s *step) noticeAbsence(ctx context.Context, reference hypershift.Reference) (state.Source, error) {
 	if old, known := s.lastSeen(reference); known {
@@ -99,7 +89,7 @@ func (s *step) noticeContent(reference hypershift.Reference) state.Source {
 	if now.Digest != old.Digest || now.KeyID != old.KeyID {
 		now.Credentials = s.key.Credentials(reference, source)
 	}
-	if old.Digest == s.key.Digest(tree.JSON(reference.UsedDataInFirstRelease(source))) || old.Digest == now.Digest {
+	if old.Digest == now.Digest || s.isDigestOfFirstRelease(old.Digest, reference, source) {
 		old.Digest, old.Credentials, old.KeyID = now.Digest, now.Credentials, now.KeyID
 	}
 

@@ -36,6 +36,9 @@ const stepTimeout = 5 * time.Minute
 
 // Propagator reconciles the clusters of one instance. Different clusters may be reconciled at once; one must not be.
 type Propagator struct {
+	// Verdicts may be shared with whatever else judges these records.
+	Verdicts *revoke.Book
+
 	live Connection
 	log  *slog.Logger
 
@@ -58,7 +61,7 @@ func New(cluster *live.Cluster, events event.Sink, logger *slog.Logger) *Propaga
 // Over is New for any connection.
 func Over(connection Connection, logger *slog.Logger) *Propagator {
 	return &Propagator{
-		live: connection, log: cmp.Or(logger, slog.Default()),
+		Verdicts: new(revoke.Book), live: connection, log: cmp.Or(logger, slog.Default()),
 		syncers: map[fleet.ID]syncerAnswer{}, looks: map[fleet.ID]look{},
 		watching: map[fleet.ID][]fleet.ID{}, watchers: map[fleet.ID][]fleet.ID{},
 	}
@@ -353,7 +356,7 @@ func (p *Propagator) Concerned(id fleet.ID) []fleet.ID {
 
 // Announce sends an event for each credential whose verdict is news. The first call only takes note of them.
 func (p *Propagator) Announce(ctx context.Context) {
-	verdicts := revoke.Changed(p.live.Records, revoke.Observations{})
+	verdicts := p.Verdicts.Changed(p.live.Records, revoke.Observations{})
 	p.mutex.Lock()
 	var news []event.Event
 	p.announced, news = p.announced.Update(verdicts)

@@ -91,24 +91,6 @@ func completedTokens(pools []*fleet.Object) []string {
 	return names
 }
 
-// completeOlderRecords has the rotations that an earlier release recorded judged like any other. It restarts nothing.
-func (s *step) completeOlderRecords() {
-	for _, reference := range s.references {
-		rotation := s.delivery.RotationAt(reference.Path)
-		if rotation == nil || !rotation.LacksStages() {
-			continue
-		}
-		addHolders(rotation, reference)
-		switch {
-		case !hypershift.InBootPayload(reference.Path) || rotation.BootPayload.State != state.Done:
-		case s.delivery.FlushedAt.Before(rotation.StartedAt):
-			rotation.BootPayload = unverified("ignition-server was not restarted for this change; rotate once more")
-		default:
-			rotation.PayloadAt, rotation.OldTokens = s.delivery.FlushedAt, completedTokens(s.pools)
-		}
-	}
-}
-
 // unprovenRotation is a rotation that some holder of the cluster is not known to have.
 type unprovenRotation struct {
 	*state.Rotation

@@ -77,6 +77,9 @@ func (r relation) sorted(key fleet.ID) []fleet.ID {
 // Clusters yields every cluster that has a member, in no order.
 func (i *Index) Clusters() iter.Seq[fleet.ID] { return maps.Keys(i.members) }
 
+// CountClusters returns how many those are.
+func (i *Index) CountClusters() int { return len(i.members) }
+
 // Members returns a cluster's HostedCluster and NodePools, in order.
 func (i *Index) Members(cluster fleet.ID) []fleet.ID { return i.members.sorted(cluster) }
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
+	"sync"
 
 	"github.com/gitsync-hcp/gitsync/internal/base/code"
 	"github.com/gitsync-hcp/gitsync/internal/decide/revoke"
@@ -31,8 +31,23 @@ type Observations struct {
 	LiveDigest func(revoke.Use, fleet.ID) (string, bool)
 }
 
-// Read returns the present status of an instance. It is the one place that decides a cluster's state.
+// View keeps what it has made of each record until that changes. The zero value is empty. It is safe for concurrent use.
+type View struct {
+	Verdicts revoke.Book
+
+	mutex     sync.Mutex
+	described map[*state.Cluster]*Cluster
+}
+
+// Read returns the present status of an instance.
 func Read(instance string, records Records, seen Observations) *Status {
+	return new(View).Read(instance, records, seen)
+}
+
+// Read is like the function of that name. It is the one place that decides a cluster's state.
+func (v *View) Read(instance string, records Records, seen Observations) *Status {
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
 	own := records.Instance()
 	s := &Status{
 		FormatVersion: 1, Instance: instance, Commit: own.Commit, SyncedAt: own.SyncedAt,
@@ -58,12 +73,19 @@ func Read(instance string, records Records, seen Observations) *Status {
 	brakes := records.Brakes()
 	s.Paused, s.Stages = describePause(brakes.Fleet), describeFleetStages(own.Stages)
 	drift := driftByCluster(own)
-	verdicts := revoke.Changed(records, seen.forVerdicts())
+	verdicts := v.Verdicts.Changed(records, seen.forVerdicts())
 	s.Credentials = describeCredentials(verdicts)
 	revocable := revocableUses(verdicts)
 
-	for id, record := range clusters {
-		cluster := describe(id, record)
+	known, byState := v.described, map[State][]Cluster{}
+	v.described = make(map[*state.Cluster]*Cluster, len(clusters))
+	for _, id := range slices.SortedFunc(maps.Keys(clusters), fleet.ID.Compare) {
+		record := clusters[id]
+		if v.described[record] = known[record]; known[record] == nil {
+			v.described[record] = new(describe(id, record))
+		}
+		cluster := *v.described[record]
+		cluster.Rotations = slices.Clone(cluster.Rotations)
 		cluster.Paused = describePause(brakes.On(id))
 		for i, rotation := range cluster.Rotations {
 			cluster.Rotations[i].Revocable = revocable[revoke.Use{Cluster: id, Path: rotation.Path}]
@@ -83,16 +105,12 @@ func Read(instance string, records Records, seen Observations) *Status {
 		if looksSettled && s.InDoubt() {
 			cluster.State = Unknown
 		}
-		s.Clusters = append(s.Clusters, cluster)
+		byState[cluster.State] = append(byState[cluster.State], cluster)
 		s.Totals[cluster.State]++
 	}
-	slices.SortFunc(s.Clusters, func(a, b Cluster) int {
-		return cmp.Or(
-			slices.Index(States, a.State)-slices.Index(States, b.State),
-			strings.Compare(a.Namespace, b.Namespace),
-			strings.Compare(a.Name, b.Name),
-		)
-	})
+	for _, state := range States {
+		s.Clusters = append(s.Clusters, byState[state]...)
+	}
 	return s
 }
 

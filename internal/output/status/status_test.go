@@ -13,7 +13,7 @@ import (
 
 // The golden file is what the first release prints for the records of format 1, which set every field.
 func TestTheJSONStaysAsReleased(t *testing.T) {
-	fixture, err := os.ReadFile("../state/store/testdata/format-1.json")
+	fixture, err := os.ReadFile("../../cluster/store/testdata/format-1.json")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -21,6 +21,7 @@ func Find(git *fleet.Snapshot, seen *observed.Observed) *draft.Draft {
 	if batch == nil {
 		batch = everything(d)
 	}
+	batch = withoutBroken(d, batch)
 	for _, id := range batch.Objects {
 		if object := d.Object(id); mayDiffer(object, seen) {
 			d.Objects[id] = object
@@ -40,14 +41,21 @@ func Find(git *fleet.Snapshot, seen *observed.Observed) *draft.Draft {
 	}
 	touched := touchedClusters(d, batch)
 	for _, id := range slices.SortedFunc(maps.Keys(touched.clusters), fleet.ID.Compare) {
-		d.AddCluster(id, touched.poolsOf(id))
+		if !seen.Broken[id] {
+			d.AddCluster(id, touched.poolsOf(id))
+		}
 	}
 	return d
 }
 
 // everything returns the batch that is the whole fleet.
 func everything(d *draft.Draft) *observed.Batch {
-	batch := &observed.Batch{Objects: slices.Collect(maps.Keys(d.Git.Objects))}
+	batch := &observed.Batch{}
+	for id := range d.Git.Objects {
+		if !d.Observed.Settled[id] {
+			batch.Objects = append(batch.Objects, id)
+		}
+	}
 	for id := range d.Observed.Inventory {
 		if d.Git.Objects[id] == nil {
 			batch.Removed = append(batch.Removed, id)
@@ -60,6 +68,28 @@ func everything(d *draft.Draft) *observed.Batch {
 	}
 	batch.Clusters = slices.AppendSeq(batch.Clusters, maps.Keys(d.Observed.Records))
 	return batch
+}
+
+// withoutBroken returns a batch less all that belongs to a cluster which cannot be planned.
+func withoutBroken(d *draft.Draft, batch *observed.Batch) *observed.Batch {
+	if len(d.Observed.Broken) == 0 {
+		return batch
+	}
+	var theirs []fleet.ID
+	for cluster := range d.Observed.Broken {
+		for _, member := range append(d.Index().Members(cluster), cluster) {
+			theirs = append(theirs, member)
+			for object := range d.Sides(member) {
+				for _, source := range object.References() {
+					theirs = append(append(theirs, source), d.MakersOf(source)...)
+				}
+			}
+		}
+	}
+	others := func(ids []fleet.ID) []fleet.ID {
+		return slices.DeleteFunc(slices.Clone(ids), func(id fleet.ID) bool { return slices.Contains(theirs, id) })
+	}
+	return &observed.Batch{Objects: others(batch.Objects), Removed: others(batch.Removed), Clusters: others(batch.Clusters)}
 }
 
 // mayDiffer reports whether an object from Git is worth planning.

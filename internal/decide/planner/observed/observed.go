@@ -34,6 +34,10 @@ type Observed struct {
 	Inventory map[fleet.ID]state.Entry
 	// Batch, if set, is the part of the fleet to plan.
 	Batch *Batch
+	// Settled holds the objects that a plan of the whole fleet need not compare, since that has just been done.
+	Settled map[fleet.ID]bool
+	// Broken holds the clusters to leave out, since planning them panics.
+	Broken map[fleet.ID]bool
 	// Index and Ledger, if set, spare the planner a scan. They cover Objects and the revision that is planned.
 	Index  *index.Index
 	Ledger *rollout.Ledger

@@ -43,7 +43,7 @@ func (o *Observed) Member(git *fleet.Snapshot, members *index.Index, cluster fle
 		return rollout.Member{ID: cluster, Stage: member.Stage}
 	}
 	member.Record = o.Records[cluster]
-	member.TakeRecordsWord()
+	member.FillFromRecord()
 	return member
 }
 
