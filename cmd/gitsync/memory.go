@@ -4,6 +4,8 @@ import (
 	"log/slog"
 	"os"
 	"runtime/debug"
+	"runtime/metrics"
+	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
@@ -15,7 +17,7 @@ func tuneCollector(isService bool, childBytes int64) {
 	switch {
 	case os.Getenv("GOGC") != "":
 	case isService:
-		debug.SetGCPercent(50)
+		go keepHeadroomSmall()
 	default:
 		debug.SetGCPercent(200)
 	}
@@ -24,6 +26,19 @@ func tuneCollector(isService bool, childBytes int64) {
 		own := ownShare(int64(container), childBytes)
 		debug.SetMemoryLimit(own)
 		slog.Debug("keeping within the container's memory", "containerMiB", container>>20, "ownMiB", own>>20)
+	}
+}
+
+// keepHeadroomSmall lets garbage add half to a small heap, and no more than a fifth to a large one.
+func keepHeadroomSmall() {
+	const headroom = 200 << 20
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	for current := 0; ; time.Sleep(time.Second) {
+		metrics.Read(live)
+		if percent := int(min(50, max(20, 100*headroom/max(1, live[0].Value.Uint64())))); percent != current {
+			debug.SetGCPercent(percent)
+			current = percent
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -53,7 +54,10 @@ func (s *server) Syncers(ctx context.Context, clusters []fleet.ID) map[fleet.ID]
 
 // Finish writes the history.
 func (s *server) Finish(ctx context.Context, git *fleet.Snapshot) {
-	if err := s.history.Flush(ctx, git.Revision, git.Author); err != nil && ctx.Err() == nil {
+	// What a step has done before a shutdown belongs in the history too.
+	flushing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	if err := s.history.Flush(flushing, git.Revision, git.Author); err != nil && ctx.Err() == nil {
 		s.options.Logger.WarnContext(ctx, "the history could not be written; the next pass tries again", "error", err)
 	}
 }

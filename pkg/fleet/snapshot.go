@@ -1,6 +1,10 @@
 package fleet
 
-import "slices"
+import (
+	"maps"
+	"reflect"
+	"slices"
+)
 
 // Snapshot is what one revision of a repository declares.
 type Snapshot struct {
@@ -29,6 +33,49 @@ type Snapshot struct {
 	Skipped []ID
 	// Unmanaged holds those objects themselves.
 	Unmanaged []*Object
+
+	step *step
+}
+
+// step notes how one map of objects was made from another.
+type step struct {
+	from, to map[ID]*Object
+	changed  []ID
+}
+
+// With returns a copy of the snapshot in which some objects are replaced or added. One that is nil is removed.
+func (s *Snapshot) With(changes map[ID]*Object) *Snapshot {
+	next := *s
+	next.Objects = maps.Clone(s.Objects)
+	for id, object := range changes {
+		if next.Objects[id] = object; object == nil {
+			delete(next.Objects, id)
+		}
+	}
+	next.step = &step{from: s.Objects, to: next.Objects, changed: slices.Collect(maps.Keys(changes))}
+	return &next
+}
+
+// ChangedSince lists, in no order, the objects that are not the very ones that an earlier snapshot has.
+// If With made this one from that, it costs only what has changed.
+func (s *Snapshot) ChangedSince(earlier *Snapshot) (changed []ID) {
+	isSame := func(a, b map[ID]*Object) bool {
+		return reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer()
+	}
+	if s.step != nil && isSame(s.step.from, earlier.Objects) && isSame(s.step.to, s.Objects) {
+		return s.step.changed
+	}
+	for id, object := range s.Objects {
+		if earlier.Objects[id] != object {
+			changed = append(changed, id)
+		}
+	}
+	for id := range earlier.Objects {
+		if s.Objects[id] == nil {
+			changed = append(changed, id)
+		}
+	}
+	return changed
 }
 
 // Has reports whether the revision has the object in any form: whole, broken, or of a kind that is skipped.

@@ -112,8 +112,7 @@ func (r *Repository) load(ctx context.Context, top *entry, how loadOptions) (*fl
 	if err != nil {
 		return nil, err
 	}
-	assemble(snapshot, units)
-	dropExternal(snapshot)
+	snapshot = r.assembly.next(snapshot, units)
 	if how.fallback == nil {
 		err = r.loadCRDs(l, snapshot, how.untrusted)
 	}

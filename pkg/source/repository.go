@@ -66,8 +66,9 @@ type Repository struct {
 
 	mutex sync.Mutex
 	// The parts of the last snapshot, for the next to reuse.
-	roots map[string]*root
-	crds  crdCache
+	roots    map[string]*root
+	assembly assembly
+	crds     crdCache
 	// tooHeavy is the last commit that was refused for its weight, so that a poll does not read it again and again.
 	tooHeavy struct {
 		commit string

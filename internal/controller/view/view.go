@@ -5,6 +5,7 @@
 package view
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -147,25 +148,11 @@ func (v *View) takeRevision(git *fleet.Snapshot) Set {
 		return concerned
 	}
 	v.Git = git
-	changed, kept := slices.Concat(before.Rejected, git.Rejected), 0
-	for id, object := range git.Objects {
-		old := before.Objects[id]
-		if old != nil {
-			kept++
-		}
-		if old != object {
-			v.Index.Replace(old, object)
-			changed = append(changed, id)
-		}
+	changed := git.ChangedSince(before)
+	for _, id := range changed {
+		v.Index.Replace(before.Objects[id], git.Objects[id])
 	}
-	if kept < len(before.Objects) {
-		for id, old := range before.Objects {
-			if git.Objects[id] == nil {
-				v.Index.Replace(old, nil)
-				changed = append(changed, id)
-			}
-		}
-	}
+	changed = slices.Concat(changed, before.Rejected, git.Rejected)
 	for _, id := range changed {
 		v.News.Committed[id] = true
 		v.addConcerned(concerned, id, before.Objects[id], git.Objects[id])
@@ -189,7 +176,7 @@ func (v *View) takeObject(id fleet.ID, concerned Set) {
 	if old == nil || current == nil || isEdit(old.Content, current.Content) {
 		v.News.Edited[id] = true
 	}
-	if old == nil || current == nil || !isRelatedAlike(old, current) {
+	if !isRelatedAlike(cmp.Or(old, unrelated), cmp.Or(current, unrelated)) {
 		v.renewGuardIndex()
 	}
 }
@@ -202,6 +189,9 @@ func isEdit(old, current tree.Map) bool {
 	hasGeneration := tree.Get(current, "metadata", "generation") != nil
 	return !hasGeneration || slices.ContainsFunc([]string{"uid", "generation", "labels", "annotations"}, differs)
 }
+
+// unrelated stands for an object that does not exist.
+var unrelated = &fleet.Object{}
 
 func isRelatedAlike(a, b *fleet.Object) bool {
 	madeByA, _ := a.Provides()
