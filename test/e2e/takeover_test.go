@@ -20,10 +20,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
-// releasedFixture holds a fleet as the first release left it in mid-flight. Its README says what each cluster is doing.
-const releasedFixture = "testdata/released/"
-
-// The IDs that the release gave to the fixture's rollouts.
+// The IDs that the first release gave to the rollouts in testdata/released. Its README says what each cluster is doing.
 const (
 	runningRollout  = "6c30c1384782"
 	approvedRollout = "ac2d2c8a7158"
@@ -31,7 +28,7 @@ const (
 )
 
 func TestTakingOverFromTheFirstRelease(t *testing.T) {
-	w := restoreReleasedFleet(t)
+	w := restoreFleet(t, "released")
 	// The pending rotation owes a restart of ignition-server. No other cluster may get one.
 	otherPods := func() map[string][]string {
 		pods := w.ignitionPods()
@@ -159,46 +156,47 @@ func (w *world) ignitionPods() map[string][]string {
 	return found
 }
 
-// restoreReleasedFleet loads the fixture into an API server of its own, as if the release had stopped just now.
-func restoreReleasedFleet(t *testing.T) *world {
+// restoreFleet loads a directory of testdata into an API server of its own, as if its release had stopped just now.
+func restoreFleet(t *testing.T, name string) *world {
 	t.Parallel()
 	w := newWorldIn(t, newManagement(t))
 	w.must(w.InstallHyperShiftCRDs(standin.CRDsOf("4.21")...))
 	// The names are part of the digests in the records.
-	w.name = "released"
+	w.name = name
 	w.environment = append(w.environment, "GITSYNC_INSTANCE="+w.name)
 	w.Remove("gitsync.yaml")
-	w.Copy(releasedFixture+"repository", ".")
+	w.Copy("testdata/"+name+"/repository", ".")
 
 	var capture struct {
 		Time   time.Time
 		Commit string
 	}
-	w.must(json.Unmarshal([]byte(w.readReleased("capture.json")), &capture))
+	w.must(json.Unmarshal([]byte(w.readFixture("capture.json")), &capture))
 	elapsed := time.Since(capture.Time)
 
 	// The records name the commit and the UIDs of objects, and neither is the same here.
 	renames := []string{capture.Commit, w.Commit("the fleet as the release last saw it")}
-	for line := range strings.Lines(shiftTimes(w.readReleased("objects.jsonl"), elapsed)) {
+	for line := range strings.Lines(shiftTimes(w.readFixture("objects.jsonl"), elapsed)) {
 		oldUID, newUID := w.restoreObject(line)
 		renames = append(renames, oldUID, newUID)
 	}
-	records := strings.NewReplacer(renames...).Replace(w.readReleased("records.jsonl"))
+	records := strings.NewReplacer(renames...).Replace(w.readFixture("records.jsonl"))
 	for line := range strings.Lines(shiftTimes(records, elapsed)) {
 		w.restoreObject(line)
 	}
 	return w
 }
 
-func (w *world) readReleased(file string) string {
-	text, err := os.ReadFile(releasedFixture + file)
+func (w *world) readFixture(file string) string {
+	text, err := os.ReadFile("testdata/" + w.name + "/" + file)
 	w.must(err)
 	return string(text)
 }
 
 // shiftTimes moves every timestamp in a text, so that a rollout does not count as stuck because the fixture is old.
+// The brake's date, in the year 2200, is a mark and stays.
 func shiftTimes(text string, by time.Duration) string {
-	timestamps := regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z`)
+	timestamps := regexp.MustCompile(`20\d\d-\d\d-\d\dT[\d:.]+Z`)
 	return timestamps.ReplaceAllStringFunc(text, func(timestamp string) string {
 		parsed, err := time.Parse(time.RFC3339, timestamp)
 		if err != nil {

@@ -1,0 +1,36 @@
+apiVersion: hypershift.openshift.io/v1beta1
+kind: HostedCluster
+metadata:
+  name: upgrading
+  namespace: staged
+spec:
+  release:
+    image: quay.io/openshift-release-dev/ocp-release:4.20.9-multi
+  infraID: upgrading-x7k2p
+  pullSecret:
+    name: upgrading-pull-secret
+  dns:
+    baseDomain: example.com
+  platform:
+    type: AWS
+    aws:
+      region: us-east-2
+      resourceTags:
+      - {key: cost-center, value: platform}
+      rolesRef:
+        controlPlaneOperatorARN: arn:aws:iam::111122223333:role/upgrading-controlPlaneOperator
+        imageRegistryARN: arn:aws:iam::111122223333:role/upgrading-imageRegistry
+        ingressARN: arn:aws:iam::111122223333:role/upgrading-ingress
+        kubeCloudControllerARN: arn:aws:iam::111122223333:role/upgrading-kubeCloudController
+        networkARN: arn:aws:iam::111122223333:role/upgrading-network
+        nodePoolManagementARN: arn:aws:iam::111122223333:role/upgrading-nodePoolManagement
+        storageARN: arn:aws:iam::111122223333:role/upgrading-storage
+  services:
+  - service: APIServer
+    servicePublishingStrategy: {type: LoadBalancer}
+  - service: OAuthServer
+    servicePublishingStrategy: {type: Route}
+  - service: Konnectivity
+    servicePublishingStrategy: {type: Route}
+  - service: Ignition
+    servicePublishingStrategy: {type: Route}

@@ -1,0 +1,18 @@
+apiVersion: hypershift.openshift.io/v1beta1
+kind: NodePool
+metadata:
+  name: waiting-web
+  namespace: staged
+spec:
+  clusterName: waiting
+  release:
+    image: quay.io/openshift-release-dev/ocp-release:4.20.2-multi
+  replicas: 3
+  management:
+    upgradeType: Replace
+  platform:
+    type: AWS
+    aws:
+      instanceType: m6i.large
+      subnet:
+        id: subnet-0aaaaaaaaaaaaaaa1
