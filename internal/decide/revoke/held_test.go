@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/decide/revoke"
 	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
@@ -69,6 +70,18 @@ func TestADroppedCredentialIsLookedForEverywhere(t *testing.T) {
 		"in a source that an earlier release recorded": {func(r *records) {
 			r.addUser("c", path, "").Delivery.Sources[path] = state.Source{Name: "c", Digest: "c"}
 		}, "earlier release"},
+		"in a reference that an earlier release recorded": {func(r *records) {
+			r.addUser("c", path, "other").Wanted[path] = state.Wanted{Name: "c", Digest: "c"}
+		}, "earlier release"},
+		"unseen in a cluster outside Git": {func(r *records) {
+			c := r.addUser("c", path, "other")
+			c.Managed, c.Wanted[path] = false, state.Wanted{Name: "c", Origin: state.FromGit, Digest: "c", Credentials: "old@z"}
+		}, "Secret/other/c; finish"},
+		"a cluster that has no content yet": {func(r *records) { r.addUser("c", path, "").Delivery.Sources = nil }, ""},
+		"an earlier content, where the account is not whole": {func(r *records) {
+			r.editRotations(func(rotation *state.Rotation) { rotation.From = time.Unix(1, 0) })
+			r.addUser("old", path, "unlisted")
+		}, "Secret/other/old; finish"},
 		"under another digest key": {func(r *records) {
 			r.addUser("c", path, "").Delivery.Sources[path] = state.Source{Name: "c", Digest: "c", KeyID: "lost"}
 		}, "another key"},
@@ -91,6 +104,14 @@ func TestADroppedCredentialIsLookedForEverywhere(t *testing.T) {
 		if verdict.Revocable() != (c.holder == "") || !strings.Contains(fmt.Sprint(verdict.Holders), c.holder) {
 			t.Errorf("%s: the holders are %v, want %q", name, verdict.Holders, c.holder)
 		}
+	}
+}
+
+func TestARotationUnderWayIsNotTakenForACredentialLeftInTheSource(t *testing.T) {
+	r := rotated()
+	r.clusters[b].Delivery.Rotations[0].Nodes.State = state.Pending
+	if holders := revoke.Named(r, revoke.Observations{}, secret)[0].Holders; len(holders) != 1 || holders[0].Name != state.NodesStage {
+		t.Errorf("the holders are %v, want only the nodes", holders)
 	}
 }
 

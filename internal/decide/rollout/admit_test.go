@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -66,6 +65,9 @@ func TestGates(t *testing.T) {
 		frozen     = func(c *Candidate, _ *Fleet) {
 			c.Policy.Freezes = []fleet.Freeze{{From: "2000-01-01", Until: "2100-01-01"}}
 		}
+		frozenLater = func(c *Candidate, _ *Fleet) {
+			c.Policy.Freezes = []fleet.Freeze{{From: "2100-01-01", Until: "2100-01-02"}}
+		}
 		braked = func(_ *Candidate, all *Fleet) { all.Brakes.Fleet = &state.Brake{} }
 		late   = func(c *Candidate, all *Fleet) {
 			c.Stages, all.Turns = []string{"rest"}, map[string]Turn{"rest": {Awaited: "the canary"}}
@@ -84,7 +86,18 @@ func TestGates(t *testing.T) {
 			c.Upgrades[0].Running = &state.Upgrade{Phase: state.Rolling, Step: state.Step{From: c.Upgrades[0].To}}
 		}
 		pausedInGit = func(c *Candidate, _ *Fleet) { c.Upgrades[0].Paused = true }
-		open, shut  = window("0 11 * * *"), window("0 2 * * *")
+		andUpgrade  = func(c *Candidate, _ *Fleet) { c.Upgrades = upgradeOf("a").Upgrades }
+		running     = func(record state.Rollout) func(*Candidate, *Fleet) {
+			record.Gated = true
+			return func(c *Candidate, _ *Fleet) { c.Pools[0].Running = &record }
+		}
+		interruptedUpgrade = func(release string, ago time.Duration) func(*Candidate, *Fleet) {
+			return func(c *Candidate, _ *Fleet) {
+				c.Upgrades[0].Running = &state.Upgrade{Phase: state.Writing, StartedAt: noon.Add(-ago),
+					Step: state.Step{To: hypershift.ControlPlane{Release: release}}}
+			}
+		}
+		open, shut = window("0 11 * * *"), window("0 2 * * *")
 	)
 	for _, row := range []struct {
 		name  string
@@ -105,14 +118,17 @@ func TestGates(t *testing.T) {
 		{"an approved recreation starts", given{recreation, approved}, Now},
 		{"an approval opens its gate", given{required, drift, approved}, Now},
 		{"an approval opens no window", given{required, approved, shut}, Window},
+		{"a freeze that is to come shuts no window", given{open, frozenLater}, Now},
 		{"one open window is enough", given{shut, open}, Now},
 		{"a window that does not parse is shut", given{window("never")}, Window},
 		{"no window is promised for an unknown time", given{open, offline}, Window},
+		{"without windows an unknown time holds nothing", given{offline, full}, Now},
 		{"what touches no node passes", given{noPools, required, halted, shut, full}, Now},
 		{"but not an obstacle", given{noPools, blocked}, Blocked},
 		{"a fresh admission resumes",
 			given{interrupted("old", "new", time.Minute), required, upgrading, halted, shut}, Now},
 		{"a stale one asks again", given{interrupted("old", "new", time.Hour), required}, Approval},
+		{"which it is after ten minutes", given{interrupted("old", "new", 10*time.Minute), required}, Approval},
 		{"a half-written one is finished", given{interrupted("older", "new", time.Hour), required, shut}, Now},
 		{"an admission covers no other target", given{interrupted("old", "other", 0), required}, Approval},
 		{"nor another pool", given{interrupted("old", "new", 0), secondPool, required}, Approval},
@@ -127,6 +143,8 @@ func TestGates(t *testing.T) {
 		{"but not the brake", given{overridden, braked}, Paused},
 		{"nor a halt", given{overridden, halted}, Halted},
 		{"nor a limit", given{overridden, full}, Slot},
+		{"nor its control plane", given{overridden, upgrading}, ControlPlane},
+		{"nor a stale payload", given{overridden, stale}, BootPayload},
 		{"what spans stages has no turn", given{spansStages}, Stage},
 		{"unless it is overridden", given{spansStages, overridden}, Now},
 		{"what the canary has taken back goes no further", given{canaryRevertedAfter(time.Hour)}, Stage},
@@ -142,6 +160,22 @@ func TestGates(t *testing.T) {
 		{"but no slot of a pool", given{upgrade, full}, Now},
 		{"to take an upgrade back is no free revert", given{upgrade, downgrade, required}, Approval},
 		{"a repair needs its approval", given{ownIsStuck, halted, required}, Approval},
+		{"so does an upgrade with a pool", given{andUpgrade, required}, Approval},
+		{"a fresh admission of an upgrade resumes", given{upgrade, interruptedUpgrade("new", time.Minute), required, shut}, Now},
+		{"a stale one does not", given{upgrade, interruptedUpgrade("new", 10*time.Minute), required}, Approval},
+		{"nor one for another release", given{upgrade, interruptedUpgrade("other", 0), required}, Approval},
+		{"a repair of what has written nothing needs the window",
+			given{running(state.Rollout{Phase: state.Writing, From: "old", Stuck: true}), shut}, Window},
+		{"also if the rollout before it ended where it began",
+			given{running(state.Rollout{Phase: state.Writing, From: "old", Before: "old", Stuck: true}), shut}, Window},
+		{"a half-written rollout is in motion",
+			given{running(state.Rollout{Phase: state.Writing, From: "older", Stuck: true}), shut}, Now},
+		{"so is one that follows an unfinished one",
+			given{running(state.Rollout{Phase: state.Writing, From: "old", Before: "other", Stuck: true}), shut}, Now},
+		{"and one that is written",
+			given{running(state.Rollout{Phase: state.Rolling, From: "old", Stuck: true}), shut}, Now},
+		{"a surprise has no free revert",
+			given{running(state.Rollout{Phase: state.Rolling, From: "new", Unplanned: true}), shut}, Window},
 	} {
 		t.Run(row.name, func(t *testing.T) {
 			next, all := candidate(1), Fleet{Now: noon}
@@ -159,6 +193,9 @@ func TestGates(t *testing.T) {
 func TestSlots(t *testing.T) {
 	unapproved, rolling := candidate(3), candidate(1)
 	unapproved.Cause, rolling.Pools[0].Running = Drift, &state.Rollout{Phase: state.Rolling, Gated: true}
+	joined, recorded, unrecorded := candidate(4), upgradeOf("c"), upgradeOf("d")
+	joined.Pools[0].Running = rolling.Pools[0].Running
+	recorded.Upgrades[0].Running, unrecorded.Upgrades[0].Unrecorded = &state.Upgrade{Phase: state.Rolling}, true
 	for _, row := range []struct {
 		name       string
 		taken      int
@@ -171,10 +208,16 @@ func TestSlots(t *testing.T) {
 		{"nobody overtakes one that does not fit", 2, []Candidate{candidate(2), candidate(1)}, []When{Slot, Slot}},
 		{"one over the limit runs alone", 0, []Candidate{candidate(4), candidate(1)}, []When{Now, Slot}},
 		{"and waits until it is alone", 1, []Candidate{candidate(4)}, []When{Slot}},
-		{"one that waits at a gate takes none", 0, []Candidate{unapproved, candidate(3)}, []When{Approval, Now}},
+		{"one that waits at a gate takes none", 0,
+			[]Candidate{unapproved, candidate(3), candidate(1)}, []When{Approval, Now, Slot}},
 		{"control planes have a limit of their own",
 			0, []Candidate{upgradeOf("a"), upgradeOf("b"), upgradeOf("c"), candidate(3)}, []When{Now, Now, Slot, Now}},
 		{"a rolling pool keeps its own", 3, []Candidate{rolling}, []When{Now}},
+		{"and is alone if the others join it", 1, []Candidate{joined}, []When{Now}},
+		{"one that waits for a slot keeps none from an upgrade", 3,
+			[]Candidate{candidate(1), upgradeOf("a"), candidate(1)}, []When{Slot, Now, Slot}},
+		{"a control plane in motion keeps its own", 0,
+			[]Candidate{upgradeOf("a"), upgradeOf("b"), recorded, unrecorded}, []When{Now, Now, Now, Now}},
 	} {
 		t.Run(row.name, func(t *testing.T) {
 			var got []When
@@ -188,20 +231,48 @@ func TestSlots(t *testing.T) {
 	}
 }
 
-func TestSurveyCountsGatedRolloutsAndNamesAStuckOne(t *testing.T) {
-	got := survey(map[fleet.ID]*state.Cluster{{Namespace: "clusters"}: {Pools: map[string]*state.Pool{
-		"idle": {}, "rolling": {Rollout: &state.Rollout{Gated: true}}, "stuck": {Rollout: &state.Rollout{Gated: true,
-			Stuck: true}},
-	}}}, noon)
-	if got.SlotsTaken != 2 || !strings.Contains(got.Halt, "clusters/stuck") {
-		t.Errorf("got %+v, want two slots taken and clusters/stuck", got)
+func TestAHaltLetsThroughTheUpgradeThatARepairAwaits(t *testing.T) {
+	repair := candidate(1)
+	repair.Pools[0].Cluster, repair.Pools[0].AwaitsControlPlane = fleet.ID{Name: "a"}, true
+	repair.Pools[0].Running = &state.Rollout{Phase: state.Rolling, Gated: true, Stuck: true}
+	var got []When
+	for _, verdict := range Admit([]Candidate{upgradeOf("a"), upgradeOf("b"), repair}, Fleet{Now: noon, Halt: "stuck"}) {
+		got = append(got, verdict.When)
+	}
+	if want := []When{Now, Halted, ControlPlane}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 
-func survey(records map[fleet.ID]*state.Cluster, now time.Time) Fleet {
-	var ledger Ledger
-	for id, record := range records {
-		ledger.Enter(Member{ID: id, Record: record})
+func TestAWaitForApprovalNamesTheCommandIfThereIsOne(t *testing.T) {
+	for id, want := range map[string]string{
+		"abc": "rollouts.approval is required; run gitsync approve abc", "": "rollouts.approval is required",
+	} {
+		next := candidate(1)
+		next.ID, next.Policy.Approval = id, "required"
+		if got := Admit([]Candidate{next}, Fleet{})[0].Message; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
-	return ledger.Fleet(now)
+}
+
+func TestReverts(t *testing.T) {
+	back := []Pool{{Target: "old", Running: &state.Rollout{Phase: state.Rolling, Gated: true, From: "old"}}}
+	upgradeTo := func(release string) []Upgrade {
+		running := &state.Upgrade{Phase: state.Rolling, Step: state.Step{From: hypershift.ControlPlane{Release: "old"}}}
+		return []Upgrade{{Step: state.Step{To: hypershift.ControlPlane{Release: release}}, Running: running}}
+	}
+	for name, row := range map[string]struct {
+		Candidate
+		want bool
+	}{
+		"nothing":                       {Candidate{}, false},
+		"an upgrade is taken back":      {Candidate{Upgrades: upgradeTo("old")}, true},
+		"together with its pool":        {Candidate{Pools: back, Upgrades: upgradeTo("old")}, true},
+		"an upgrade goes on to another": {Candidate{Pools: back, Upgrades: upgradeTo("newer")}, false},
+	} {
+		if got := row.Reverts(); got != row.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
 }

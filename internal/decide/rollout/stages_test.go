@@ -84,3 +84,111 @@ func TestAFreezeIncludesItsLastDayInItsOwnZone(t *testing.T) {
 		t.Errorf("the next window is at %s, %v", got, err)
 	}
 }
+
+func TestOnlyAFreezeThatHoldsIsNamed(t *testing.T) {
+	policy := fleet.RolloutPolicy{Freezes: []fleet.Freeze{
+		{From: "2020-01-01", Until: "2020-01-02", Reason: "long ago"}, {From: "2027-03-01", Until: "2027-03-01", Reason: "audit"},
+	}}
+	if got := FreezeAt(policy, noon); got != "frozen until 2027-03-02T00:00:00Z (audit)" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestWhatHoldsTheNextStage(t *testing.T) {
+	canary := func(name string, edit func(*Member)) Member {
+		member := Member{ID: clusterID(name), Stage: "canary", Record: &state.Cluster{}}
+		edit(&member)
+		member.TakeRecordsWord()
+		return member
+	}
+	waitsFor := func(waiting state.Waiting) func(*Member) {
+		return func(m *Member) { m.Record.Waiting = []state.Waiting{waiting} }
+	}
+	reports := func(severity fleet.Severity) func(*Member) {
+		return func(m *Member) { m.Record.Problems = fleet.Problems{{Severity: severity}} }
+	}
+	var (
+		idle      = func(*Member) {}
+		held      = func(m *Member) { m.Held = true }
+		upgrading = func(m *Member) { m.Live = []*fleet.Object{fleet.NewObject(hostedCluster("4.19.9", "Partial"))} }
+		web       = []string{"web"}
+	)
+	const errorInA, work = "an error may keep the commit from HostedCluster/clusters/a", "it has rollouts or upgrades to finish"
+	for _, row := range []struct {
+		name       string
+		members    []Member
+		unreadable bool
+		want       string
+	}{
+		{name: "nothing", members: []Member{canary("a", idle)}},
+		{name: "a cluster without a record", members: []Member{canary("a", func(m *Member) { m.Record = nil })}},
+		{name: "a stage without a soak, whatever the clocks say",
+			members: []Member{canary("a", func(m *Member) { m.Record.DisruptedAt = noon.Add(time.Second) })}},
+		{name: "an error in the canary", members: []Member{canary("a", held), canary("b", idle)}, want: errorInA},
+		{name: "the first of several", members: []Member{canary("c", held), canary("a", held), canary("b", held)}, want: errorInA},
+		{name: "an error on record", members: []Member{canary("a", reports(fleet.Error))}, want: errorInA},
+		{name: "a warning does not", members: []Member{canary("a", reports(fleet.Warning))}},
+		{name: "an unreadable file", members: []Member{canary("a", idle)}, unreadable: true, want: errorInA},
+		{name: "which names the first cluster", members: []Member{canary("c", idle), canary("a", idle), canary("b", idle)},
+			unreadable: true, want: errorInA},
+		{name: "and is nothing to an empty stage", unreadable: true},
+		{name: "a rollout that waits", members: []Member{canary("a", waitsFor(state.Waiting{Pools: web}))}, want: work},
+		{name: "an adoption that waits", members: []Member{canary("a", waitsFor(state.Waiting{Pools: web, Drift: true}))}, want: work},
+		{name: "a correction of drift does not",
+			members: []Member{canary("a", waitsFor(state.Waiting{Pools: web, Drift: true, Drifted: web}))}},
+		{name: "nor a recreation", members: []Member{canary("a", waitsFor(state.Waiting{}))}},
+		{name: "an upgrade that someone else started", members: []Member{canary("a", upgrading)}, want: work},
+	} {
+		t.Run(row.name, func(t *testing.T) {
+			_, turns := Stages(Progress{Policy: canaryFirst, Members: row.members, Unreadable: row.unreadable, Now: noon})
+			if got := strings.TrimPrefix(turns[fleet.LastStage].Awaited, "waits for stage canary: "); got != row.want {
+				t.Errorf("the last stage awaits %q, want %q", got, row.want)
+			}
+		})
+	}
+}
+
+var canaryFirst = fleet.RolloutPolicy{Stages: []fleet.Stage{{Name: "canary"}}}
+
+func TestLaterStagesLearnOfTheLatestRevert(t *testing.T) {
+	reverted := func(name string, at time.Time) Member {
+		return Member{ID: clusterID(name), Stage: "canary", Record: &state.Cluster{RevertedAt: at}}
+	}
+	_, turns := Stages(Progress{Policy: canaryFirst, Now: noon, Members: []Member{
+		reverted("a", noon.Add(-time.Hour)), reverted("b", noon), reverted("c", noon),
+	}})
+	if want := (Turn{RevertedAt: noon, RevertedIn: clusterID("b")}); turns[fleet.LastStage] != want || turns["canary"] != (Turn{}) {
+		t.Errorf("the turns are %+v", turns)
+	}
+}
+
+func TestAStageRemembersItsWorkUntilItHasFinished(t *testing.T) {
+	p := Progress{Policy: fleet.RolloutPolicy{Stages: []fleet.Stage{{Name: "canary", Soak: metav1.Duration{Duration: time.Hour}}}}}
+	for _, step := range []struct {
+		after  time.Duration
+		record state.Cluster
+		want   state.FleetStage
+	}{
+		{0, state.Cluster{Upgrade: &state.Upgrade{}}, state.FleetStage{Standing: state.StageRolling, Busy: 1, HasWorked: true}},
+		{time.Minute, state.Cluster{DisruptedAt: noon}, state.FleetStage{Standing: state.StageSoaking, HasWorked: true}},
+		{time.Hour, state.Cluster{DisruptedAt: noon}, state.FleetStage{Standing: state.StageFinished}},
+	} {
+		p.Now = noon.Add(step.after)
+		p.Members = []Member{{ID: clusterID("a"), Stage: "canary", Record: &step.record}, {ID: clusterID("b"), Stage: "canary"}}
+		p.Before, _ = Stages(p)
+		got, want := p.Before[0], step.want
+		if got.Standing != want.Standing || got.Busy != want.Busy || got.HasWorked != want.HasWorked || got.Clusters != 2 {
+			t.Errorf("after %s the stage is %+v, want %+v with two clusters", step.after, got, want)
+		}
+	}
+}
+
+func TestAPeerThatHasFinishedHoldsNothing(t *testing.T) {
+	_, turns := Stages(Progress{
+		Policy: fleet.RolloutPolicy{Stages: []fleet.Stage{{Name: "canary", After: []string{"dev/rest"}}}},
+		Peer:   func(string) string { return "" },
+	})
+	if got := turns["canary"].Awaited; got != "" {
+		t.Errorf("the stage awaits %q", got)
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/model/state"
 )
 
@@ -12,7 +13,8 @@ import (
 func hostedCluster(version, progress string, conditions ...any) tree.Map {
 	image := func(version string) string { return "registry.example.com/release:" + version }
 	return tree.Map{
-		"kind": "HostedCluster", "spec": tree.Map{"release": tree.Map{"image": image("4.19.9")}},
+		"apiVersion": "hypershift.openshift.io/v1beta1", "kind": "HostedCluster",
+		"spec": tree.Map{"release": tree.Map{"image": image("4.19.9")}},
 		"status": tree.Map{"conditions": conditions, "version": tree.Map{"history": []any{
 			tree.Map{"image": image(version), "version": version, "state": progress},
 			tree.Map{"image": image("4.19.3"), "version": "4.19.3", "state": "Completed"},
@@ -25,6 +27,7 @@ func conditionSince(ago time.Duration, name, status, reason string) any {
 }
 
 func TestNextUpgrade(t *testing.T) {
+	overridden := tree.With(hostedCluster("4.19.9", "Completed"), "other", "spec", "controlPlaneRelease", "image")
 	for _, row := range []struct {
 		name    string
 		cluster tree.Map
@@ -40,12 +43,15 @@ func TestNextUpgrade(t *testing.T) {
 		{"paused for as long", tree.With(hostedCluster("4.19.9", "Partial"), "true", "spec", "pausedUntil"), 2 * time.Hour, "running"},
 		{"blocked", hostedCluster("4.19.3", "Completed", conditionSince(0, "Progressing", "False", "Blocked")), 0, "stuck"},
 		{"degraded for a moment", hostedCluster("4.19.9", "Partial", conditionSince(time.Minute, "Degraded", "True", "X")), 0, "halts"},
+		{"degraded for ten minutes", hostedCluster("4.19.9", "Partial", conditionSince(10*time.Minute, "Degraded", "True", "X")), 0, "stuck"},
+		{"a new controlPlaneRelease gets time to show", overridden, time.Minute, "running"},
+		{"but only two minutes", overridden, 2 * time.Minute, "finished"},
 		{"completed but degraded", hostedCluster("4.19.9", "Completed", conditionSince(time.Hour, "Degraded", "True", "X")), 0, "stuck"},
 		{"deleted", nil, 0, "dropped"},
 	} {
 		t.Run(row.name, func(t *testing.T) {
 			seen := UpgradeObservation{Cluster: row.cluster, ProgressTimeout: time.Hour}
-			next, finished := NextUpgrade(state.Upgrade{Phase: state.Rolling}, seen, noon.Add(-row.quiet))
+			next, finished := NextUpgrade(state.Upgrade{Phase: state.Rolling, StartedAt: noon.Add(-row.quiet)}, seen, noon.Add(-row.quiet))
 			if next != nil {
 				next, finished = NextUpgrade(*next, seen, noon)
 			}
@@ -64,5 +70,32 @@ func TestNextUpgrade(t *testing.T) {
 				t.Errorf("it is %s, want %s: %+v", got, row.want, next)
 			}
 		})
+	}
+}
+
+func TestAnUpgradeThatIsBeingWritten(t *testing.T) {
+	const ended = state.Phase("ended")
+	cluster := hostedCluster("4.19.3", "Completed")
+	live, other := hypershift.ControlPlaneOf(cluster), hypershift.ControlPlane{Release: "other"}
+	for _, row := range []struct {
+		name               string
+		to                 hypershift.ControlPlane
+		dropped, takesOver bool
+		want               state.Phase
+	}{
+		{name: "is followed once its release is live", to: live, want: state.Rolling},
+		{name: "keeps its slot until then", to: other, takesOver: true, want: state.Writing},
+		{name: "ends if Git moves on", to: other, dropped: true, want: ended},
+		{name: "unless an earlier one is still running", to: other, dropped: true, takesOver: true, want: state.Rolling},
+	} {
+		record := state.Upgrade{Phase: state.Writing, Step: state.Step{To: row.to}, TakesOver: row.takesOver}
+		next, finished := NextUpgrade(record, UpgradeObservation{Cluster: cluster, Dropped: row.dropped}, noon)
+		got := ended
+		if next != nil {
+			got = next.Phase
+		}
+		if got != row.want || finished {
+			t.Errorf("%s: it is %s, and finished is %t", row.name, got, finished)
+		}
 	}
 }
