@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -60,9 +61,15 @@ func TestTakingOverInTheMiddleOfAStagedUpgrade(t *testing.T) {
 	w.Commit("shorten the soak")
 	w.await(clusters, "waiting", "status.version.history[0].version", "4.20.9")
 	service.awaitState("waiting", status.InSync)
-	service.stop()
 
-	entries := w.historyWithoutTimes()
+	// The history is written at the end of a step, and so after the records.
+	var entries []history.Entry
+	w.eventually("the history to have the last upgrade", func() bool {
+		entries = w.historyWithoutTimes()
+		return slices.ContainsFunc(entries, func(entry history.Entry) bool {
+			return entry.Kind == history.Finished && slices.Equal(entry.Clusters, []string{"staged/waiting"})
+		})
+	})
 	w.expectSame("the start of the history", entries[:len(earlier.Entries)], withoutTimes(earlier.Entries))
 	later := map[string][]history.Kind{}
 	for _, entry := range entries[len(earlier.Entries):] {
