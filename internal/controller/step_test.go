@@ -88,7 +88,7 @@ func source(id fleet.ID, data tree.Map) *fleet.Object {
 	})
 }
 
-func notes(text string) *fleet.Object { return source(notesID, tree.Map{"text": text}) }
+func notes() *fleet.Object { return source(notesID, tree.Map{"text": "a"}) }
 
 func (r *running) edit(id fleet.ID) {
 	r.memory.Patch(id, "kubectl", tree.Map{"metadata": tree.Map{"labels": tree.Map{"edited": time.Now().Format("150405")}}})
@@ -100,7 +100,7 @@ func (r *running) reportAgain(cluster string) {
 
 // leaveNotesBehind has a ConfigMap leave Git that may not be deleted.
 func (r *running) leaveNotesBehind() {
-	r.revise(fleet.NewObject(tree.With(notes("a").Content, "keep", "metadata", "annotations", "helm.sh/resource-policy")))
+	r.revise(fleet.NewObject(tree.With(notes().Content, "keep", "metadata", "annotations", "helm.sh/resource-policy")))
 	r.settle()
 	delete(r.revise().Objects, notesID)
 	r.settle()
@@ -138,9 +138,9 @@ func TestHowFarAStepReaches(t *testing.T) {
 		{"a commit adds a cluster", func(r *running) {
 			r.revise(manifest(clusterID("d"), tree.Map{"platform": tree.Map{"type": "AWS"}}))
 		}, openWork},
-		{"a commit adds what no cluster uses", func(r *running) { r.revise(notes("a")) }, changes},
+		{"a commit adds what no cluster uses", func(r *running) { r.revise(notes()) }, changes},
 		{"a commit removes it", func(r *running) {
-			r.revise(notes("a"))
+			r.revise(notes())
 			r.settle()
 			delete(r.revise().Objects, notesID)
 		}, openWork},
@@ -210,11 +210,11 @@ func TestHowFarAStepReaches(t *testing.T) {
 		}, openWork},
 		{"or comes back", func(r *running) {
 			r.leaveNotesBehind()
-			r.revise(notes("a"))
+			r.revise(notes())
 		}, openWork},
 		{"and is like any other object then", func(r *running) {
 			r.leaveNotesBehind()
-			r.revise(notes("a"))
+			r.revise(notes())
 			r.settle()
 			r.edit(notesID)
 		}, changes},
@@ -411,7 +411,7 @@ func TestAWriteThatLosesARaceIsJudgedAgainButNotForEver(t *testing.T) {
 func TestAnObjectOfNoClusterIsTriedAgain(t *testing.T) {
 	stepwise(t, func(r *running) {
 		r.refuse(notesID, kube.ErrChanged)
-		r.revise(notes("a"))
+		r.revise(notes())
 		if got := time.Until(r.step().Next); got != 500*time.Millisecond {
 			t.Errorf("the next step is due in %s", got)
 		}
@@ -425,7 +425,7 @@ func TestAnObjectOfNoClusterIsTriedAgain(t *testing.T) {
 
 func TestTheStepForACommitDeletesWhatItRemoves(t *testing.T) {
 	stepwise(t, func(r *running) {
-		r.revise(notes("a"))
+		r.revise(notes())
 		r.settle()
 		delete(r.revise().Objects, notesID)
 		if writes := r.step().Writes; writes != 1 || r.Get(notesID) != nil {

@@ -205,9 +205,10 @@ func TestOnlyGitsyncsOwnPauseIsEnded(t *testing.T) {
 		patch tree.Map
 		want  string
 	}{
-		"there is none":             {UnpausePatch(idle), ""},
-		"its own":                   {UnpausePatch(pausedAtNoon(idle)), dropsTheMark + `,"spec":{"pausedUntil":null}}`},
-		"its own, over another":     {UnpausePatch(pausedAtNoon(tree.With(idle, "true", pausedUntil...))), dropsTheMark + `,"spec":{"pausedUntil":"true"}}`},
+		"there is none": {UnpausePatch(idle), ""},
+		"its own":       {UnpausePatch(pausedAtNoon(idle)), dropsTheMark + `,"spec":{"pausedUntil":null}}`},
+		"its own, over another": {UnpausePatch(pausedAtNoon(tree.With(idle, "true", pausedUntil...))),
+			dropsTheMark + `,"spec":{"pausedUntil":"true"}}`},
 		"someone has set their own": {UnpausePatch(tree.With(pausedAtNoon(idle), "true", pausedUntil...)), dropsTheMark + "}"},
 		"the brake stays":           {UnpausePatch(braked), ""},
 		"until it is released":      {ReleasePatch(braked), dropsTheMark + `,"spec":{"pausedUntil":null}}`},

@@ -119,9 +119,10 @@ func TestFind(t *testing.T) {
 			Commit: edits{remove("Secret/prod-ssh"), set("HostedCluster/prod", "spec.sshKey", "null")}},
 		{Name: "a pool and a source go together", Applied: edits{spare}, Commit: edits{allowDB, remove("NodePool/prod-db"), dropSpare},
 			Want: "deletes prod-db; deletes spare"},
-		{Name: "a refused pool holds what may be its own, but no unused source", Applied: edits{spare, account, fixtures.Profile("extraKinds: [ServiceAccount]")},
-			Commit: edits{dropSpare, remove("ServiceAccount/robot"), remove("NodePool/prod-db")},
-			Want:   "prod-db: error; DeletionNotAllowed; robot: error; deletes spare"},
+		{Name: "a refused pool holds what may be its own, but no unused source",
+			Applied: edits{spare, account, fixtures.Profile("extraKinds: [ServiceAccount]")},
+			Commit:  edits{dropSpare, remove("ServiceAccount/robot"), remove("NodePool/prod-db")},
+			Want:    "prod-db: error; DeletionNotAllowed; robot: error; deletes spare"},
 		{Name: "a source that an alias keeps is not deleted", Applied: plannertest.OwnStagePullSecret,
 			Commit: plannertest.RenameStagePullSecret, Observe: plannertest.StageSyncer(observed.Present)},
 		{Name: "nor is one that only a live pool names, and that is no mistake in Git", Applied: edits{spare}, Commit: edits{dropSpare},
@@ -234,8 +235,11 @@ func TestTheFirstThatNeedsAnObjectIsNamed(t *testing.T) {
 			Commit:  edits{{Op: "delete", Kind: "Namespace", Name: "clusters"}, allow("Namespace/clusters")},
 		},
 	} {
-		if got := find(scenario.Build()).Findings; len(got) != 1 || !strings.Contains(got[0].Message, want) {
-			t.Errorf("got %v, want %q", got, want)
+		git, seen := scenario.Build()
+		for range 20 { // The order of a map could give the right answer by chance.
+			if got := find(git, seen).Findings; len(got) != 1 || !strings.Contains(got[0].Message, want) {
+				t.Fatalf("got %v, want %q", got, want)
+			}
 		}
 	}
 }
