@@ -3,7 +3,7 @@ export CGO_ENABLED := 0
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 LDFLAGS := -s -w -X main.version=$(VERSION)
 
-.PHONY: build test test-crds sim demo bench lint dist images clean
+.PHONY: build test test-crds test-race mutate sim demo bench lint dist images clean
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -30,6 +30,23 @@ test:
 # Runs only the tests that need HyperShift's current CRDs, or that check more with them.
 test-crds:
 	hack/test-crds.sh
+
+# These end-to-end tests have the service write in parallel, deliver, roll pools and hand over its lease.
+RACE_TESTS := TestSlots TestOneReplicaWritesAndTheOtherTakesOver TestOneCommitRotatesThePullSecretOfAFleet \
+  TestARolloutWaitsForThePayloadOfItsCommit TestASilentRegistryHoldsOnlyItsOwnCluster \
+  TestCorrectingDriftThatRollsWaitsForApproval
+space := $() $()
+
+# It is gitsync that runs under the detector there. A test fails if gitsync's output has a report.
+test-race:
+	CGO_ENABLED=1 go test -race -count=1 ./internal/controller/...
+	CGO_ENABLED=1 go build -race -ldflags '$(LDFLAGS)' -o bin/race/ ./cmd/gitsync
+	assets=$$(hack/servers.sh) && KUBEBUILDER_ASSETS=$$assets \
+	  go test -count=1 -v ./test/e2e -run '^($(subst $(space),|,$(RACE_TESTS)))$$' -binary '$(CURDIR)/bin/race/gitsync'
+
+# make mutate ONLY='rollout\.Stages' plants bugs only in the functions that match.
+mutate:
+	go run ./hack/mutate -only '$(ONLY)'
 
 # make demo STAY=1 keeps everything up until Ctrl-C.
 demo: build

@@ -26,10 +26,11 @@ func (w *world) command(ctx context.Context, arguments ...string) *exec.Cmd {
 	return command
 }
 
-// expectNoSecret also fails on a stack trace, and on a refusal by the guard, which means that the planner was wrong.
+// expectNoSecret also fails on a report of the race detector, on a stack trace, and on a refusal by the guard, which
+// means that the planner was wrong.
 func (w *world) expectNoSecret(output string) {
 	w.Helper()
-	for _, secret := range append(w.secret, "goroutine ", code.GuardRefused) {
+	for _, secret := range append(w.secret, "DATA RACE", "goroutine ", code.GuardRefused) {
 		if strings.Contains(output, secret) {
 			w.Fatalf("the output holds %q:\n%s", secret, output)
 		}
