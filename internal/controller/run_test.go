@@ -82,7 +82,7 @@ func withMissingConfig(pool *fleet.Object) *fleet.Object {
 }
 
 // newRunning returns a controller that has made no step yet.
-func newRunning(t *testing.T, policy func(*fleet.RolloutPolicy)) *running {
+func newRunning(t *testing.T, settings controller.Settings, policy func(*fleet.RolloutPolicy)) *running {
 	r := &running{T: t, turn: make(chan struct{}, 1)}
 	r.memory = sim.NewMemoryServer(func(what string) string {
 		if name, isRecord := strings.CutPrefix(what, "record "); isRecord && r.beforeRecord != nil && r.beforeRecord(name) {
@@ -97,7 +97,7 @@ func newRunning(t *testing.T, policy func(*fleet.RolloutPolicy)) *running {
 		r.git.Objects[clusterID(name)] = manifest(clusterID(name), tree.Map{"platform": tree.Map{"type": "AWS"}})
 		r.git.Objects[poolID(name)] = pool(name, 2, "small")
 	}
-	r.restart(controller.Settings{})
+	r.restart(settings)
 	return r
 }
 
@@ -114,8 +114,12 @@ func (r *running) reportNodes() {
 }
 
 func inBubble(t *testing.T, policy func(*fleet.RolloutPolicy), test func(*running)) {
+	inBubbleWith(t, controller.Settings{}, policy, test)
+}
+
+func inBubbleWith(t *testing.T, settings controller.Settings, policy func(*fleet.RolloutPolicy), test func(*running)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRunning(t, policy)
+		r := newRunning(t, settings, policy)
 		go r.controller.Run(t.Context(), r)
 		r.after(time.Second, r.reportNodes)
 		r.after(time.Second, func() { r.steps, r.began = nil, nil })

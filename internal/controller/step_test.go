@@ -23,7 +23,7 @@ import (
 
 func stepwise(t *testing.T, test func(*running)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRunning(t, asItIs)
+		r := newRunning(t, controller.Settings{}, asItIs)
 		r.step()
 		r.reportNodes()
 		r.settle()
@@ -361,7 +361,7 @@ func TestOnlyAnEditOfAManagedObjectMayBeDrift(t *testing.T) {
 
 func TestACommitIsOnRecordBeforeItsFirstWrite(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRunning(t, asItIs)
+		r := newRunning(t, controller.Settings{}, asItIs)
 		var begun []string
 		r.beforePrepare = func() error {
 			begun = append(begun, r.records.Instance().Begun)
@@ -436,7 +436,7 @@ func TestTheStepForACommitDeletesWhatItRemoves(t *testing.T) {
 
 func TestWithTheAgentANewClusterGetsAPlaceholderCA(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRunning(t, asItIs)
+		r := newRunning(t, controller.Settings{}, asItIs)
 		r.git.Profile.InPlace.Agent.Image = "registry.example.com/agent@sha256:" + strings.Repeat("a", 64)
 		r.step()
 		if bundle := tree.JSON(r.memory.Content("ConfigMap", "a-gitsync-trust")); !strings.Contains(bundle, "BEGIN CERTIFICATE") {
@@ -502,7 +502,7 @@ func TestARenamedPullSecretWaitsForWordOfTheSyncer(t *testing.T) {
 	}
 	for answer, want := range map[observed.Presence]int{observed.Present: 1, observed.NoAnswer: 0} {
 		synctest.Test(t, func(t *testing.T) {
-			r := newRunning(t, asItIs)
+			r := newRunning(t, controller.Settings{}, asItIs)
 			r.syncer = func() observed.Presence { return answer }
 			useSecret(r, "old")
 			r.step()

@@ -3,6 +3,7 @@ package revoke_test
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -143,6 +144,29 @@ func BenchmarkVerdictsAmongBundles(b *testing.B) {
 	for b.Loop() {
 		if !revoke.Changed(r, revoke.Observations{})[0].Revocable() {
 			b.Fatal("the verdict is no")
+		}
+	}
+}
+
+func TestABookThatIsKeptUpSaysWhatAFreshOneDoes(t *testing.T) {
+	r, book := rotated(), &revoke.Book{}
+	add := func(name string, credentials state.Credentials) func() {
+		return func() { r.addUser(name, path, credentials) }
+	}
+	remove := func(name string) func() { return func() { delete(r.clusters, fleet.NewID(a.Kind, "other", name)) } }
+	for i, step := range []struct {
+		edit    func()
+		holders int
+	}{
+		{func() {}, 0},
+		{add("c", "old@z"), 1}, {add("d", "old@z"), 2}, {add("e", "old@z"), 3},
+		{remove("d"), 2}, {add("c", "fresh@z"), 1}, {remove("e"), 0},
+		{add("c", state.TooMany), 1}, {remove("c"), 0},
+	} {
+		step.edit()
+		got, fresh := book.Changed(r, revoke.Observations{}), revoke.Changed(r, revoke.Observations{})
+		if !reflect.DeepEqual(got, fresh) || len(got) != 1 || len(got[0].Holders) != step.holders {
+			t.Fatalf("step %d: the book says %+v, and a fresh one %+v; want %d holders", i, got, fresh, step.holders)
 		}
 	}
 }

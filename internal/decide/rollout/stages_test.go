@@ -98,7 +98,7 @@ func TestWhatHoldsTheNextStage(t *testing.T) {
 	canary := func(name string, edit func(*Member)) Member {
 		member := Member{ID: clusterID(name), Stage: "canary", Record: &state.Cluster{}}
 		edit(&member)
-		member.TakeRecordsWord()
+		member.FillFromRecord()
 		return member
 	}
 	waitsFor := func(waiting state.Waiting) func(*Member) {
