@@ -78,7 +78,7 @@ func TestAPanicInPlanningCostsOneCluster(t *testing.T) {
 func TestAStepInChunksReportsAllThatTheyDid(t *testing.T) {
 	stepwise(t, func(r *running) {
 		r.restart(controller.Settings{ChunkSize: 2})
-		r.awaitApproval("a")
+		r.holdRolloutOfA()
 		r.beforeApply = func(id fleet.ID) error {
 			if id == poolID("c") {
 				panic("planted")

@@ -115,8 +115,8 @@ func (r *running) refuse(refused fleet.ID, err error) {
 	}
 }
 
-func (r *running) awaitApproval(cluster string) {
-	r.revise(pool(cluster, 2, "large")).Profile.Rollouts.Approval = "required"
+func (r *running) holdRolloutOfA() {
+	r.revise(pool("a", 2, "large")).Profile.Rollouts.Approval = "required"
 	r.settle()
 }
 
@@ -188,11 +188,11 @@ func TestHowFarAStepReaches(t *testing.T) {
 		}, changes},
 		{"someone asks to reconsider", func(r *running) { r.controller.Reconsider() }, openWork},
 		{"a cluster that waits reports a status", func(r *running) {
-			r.awaitApproval("a")
+			r.holdRolloutOfA()
 			r.reportAgain("a")
 		}, changes},
 		{"a commit changes what it waits for", func(r *running) {
-			r.awaitApproval("a")
+			r.holdRolloutOfA()
 			r.revise(pool("a", 2, "huge"))
 		}, openWork},
 		{"a pool is edited", func(r *running) { r.edit(poolID("a")) }, changes},
@@ -291,7 +291,7 @@ func TestWhenAStepComesBack(t *testing.T) {
 		want string
 	}{
 		{"to nothing in a fleet at rest", func(*running) {}, 5 * time.Second, ""},
-		{"nor to a wait for approval", func(r *running) { r.awaitApproval("a") }, 5 * time.Second, ""},
+		{"nor to a wait for approval", func(r *running) { r.holdRolloutOfA() }, 5 * time.Second, ""},
 		{"to a pool that rolls", func(r *running) { r.revise(pool("a", 2, "large")) }, 5 * time.Second, "a"},
 		{"to an error", func(r *running) { r.revise(withMissingConfig(pool("a", 2, "small"))) }, time.Minute, "a"},
 		{"to a pause, which ends unseen", func(r *running) {
