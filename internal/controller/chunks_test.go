@@ -3,6 +3,7 @@ package controller_test
 import (
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
@@ -72,4 +73,36 @@ func TestAPanicInPlanningCostsOneCluster(t *testing.T) {
 			}
 		})
 	})
+}
+
+func TestAStepInChunksReportsAllThatTheyDid(t *testing.T) {
+	stepwise(t, func(r *running) {
+		r.restart(controller.Settings{ChunkSize: 2})
+		r.holdRolloutOfA()
+		r.beforeApply = func(id fleet.ID) error {
+			if id == poolID("c") {
+				panic("planted")
+			}
+			return nil
+		}
+		r.revise(pool("b", 3, "small"), pool("c", 3, "small"), notes()).Profile.Prune.Limit++
+		if got := r.step(); got.Writes != 2 || got.Panics != 2 || len(got.Plan.Changes) != 4 {
+			t.Errorf("there were %d writes and %d panics, and the changes are %+v", got.Writes, got.Panics, got.Plan.Changes)
+		}
+	})
+}
+
+func TestOnlyAFleetBeyondTheChunkSizeIsSplit(t *testing.T) {
+	for _, size := range []int{2, 3} {
+		synctest.Test(t, func(t *testing.T) {
+			var planned []int
+			r := newRunning(t, controller.Settings{ChunkSize: size, Work: func(decision *planner.Decision) *work.Work {
+				planned = append(planned, len(decision.Draft.Clusters))
+				return work.For(decision)
+			}}, asItIs)
+			if writes := r.step().Writes; planned[0] != size || (len(planned) == 1) != (size == 3) || writes != 6 {
+				t.Errorf("with chunks of %d the plans had %v clusters, and made %d writes", size, planned, writes)
+			}
+		})
+	}
 }

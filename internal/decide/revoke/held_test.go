@@ -3,8 +3,10 @@ package revoke_test
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/decide/revoke"
 	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
@@ -69,6 +71,18 @@ func TestADroppedCredentialIsLookedForEverywhere(t *testing.T) {
 		"in a source that an earlier release recorded": {func(r *records) {
 			r.addUser("c", path, "").Delivery.Sources[path] = state.Source{Name: "c", Digest: "c"}
 		}, "earlier release"},
+		"in a reference that an earlier release recorded": {func(r *records) {
+			r.addUser("c", path, "other").Wanted[path] = state.Wanted{Name: "c", Digest: "c"}
+		}, "earlier release"},
+		"unseen in a cluster outside Git": {func(r *records) {
+			c := r.addUser("c", path, "other")
+			c.Managed, c.Wanted[path] = false, state.Wanted{Name: "c", Origin: state.FromGit, Digest: "c", Credentials: "old@z"}
+		}, "Secret/other/c; finish"},
+		"a cluster that has no content yet": {func(r *records) { r.addUser("c", path, "").Delivery.Sources = nil }, ""},
+		"an earlier content, where the account is not whole": {func(r *records) {
+			r.editRotations(func(rotation *state.Rotation) { rotation.From = time.Unix(1, 0) })
+			r.addUser("old", path, "unlisted")
+		}, "Secret/other/old; finish"},
 		"under another digest key": {func(r *records) {
 			r.addUser("c", path, "").Delivery.Sources[path] = state.Source{Name: "c", Digest: "c", KeyID: "lost"}
 		}, "another key"},
@@ -91,6 +105,14 @@ func TestADroppedCredentialIsLookedForEverywhere(t *testing.T) {
 		if verdict.Revocable() != (c.holder == "") || !strings.Contains(fmt.Sprint(verdict.Holders), c.holder) {
 			t.Errorf("%s: the holders are %v, want %q", name, verdict.Holders, c.holder)
 		}
+	}
+}
+
+func TestARotationUnderWayIsNotTakenForACredentialLeftInTheSource(t *testing.T) {
+	r := rotated()
+	r.clusters[b].Delivery.Rotations[0].Nodes.State = state.Pending
+	if holders := revoke.Named(r, revoke.Observations{}, secret)[0].Holders; len(holders) != 1 || holders[0].Name != state.NodesStage {
+		t.Errorf("the holders are %v, want only the nodes", holders)
 	}
 }
 
@@ -122,6 +144,29 @@ func BenchmarkVerdictsAmongBundles(b *testing.B) {
 	for b.Loop() {
 		if !revoke.Changed(r, revoke.Observations{})[0].Revocable() {
 			b.Fatal("the verdict is no")
+		}
+	}
+}
+
+func TestABookThatIsKeptUpSaysWhatAFreshOneDoes(t *testing.T) {
+	r, book := rotated(), &revoke.Book{}
+	add := func(name string, credentials state.Credentials) func() {
+		return func() { r.addUser(name, path, credentials) }
+	}
+	remove := func(name string) func() { return func() { delete(r.clusters, fleet.NewID(a.Kind, "other", name)) } }
+	for i, step := range []struct {
+		edit    func()
+		holders int
+	}{
+		{func() {}, 0},
+		{add("c", "old@z"), 1}, {add("d", "old@z"), 2}, {add("e", "old@z"), 3},
+		{remove("d"), 2}, {add("c", "fresh@z"), 1}, {remove("e"), 0},
+		{add("c", state.TooMany), 1}, {remove("c"), 0},
+	} {
+		step.edit()
+		got, fresh := book.Changed(r, revoke.Observations{}), revoke.Changed(r, revoke.Observations{})
+		if !reflect.DeepEqual(got, fresh) || len(got) != 1 || len(got[0].Holders) != step.holders {
+			t.Fatalf("step %d: the book says %+v, and a fresh one %+v; want %d holders", i, got, fresh, step.holders)
 		}
 	}
 }
