@@ -25,6 +25,7 @@ func TestUnchangedObjectsAreShared(t *testing.T) {
 	for id, object := range after.Objects {
 		wantEqual(t, id.String()+" is shared", id.Name != "a", object == before.Objects[id])
 	}
+	wantEqual(t, "changed", []fleet.ID{fleet.NewID("ConfigMap", "clusters", "a")}, after.ChangedSince(before))
 }
 
 // described is all that a snapshot says, in a form that can be compared.
@@ -53,6 +54,10 @@ func TestCachedSnapshotEqualsAFreshOne(t *testing.T) {
 		{"add it as a file", files{"base/more": pool("more")}},
 		{"second kustomization in a base", files{"base/kustomization.yml": "resources: []\n"}},
 		{"remove the first", files{"base/kustomization.yaml": "-"}},
+		{"edit a file", files{"clusters/plain/a.yaml": configMap("a", "z")}},
+		{"make it a duplicate", files{"clusters/plain/a.yaml": configMap("b", "z")}},
+		{"leave a placeholder in it", files{"clusters/plain/a.yaml": configMap("a", "'${A}'")}},
+		{"mend it", files{"clusters/plain/a.yaml": configMap("a", "x")}},
 		{"add a file", files{"clusters/plain/d e.yaml": configMap("d", "x")}},
 		{"remove a file", files{"clusters/plain/a.yaml": "-"}},
 		{"move a file", files{"clusters/plain/b.yaml": "-", "clusters/plain/deep/b.yaml": configMap("b", "x")}},
