@@ -34,7 +34,7 @@ type metrics struct {
 }
 
 func newMetrics(s *service) *metrics {
-	m := &metrics{service: s, registry: prometheus.NewRegistry(), expiries: lru.New(16384)}
+	m := &metrics{service: s, registry: prometheus.NewRegistry(), expiries: lru.New(1 << 17)}
 	factory := promauto.With(m.registry)
 	counter := func(name, help string) prometheus.Counter {
 		return factory.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
