@@ -6,16 +6,15 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 	"github.com/gitsync-hcp/gitsync/internal/output/status"
+	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
 // The kinds of object in the simulation.
 const (
-	hostedCluster     = "HostedCluster"
-	nodePool          = "NodePool"
-	secret            = "Secret"
-	configMap         = "ConfigMap"
-	machineDeployment = "MachineDeployment"
-	machineSet        = "MachineSet"
+	hostedCluster = "HostedCluster"
+	nodePool      = "NodePool"
+	secret        = "Secret"
+	configMap     = "ConfigMap"
 )
 
 // ref names an object. Its namespace is the backend's business.
@@ -34,15 +33,25 @@ func (r ref) cluster() string {
 // objects holds immutable trees.
 type objects map[ref]tree.Map
 
-// backend is a management cluster, a Git repository and gitsync. Its methods panic if the backend itself fails.
-type backend interface {
-	// live returns the present objects, without the records. The map is the backend's own.
+// managementCluster is the API server, as others than gitsync use it.
+type managementCluster interface {
+	fleetNamespace() string
+	// live returns the present objects in that namespace, without the records. The map is the backend's own.
 	live() objects
-	// patch, setStatus, put and remove are writes by others than gitsync. patch takes a JSON merge patch.
+	// changes counts the writes to them.
+	changes() int
+	// patch takes a JSON merge patch.
 	patch(object ref, manager string, patch tree.Map)
 	setStatus(object ref, status tree.Map)
 	put(object ref, content tree.Map)
 	remove(object ref)
+	// controlPlanes holds the other namespaces.
+	controlPlanes() standin.Server
+}
+
+// backend is a management cluster, a Git repository and gitsync. Its methods panic if the backend itself fails.
+type backend interface {
+	managementCluster
 
 	// sync has gitsync make passes over a commit until nothing is left half done.
 	sync(commit *repository, scope scope, seenBy witness) syncResult
@@ -87,6 +96,8 @@ type witness interface {
 	// passEnded is called between two passes of one sync, and idle while gitsync waits for time or the operator.
 	passEnded()
 	idle()
+	// copySources has the operator bring the control planes' copies up to date, and do nothing else.
+	copySources()
 	// stepped is called after each step, and told if that has written with only a few clusters in view.
 	stepped(wasNarrow bool)
 	wasInterrupted() bool

@@ -54,7 +54,7 @@ func changeZone(r *repository, step Step, _ time.Time) {
 }
 
 func changeTag(r *repository, step Step, _ time.Time) {
-	r.edit(step.On, func(f *file) { f.tag = []string{"", "red", "blue"}[step.N] })
+	r.edit(step.On, func(f *file) { f.tag = tags[step.N] })
 }
 
 func changePoolRelease(r *repository, step Step, _ time.Time) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
 // mostRounds allows for the longest chain: a deletion that ends, a recreation, an approval and a rollout.
@@ -79,9 +80,8 @@ func (w *world) openEverything() {
 		next.allowed = slices.Concat(next.allowed, sorted(live, secret))
 	}
 	w.push(next)
-	for name, p := range w.operator.pools {
-		p.jam = jam{}
-		w.operator.pools[name] = p
+	for name := range w.operator.pools {
+		w.operator.model.SetJam(w.operator.poolNamed(name), standin.NoJam)
 	}
 	w.clock = w.clock.Add(4 * time.Hour) // Every timed pause ends.
 }

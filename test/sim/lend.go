@@ -9,9 +9,10 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/cluster/store"
 	"github.com/gitsync-hcp/gitsync/internal/controller"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
-// MemoryNamespace is the one namespace of a MemoryServer.
+// MemoryNamespace is that of the fleet in a MemoryServer.
 const MemoryNamespace = memoryNamespace
 
 // The faults that a write can suffer.
@@ -41,6 +42,16 @@ func (s MemoryServer) Clone(fate func(what string) string) MemoryServer {
 	}}
 }
 
+// Host returns a copy of a model of HyperShift that works on this server.
+func (s MemoryServer) Host(model *standin.Model) *standin.Model {
+	model = model.Clone(modelServer{s.memory})
+	s.memory.planes.Clock = func() time.Time { return model.Now }
+	return model
+}
+
+// ControlPlanes returns the namespaces that the model has made.
+func (s MemoryServer) ControlPlanes() *standin.Memory { return s.memory.planes }
+
 // Objects returns gitsync's cache and writer.
 func (s MemoryServer) Objects() controller.Server { return memoryWriter{s.memory} }
 
@@ -52,7 +63,11 @@ func (s MemoryServer) RecordVersion() int64 { return s.memory.recordVersion }
 
 // DeliverRecords does what the watch does: it tells a store of the writes that it has not heard of.
 func (s MemoryServer) DeliverRecords(to *store.Store) {
-	to.Replace(slices.Collect(maps.Values(s.memory.stored.records)), s.memory.recordVersion)
+	m := s.memory
+	if now := (delivery{to, m.recordVersion, len(m.stored.records)}); now != m.delivered {
+		m.delivered = now
+		to.Replace(slices.Collect(maps.Values(m.stored.records)), m.recordVersion)
+	}
 }
 
 // Request makes a write of gitsync's to something that the server does not hold, with the fault that fate chooses.
@@ -109,5 +124,6 @@ func (fateOnly) afterWrite(write)      {}
 func (fateOnly) passEnded()            {}
 func (fateOnly) stepped(bool)          {}
 func (fateOnly) wasInterrupted() bool  { return false }
+func (fateOnly) copySources()          {}
 func (fateOnly) idle()                 {}
 func (fateOnly) output(string, string) {}

@@ -28,7 +28,7 @@ import (
 const memoryInstance = "default"
 
 // InMemory plays histories against the real controller, store and status, over stand-ins for the API server and Git.
-// It leaves out what follows a pass: copies, boot payloads and Nodes.
+// It leaves out delivery, and with it boot payloads and Nodes.
 type InMemory struct {
 	// Work, if set, takes the place of work.For, so that a test can break the planner on purpose.
 	// Then only promise 1 is checked, and the guard may refuse writes.
@@ -40,7 +40,7 @@ var settledInMemory = sync.OnceValue(func() *world {
 	m := &memory{memoryServer: newMemoryServer(), work: work.For}
 	m.stored.records = map[string]store.Record{}
 	m.changeLeader()
-	w := newWorld(m, nil)
+	w := newWorld(m, newModel(m), nil)
 	w.bringUp()
 	return w
 })
@@ -57,8 +57,8 @@ func (options InMemory) Play(history History, trace Trace) Outcome {
 		m.work = work.For
 	}
 	m.changeLeader()
-	w := newWorld(m, trace)
-	w.operator.operatorState, w.clock = settled.operator.clone(), settled.clock
+	w := newWorld(m, settled.operator.model, trace)
+	w.clock = settled.clock
 	w.oracle.plannerIsBroken = options.Work != nil
 	return w.play(history)
 }
@@ -70,6 +70,7 @@ type memory struct {
 	stored        storedRecords
 	recordVersion int64
 	keysMade      int
+	delivered     delivery
 	backup        struct {
 		server memoryServer
 		stored storedRecords

@@ -20,6 +20,13 @@ type storedRecords struct {
 
 func (s storedRecords) clone() storedRecords { return storedRecords{maps.Clone(s.records), s.key} }
 
+// delivery is what a store was last told of the records. A deletion moves only their count.
+type delivery struct {
+	to      *store.Store
+	version int64
+	count   int
+}
+
 // memoryRecords is the store.Backend. The store writes the parts of the inventory side by side, hence the lock.
 type memoryRecords struct{ *memory }
 

@@ -6,9 +6,12 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
 const memoryNamespace = "clusters"
@@ -23,14 +26,21 @@ type memoryServer struct {
 	version int
 	// listener is that of the present leader.
 	listener func(fleet.ID)
+	// planes holds the control-plane namespaces.
+	planes *standin.Memory
+	// reports is what gitsync reads in the versionReport.
+	reports []hypershift.VersionReport
 }
 
 func newMemoryServer() memoryServer {
-	return memoryServer{contents: objects{}, cached: map[fleet.ID]*fleet.Object{}, owners: map[ref]owners{}}
+	return memoryServer{
+		contents: objects{}, cached: map[fleet.ID]*fleet.Object{}, owners: map[ref]owners{},
+		planes: standin.NewMemory(func() time.Time { return beginning }),
+	}
 }
 
 func (s *memoryServer) clone() memoryServer {
-	return memoryServer{maps.Clone(s.contents), maps.Clone(s.cached), maps.Clone(s.owners), s.version, nil}
+	return memoryServer{maps.Clone(s.contents), maps.Clone(s.cached), maps.Clone(s.owners), s.version, nil, s.planes.Clone(), s.reports}
 }
 
 func idOf(object ref) fleet.ID {
@@ -43,7 +53,14 @@ func idOf(object ref) fleet.ID {
 
 func refOf(id fleet.ID) ref { return ref{id.Kind, id.Name} }
 
-func (s *memoryServer) live() objects { return s.contents }
+func (s *memoryServer) fleetNamespace() string        { return memoryNamespace }
+func (s *memoryServer) live() objects                 { return s.contents }
+func (s *memoryServer) changes() int                  { return s.version }
+func (s *memoryServer) controlPlanes() standin.Server { return s.planes }
+
+func isDeleting(object tree.Map) bool {
+	return tree.Get(object, "metadata", "deletionTimestamp") != nil
+}
 
 // stamped returns the content with the metadata that the server would give it.
 func (s *memoryServer) stamped(object ref, content tree.Map, managers owners) tree.Map {
@@ -83,7 +100,10 @@ func (s *memoryServer) setStatus(object ref, status tree.Map) {
 	s.rewrite(object, tree.With(s.contents[object], status, "status"))
 }
 
-func (s *memoryServer) put(object ref, content tree.Map) { s.contents[object] = content }
+// put is for the versionReport, which gitsync's cache does not have.
+func (s *memoryServer) put(object ref, content tree.Map) {
+	s.contents[object], s.reports = content, []hypershift.VersionReport{hypershift.ReadVersionReport(content)}
+}
 
 func (s *memoryServer) remove(object ref) {
 	if content := s.contents[object]; content != nil {

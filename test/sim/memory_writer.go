@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner/work"
 	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
 // memoryWriter is the controller.Server over a memoryServer. It stands in for gitsync's cache and kube.Writer.
@@ -83,12 +85,7 @@ func (memoryWriter) Follow(context.Context, ...fleet.ID) (int, error)     { retu
 func (memoryWriter) Try(context.Context, *controller.Attempt, *work.Work) {}
 func (memoryWriter) Finish(context.Context, *fleet.Snapshot)              {}
 
-func (m memoryWriter) OperatorReports() []hypershift.VersionReport {
-	if m.contents[versionReport] == nil {
-		return nil
-	}
-	return []hypershift.VersionReport{hypershift.ReadVersionReport(m.contents[versionReport])}
-}
+func (m memoryWriter) OperatorReports() []hypershift.VersionReport { return m.reports }
 
 // Syncers says that the syncer runs in every hosted cluster that is up.
 func (m memoryWriter) Syncers(_ context.Context, clusters []fleet.ID) map[fleet.ID]observed.Presence {
@@ -103,13 +100,19 @@ func (m memoryWriter) Syncers(_ context.Context, clusters []fleet.ID) map[fleet.
 }
 
 func (m memoryWriter) Machines(_ context.Context, pool *fleet.Object) (tree.Map, error) {
-	inPlace := tree.String(pool.Content, "spec", "management", "upgradeType") == "InPlace"
-	return m.contents[machinesOf(refOf(pool.ID), inPlace)], nil
+	namespace := memoryNamespace + "-" + tree.String(pool.Content, "spec", "clusterName")
+	return m.planes.Get(standin.OwnerKind(pool.Content), namespace, pool.ID.Name), nil
 }
 
-// CoreConfigs returns none, since the operator's stand-in reads an SSH key from its source.
-func (m memoryWriter) CoreConfigs(context.Context, fleet.ID) (map[string]string, error) {
-	return map[string]string{}, nil
+func (m memoryWriter) CoreConfigs(_ context.Context, cluster fleet.ID) (map[string]string, error) {
+	versions := map[string]string{}
+	label, value, _ := strings.Cut(hypershift.CoreConfigSelector, "=")
+	for _, object := range m.planes.List(configMap, memoryNamespace+"-"+cluster.Name) {
+		if metadata := object["metadata"]; tree.String(metadata, "labels", label) == value {
+			versions[tree.String(metadata, "name")] = tree.String(metadata, "resourceVersion")
+		}
+	}
+	return versions, nil
 }
 
 func (m memoryWriter) Apply(_ context.Context, request kube.Request) (kube.Result, error) {

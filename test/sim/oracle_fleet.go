@@ -7,6 +7,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 	"github.com/gitsync-hcp/gitsync/internal/output/status"
+	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
 // This file checks promises 1 and 2 for upgrades of control planes, stages, freezes and the brake.
@@ -103,14 +104,14 @@ func (o *oracle) whyCanaryLags() string {
 		}
 		isBehind := !l.demand.inPlace && l.demand.inputs[instanceTypeInput] != git.files[name].instanceType
 		if isBehind && !l.demand.isHeld(o.clock) && git.files[name].pausedUntil+git.files[canary].pausedUntil == "" &&
-			!git.files[name].onDelete && !isDeleting(live[name]) && o.operator.pools[name].reported != (report{}) {
+			!git.files[name].onDelete && !isDeleting(live[name]) && o.operator.pools[name].reported.Generation > 0 {
 			return "has yet to get the change"
 		}
 	}
 	switch last := o.disruptedAt[git.canary]; {
-	case !plane.degradedSince.IsZero():
+	case plane.degraded:
 		return "is degraded"
-	case plane.installing != plane.installed || releaseOf(live[canary]) != git.files[canary].release && !o.recordsInDoubt:
+	case plane.installing || releaseOf(live[canary]) != git.files[canary].release && !o.recordsInDoubt:
 		return "has an upgrade to finish"
 	case !last.IsZero() && o.clock.Add(time.Minute).Before(last.Add(soak)):
 		return "has not soaked"
@@ -129,7 +130,7 @@ func (o *oracle) judgeClusterWrite(name ref, before tree.Map) {
 	o.counts["upgrades"]++
 	// One that has been running for long, or is degraded, may be stuck. A change to it is then a repair.
 	since, isUnderWay := o.upgradedAt[name]
-	mayRepair := isUnderWay && (o.isLongAgo(since) || !o.operator.clusters[name].degradedSince.IsZero())
+	mayRepair := isUnderWay && (o.isLongAgo(since) || o.operator.clusters[name].degraded)
 	closedOn := func(on occasion) string {
 		switch {
 		case on.commit.needsApproval && !slices.Contains(o.approvedReleases[name], releaseOf(after)):
@@ -147,7 +148,7 @@ func (o *oracle) judgeClusterWrite(name ref, before tree.Map) {
 	}
 	if o.braked[name.name] {
 		gate = "under the brake"
-	} else if isPaused(tree.String(after, "spec", "pausedUntil"), o.clock) {
+	} else if standin.EndOfPause(tree.String(after, "spec", "pausedUntil")).After(o.clock) {
 		gate = "behind a pause, whose end no gate will see"
 	}
 	if gate != "" {
@@ -159,16 +160,11 @@ func (o *oracle) judgeClusterWrite(name ref, before tree.Map) {
 	o.upgradedAt[name], o.disruptedAt[name.name] = o.clock, o.clock
 }
 
-func isPaused(until string, now time.Time) bool {
-	end, _ := time.Parse(time.RFC3339, until)
-	return until == "true" || end.After(now)
-}
-
 // upgrading returns the clusters that have been installed, and whose spec asks for another release.
 func (o *oracle) upgrading() []ref {
 	live := o.backend.live()
 	return slices.DeleteFunc(sorted(o.upgradedAt, hostedCluster), func(name ref) bool {
-		return live[name] == nil || isDeleting(live[name]) || o.operator.clusters[name].installed == releaseOf(live[name])
+		return live[name] == nil || isDeleting(live[name]) || o.operator.clusters[name].runs(releaseOf(live[name]))
 	})
 }
 
@@ -177,8 +173,7 @@ func (o *oracle) endUpgrades(syncCompleted bool) {
 	for _, name := range clusterNames {
 		cluster := ref{hostedCluster, name}
 		live, plane := o.backend.live()[cluster], o.operator.clusters[cluster]
-		hasEnded := plane.installed == releaseOf(live) && plane.installing == plane.installed && plane.degradedSince.IsZero() &&
-			plane.generation == tree.Int(live, "metadata", "generation")
+		hasEnded := plane.runs(releaseOf(live)) && !plane.degraded && plane.generation == tree.Int(live, "metadata", "generation")
 		if live == nil || isDeleting(live) {
 			delete(o.disruptedAt, name)
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gitsync-hcp/gitsync/internal/output/status"
+	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
 // admissions is what the oracle knows of when a rollout may start.
@@ -56,7 +57,7 @@ type occasion struct {
 func (r *repository) inputsOf(name ref) inputs {
 	cluster := r.files[ref{hostedCluster, name.cluster()}]
 	return inputs{
-		releaseInput:        r.files[name].release,
+		releaseInput:        standin.VersionOf(r.files[name].release),
 		nodeConfigInput:     r.files[ref{configMap, nodeConfigName}].content,
 		sshKeyInput:         r.files[ref{secret, cluster.sshKey}].content,
 		pullSecretNameInput: cluster.pullSecret,
@@ -79,20 +80,20 @@ func (o *oracle) beginOccasion() {
 		o.current.cameFrom[name] = l.cameFrom
 		o.current.inMotion[name] = p.showsMotion() || !l.startedAt.IsZero() && o.wouldMove(name, l.demand)
 		o.current.wasStalled[name], o.current.configs[name] = l.demand.stalled, l.demand.inputs[nodeConfigInput]
-		o.current.saidToRoll[name] = (p.reported.inMotion || !l.startedAt.IsZero()) && !p.lacks(p.target)
-		if !p.reported.inMotion {
+		o.current.saidToRoll[name] = (p.reported.WasMoving || !l.startedAt.IsZero()) && !p.lacks(p.target)
+		if !p.reported.WasMoving {
 			l.seenMovingAt = time.Time{}
 		} else if l.seenMovingAt.IsZero() {
 			l.seenMovingAt = o.clock
 		}
 		o.ledgers[name] = l
-		isUnderWay := p.reported.inMotion || !l.startedAt.IsZero() && !o.operator.isAtRest(name, o.clock)
+		isUnderWay := p.reported.WasMoving || !l.startedAt.IsZero() && !o.operator.isAtRest(name, o.clock)
 		if isUnderWay {
 			o.current.repairable[name] = true
 			isOverdue := o.isLongAgo(l.startedAt) || o.isLongAgo(l.seenMovingAt)
-			anyIsStuck = anyIsStuck || isOverdue || !p.jam.since.IsZero() || p.reported.stalled
+			anyIsStuck = anyIsStuck || isOverdue || p.isJammed || p.reported.Stalled
 		}
-		if l.startedIntoStall && p.reported.stalled {
+		if l.startedIntoStall && p.reported.Stalled {
 			o.current.repairable[name], anyIsStuck = true, true
 		}
 	}

@@ -186,12 +186,15 @@ func (o *oracle) sawNewTarget(name ref, before pool, target inputs) {
 	}
 	for input, objection := range l.objections {
 		isOutdated := func(machine inputs) bool { return machine[input] != target[input] }
-		disrupts := target[input] != before.target[input] && slices.ContainsFunc(before.machines, isOutdated)
+		disrupts := target[input] != before.target[input] && slices.ContainsFunc(before.nodes, isOutdated)
 		if objection != nil && disrupts {
 			o.report(objection)
 		}
+		// An SSH key may come in a later target, since it does not pass through a paused cluster.
+		if target[input] == l.demand.inputs[input] {
+			l.objections[input], l.piledUp[input] = nil, false
+		}
 	}
-	l.objections, l.piledUp = [inputCount]*Failure{}, [inputCount]bool{}
 	o.ledgers[name] = l
 }
 

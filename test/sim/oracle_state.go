@@ -6,6 +6,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 	"github.com/gitsync-hcp/gitsync/internal/output/status"
+	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
 // This file compares the fleet with Git, for promises 4, 5 and 6.
@@ -35,7 +36,7 @@ func (o *oracle) differences(name string) (found []difference) {
 		wanted := git.files[member]
 		isUndeclared := wanted.pausedUntil == "" && o.pausedByHand[member]
 		hasOwnPause := o.pauseValues[member] != tree.String(live[member], "spec", "pausedUntil")
-		eitherPauses := endOfPause(o.pauseValues[member]).After(o.clock) || endOfPause(wanted.pausedUntil).After(o.clock)
+		eitherPauses := standin.EndOfPause(o.pauseValues[member]).After(o.clock) || standin.EndOfPause(wanted.pausedUntil).After(o.clock)
 		pauseDiffers := o.pauseValues[member] != wanted.pausedUntil && eitherPauses && !isUndeclared && !hasOwnPause
 		note(exists && pauseDiffers, member, "pause", false)
 		release := tree.String(live[member], "spec", "release", "image")
@@ -50,7 +51,7 @@ func (o *oracle) differences(name string) (found []difference) {
 	note(live.pullSecretOf(name) != git.pullSecretOf(name), ref{secret, wanted.pullSecret}, "pull secret", false)
 	aesKey := tree.String(live[cluster], "spec", "secretEncryption", "aescbc", "activeKey", "name")
 	note(aesKey != wanted.aesKey, cluster, "AES key", true)
-	note(tree.String(live[cluster], tagPath...) != wanted.tag, cluster, "tag", !o.operator.release.hashesTags)
+	note(tree.String(live[cluster], tagPath...) != wanted.tag, cluster, "tag", !o.operator.model.Release.HashesAWSTags())
 	compareSource(ref{secret, wanted.aesKey})
 	compareSource(ref{secret, wanted.sshKey})
 	for _, pool := range sorted(git.files, nodePool) {
@@ -105,9 +106,9 @@ func (o *oracle) checkAtRest(cluster ref) {
 		isExcused := o.editedByHand[name] || o.editedByHand[cluster] || !o.head().has(name)
 		switch {
 		case name.cluster() != cluster.name || isExcused || !o.wouldMove(name, l.demand):
-		case o.recordWasLost && o.operator.pools[name].reported.inMotion && !o.operator.pools[name].showsMotion():
+		case o.recordWasLost && o.operator.pools[name].reported.WasMoving && !o.operator.pools[name].showsMotion():
 			// Between two machines, only a record could tell of a change of zone or a revert.
-		case o.recordWasLost && o.operator.pools[name].reported.paused:
+		case o.recordWasLost && o.operator.pools[name].reported.Paused:
 			// The same goes for a pause of gitsync's that has run out, until the operator has seen that.
 		case !l.startedAt.IsZero():
 			o.fail(4, "in sync while a pool rolls", "%s", name)

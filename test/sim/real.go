@@ -9,7 +9,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
@@ -40,7 +39,9 @@ func NewReal(t testenv.T) *Real {
 	}
 	t.Cleanup(func() { _ = server.Stop() }) // There is nothing to do about a failure.
 	r.server, r.client = server, dynamic.NewForConfigOrDie(server.Config)
-	if _, err := envtest.InstallCRDs(server.Config, envtest.CRDInstallOptions{CRDs: schemalessCRDs()}); err != nil {
+	// Without schemas, neither the server nor any gitsync process has to compile HyperShift's validation rules.
+	crds := envtest.CRDInstallOptions{CRDs: append(standin.AnyPlatformCRDs(), standin.CRDs()...)}
+	if _, err := envtest.InstallCRDs(server.Config, crds); err != nil {
 		t.Fatalf("%v", err)
 	}
 	r.addSyncer()
@@ -57,21 +58,6 @@ func build(binary string) error {
 		return fmt.Errorf("building gitsync: %w\n%s", err, out)
 	}
 	return nil
-}
-
-// schemalessCRDs spares the server and every gitsync process the compiling of HyperShift's validation rules.
-func schemalessCRDs() (crds []*apiextensionsv1.CustomResourceDefinition) {
-	for _, kind := range []string{hostedCluster, nodePool, machineDeployment, machineSet} {
-		api := resources[kind]
-		crd := standin.SchemalessCRD(api.Group, api.Version, api.Resource, kind, apiextensionsv1.NamespaceScoped)
-		if kind == hostedCluster || kind == nodePool {
-			crd.Spec.Versions[0].Subresources = &apiextensionsv1.CustomResourceSubresources{
-				Status: &apiextensionsv1.CustomResourceSubresourceStatus{},
-			}
-		}
-		crds = append(crds, crd)
-	}
-	return crds
 }
 
 // addSyncer lets the server stand in for every hosted cluster, as one that runs HyperShift's pull secret syncer.
@@ -95,10 +81,10 @@ func (r *Real) Play(history History, trace Trace) Outcome {
 	defer scratch.cleanUp()
 	b := &realBackend{
 		Real: r, ctx: context.Background(), namespace: fmt.Sprintf("sim%d", r.counter.Add(1)),
-		contents: objects{}, copies: map[ref]string{},
+		contents: objects{},
 	}
 	b.setUp(scratch)
-	w := newWorld(b, nil)
+	w := newWorld(b, newModel(b), nil)
 	w.bringUp()
 	w.trace, w.counts = trace, Counts{}
 	return w.play(history)

@@ -15,18 +15,15 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/test/standin"
 	"github.com/gitsync-hcp/gitsync/test/testenv"
 )
 
-var resources = map[string]schema.GroupVersionResource{
-	hostedCluster:     {Group: "hypershift.openshift.io", Version: "v1beta1", Resource: "hostedclusters"},
-	nodePool:          {Group: "hypershift.openshift.io", Version: "v1beta1", Resource: "nodepools"},
-	machineDeployment: {Group: "cluster.x-k8s.io", Version: "v1beta2", Resource: "machinedeployments"},
-	machineSet:        {Group: "cluster.x-k8s.io", Version: "v1beta2", Resource: "machinesets"},
-	secret:            {Version: "v1", Resource: "secrets"},
-	configMap:         {Version: "v1", Resource: "configmaps"},
-	"Namespace":       {Version: "v1", Resource: "namespaces"},
-	"DaemonSet":       {Group: "apps", Version: "v1", Resource: "daemonsets"},
+func resourceOf(kind string) schema.GroupVersionResource {
+	if kind == "DaemonSet" {
+		return schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "daemonsets"}
+	}
+	return standin.Resources[kind]
 }
 
 // realBackend is the backend of Real, for one history.
@@ -37,9 +34,12 @@ type realBackend struct {
 	namespace string
 	// contents mirrors the server. That takes no watch, since every write passes through this backend.
 	contents objects
-	// copies holds the content of the Secrets in the control planes.
-	copies map[ref]string
-	backup struct{ contents, records objects }
+	mirrored int
+	planes   *standin.APIServer
+	backup   struct {
+		contents, records objects
+		planes            []tree.Map
+	}
 
 	repo      *testenv.Repo
 	commit    *repository
@@ -56,17 +56,11 @@ type realBackend struct {
 }
 
 func (r *Real) create(namespace string, content tree.Map) tree.Map {
-	client := r.client.Resource(resources[tree.String(content, "kind")]).Namespace(namespace)
+	client := r.client.Resource(resourceOf(tree.String(content, "kind"))).Namespace(namespace)
 	object := &unstructured.Unstructured{Object: content}
 	created, err := client.Create(context.Background(), object, metav1.CreateOptions{})
 	must(err)
 	return created.Object
-}
-
-func newSecret(name, key, value string) tree.Map {
-	return tree.Map{
-		"apiVersion": "v1", "kind": secret, "metadata": tree.Map{"name": name}, "data": tree.Map{key: value},
-	}
 }
 
 func (b *realBackend) namespaces() []string {
@@ -81,8 +75,14 @@ func (b *realBackend) setUp(t testenv.T) {
 	for _, name := range b.namespaces() {
 		b.create("", tree.Map{"apiVersion": "v1", "kind": "Namespace", "metadata": tree.Map{"name": name}})
 	}
+	ctx, disconnect := context.WithCancel(b.ctx)
+	t.Cleanup(disconnect)
+	b.planes = standin.Connect(ctx, b.server.Config)
 	t.Cleanup(b.tearDown)
-	b.create(b.namespace, newSecret(kubeconfigSecret, "kubeconfig", encode(string(b.server.Kubeconfig))))
+	b.create(b.namespace, tree.Map{
+		"apiVersion": "v1", "kind": secret, "metadata": tree.Map{"name": kubeconfigSecret},
+		"data": tree.Map{"kubeconfig": encode(string(b.server.Kubeconfig))},
+	})
 
 	config := rest.CopyConfig(b.server.Config)
 	config.Wrap(b.intercept)
@@ -94,31 +94,24 @@ func (b *realBackend) tearDown() {
 	for object := range b.contents {
 		b.purge(object)
 	}
-	deleteAll := func(kind, namespace string) {
-		client := b.client.Resource(resources[kind]).Namespace(namespace)
-		must(client.DeleteCollection(b.ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+	for _, kind := range []string{configMap, secret} {
+		must(b.clientFor(ref{kind: kind}).DeleteCollection(b.ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	}
-	deleteAll(configMap, b.namespace)
-	for _, namespace := range b.namespaces() {
-		deleteAll(secret, namespace)
-	}
-}
-
-func (b *realBackend) namespaceOf(object ref) string {
-	if object.kind == machineDeployment || object.kind == machineSet {
-		return b.namespace + "-" + object.cluster()
-	}
-	return b.namespace
+	b.replaceControlPlanes(nil)
 }
 
 func (b *realBackend) clientFor(object ref) dynamic.ResourceInterface {
-	return b.client.Resource(resources[object.kind]).Namespace(b.namespaceOf(object))
+	return b.client.Resource(resourceOf(object.kind)).Namespace(b.namespace)
 }
 
-func (b *realBackend) live() objects { return b.contents }
+func (b *realBackend) fleetNamespace() string        { return b.namespace }
+func (b *realBackend) live() objects                 { return b.contents }
+func (b *realBackend) changes() int                  { return b.mirrored }
+func (b *realBackend) controlPlanes() standin.Server { return b.planes }
 
 // mirror takes in the server's answer about an object.
 func (b *realBackend) mirror(object ref, answer *unstructured.Unstructured, err error) {
+	b.mirrored++
 	if !apierrors.IsNotFound(err) {
 		must(err)
 	}
@@ -142,14 +135,14 @@ func (b *realBackend) patch(object ref, manager string, patch tree.Map) {
 
 func (b *realBackend) setStatus(object ref, status tree.Map) {
 	next := &unstructured.Unstructured{Object: tree.With(b.contents[object], status, "status")}
-	answer, err := b.clientFor(object).UpdateStatus(b.ctx, next, metav1.UpdateOptions{FieldManager: operatorManager})
+	answer, err := b.clientFor(object).UpdateStatus(b.ctx, next, metav1.UpdateOptions{FieldManager: standin.FieldManager})
 	b.mirror(object, answer, err)
 }
 
 func (b *realBackend) put(object ref, content tree.Map) {
 	old := b.contents[object]
 	if old == nil {
-		b.contents[object] = b.create(b.namespaceOf(object), content)
+		b.mirror(object, &unstructured.Unstructured{Object: b.create(b.namespace, content)}, nil)
 		return
 	}
 	content = tree.With(content, tree.Get(old, "metadata", "resourceVersion"), "metadata", "resourceVersion")
@@ -168,33 +161,9 @@ func (b *realBackend) remove(object ref) {
 // purge removes an object whatever its finalizers.
 func (b *realBackend) purge(object ref) {
 	if tree.Get(b.contents[object], "metadata", "finalizers") != nil {
-		b.patch(object, operatorManager, tree.Map{"metadata": tree.Map{"finalizers": nil}})
+		b.patch(object, standin.FieldManager, tree.Map{"metadata": tree.Map{"finalizers": nil}})
 	}
 	b.remove(object)
-}
-
-// copySources does at once what the operator does for a control plane, since a sync waits for these copies.
-func (b *realBackend) copySources() {
-	for _, cluster := range sorted(b.contents, hostedCluster) {
-		spec := b.contents[cluster]["spec"]
-		aesKey := tree.String(spec, "secretEncryption", "aescbc", "activeKey", "name")
-		b.copySource(cluster, tree.String(spec, "pullSecret", "name"), "pull-secret")
-		b.copySource(cluster, tree.String(spec, "sshKey", "name"), "ssh-key")
-		b.copySource(cluster, aesKey, aesKey)
-	}
-}
-
-func (b *realBackend) copySource(cluster ref, name, copyName string) {
-	source, copied := ref{secret, name}, ref{secret, cluster.name + "/" + copyName}
-	content := b.contents.contentOf(source)
-	if content == "" || content == b.copies[copied] {
-		return
-	}
-	b.copies[copied] = content
-	client := b.client.Resource(resources[secret]).Namespace(b.namespace + "-" + cluster.name)
-	object := &unstructured.Unstructured{Object: newSecret(copyName, dataKey(source), content)}
-	_, err := client.Apply(b.ctx, copyName, object, metav1.ApplyOptions{FieldManager: operatorManager})
-	must(err)
 }
 
 // records reads the instance's records, and its key.
@@ -221,7 +190,29 @@ func (b *realBackend) loseRecords(which string) {
 }
 
 func (b *realBackend) backUp() {
-	b.backup.contents, b.backup.records = maps.Clone(b.contents), b.records()
+	b.backup.contents, b.backup.records, b.backup.planes = maps.Clone(b.contents), b.records(), b.inControlPlanes()
+}
+
+func (b *realBackend) inControlPlanes() (all []tree.Map) {
+	for _, namespace := range b.namespaces()[1:] {
+		for _, kind := range standin.ControlPlaneKinds {
+			all = append(all, b.planes.List(kind, namespace)...)
+		}
+	}
+	return all
+}
+
+func (b *realBackend) replaceControlPlanes(with []tree.Map) {
+	for _, object := range b.inControlPlanes() {
+		b.planes.Delete(object)
+	}
+	for _, object := range with {
+		b.planes.Write(nil, asNew(object))
+		if at := refIn(object); object["status"] != nil {
+			made := b.planes.Get(at.kind, tree.String(object, "metadata", "namespace"), at.name)
+			b.planes.WriteStatus(tree.With(made, object["status"], "status"))
+		}
+	}
 }
 
 func (b *realBackend) restoreRecords(which string) {
@@ -247,7 +238,7 @@ func (b *realBackend) restoreObjects() {
 		return tree.Get(b.contents[object], "metadata", key) == tree.Get(b.backup.contents[object], "metadata", key)
 	}
 	for object, content := range b.contents {
-		canBeUpdated := sameAt(object, "uid") && !isDeleting(content) && b.namespaceOf(object) == b.namespace
+		canBeUpdated := sameAt(object, "uid") && !isDeleting(content)
 		if !sameAt(object, "resourceVersion") && !canBeUpdated {
 			b.purge(object)
 		}
@@ -261,10 +252,10 @@ func (b *realBackend) restoreObjects() {
 			b.setStatus(object, tree.Object(old, "status"))
 		}
 		managers := tree.Get(old, "metadata", "managedFields")
-		b.patch(object, operatorManager, tree.Map{"metadata": tree.Map{"managedFields": managers}})
+		b.patch(object, standin.FieldManager, tree.Map{"metadata": tree.Map{"managedFields": managers}})
 		if isDeleting(old) {
 			b.remove(object)
 		}
 	}
-	b.copySources()
+	b.replaceControlPlanes(b.backup.planes)
 }

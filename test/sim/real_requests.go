@@ -99,7 +99,7 @@ func (i interceptor) serveWrite(request *http.Request, body []byte) (*http.Respo
 	if landed := response.StatusCode < http.StatusMultipleChoices; landed && sent.record == "" {
 		i.refresh(sent.object)
 		i.witness.afterWrite(sent)
-		i.copySources()
+		i.witness.copySources() // A sync waits for the copies.
 	}
 	if fault == answerLost {
 		response.Body.Close()
@@ -124,7 +124,7 @@ func (i interceptor) describe(request *http.Request, body []byte) (sent write, i
 	}
 	for _, kind := range []string{hostedCluster, nodePool, secret, configMap} {
 		switch {
-		case resources[kind].Resource != resource:
+		case resourceOf(kind).Resource != resource:
 		case i.isRecord(name):
 			return write{verb: "record", record: name}, true
 		case request.Method == http.MethodDelete:

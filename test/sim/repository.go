@@ -187,6 +187,7 @@ func isOnOpenStack(member ref) bool { return member.cluster() == "c" }
 var (
 	tagPath  = []string{"spec", "platform", "aws", "resourceTags", "[0]", "value"}
 	zonePath = []string{"spec", "platform", "openstack", "availabilityZone"}
+	tags     = []string{"", "red", "blue"}
 	zones    = []string{"zone-0", "zone-1", "zone-2"}
 )
 
@@ -251,10 +252,6 @@ func releaseImage(patch int) string {
 		return "registry.example.com/release:4.18.2-approved"
 	}
 	return fmt.Sprintf("registry.example.com/release:4.18.%d-multi", patch)
-}
-
-func versionOfImage(image string) string {
-	return image[strings.LastIndex(image, ":")+1 : strings.LastIndex(image, "-")]
 }
 
 var instanceTypes = []string{"m6i.large", "m6i.xlarge", "m6i.2xlarge", "m6i.metal"}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 	"github.com/gitsync-hcp/gitsync/internal/output/status"
+	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
 // Player plays histories against one kind of backend. It is safe for concurrent use.
@@ -57,7 +58,7 @@ type world struct {
 	recordWasLost bool
 	// backup is what the world keeps beside the backend's backup.
 	backup struct {
-		operator operatorState
+		operator *standin.Model
 		oracle   memories
 	}
 }
@@ -70,16 +71,14 @@ var allKinds map[string]kind
 
 func init() { allKinds = kindsByName() }
 
-func newWorld(b backend, trace Trace) *world {
+func newWorld(b backend, model *standin.Model, trace Trace) *world {
 	w := &world{
 		backend: b, kinds: allKinds, trace: trace, counts: Counts{}, clock: beginning,
 		commits: []*repository{firstCommit()},
 	}
 	w.oracle = newOracle(w)
-	w.operator = &operator{
-		backend: b, operatorState: operatorState{map[ref]pool{}, map[ref]controlPlane{}},
-		retargeted: w.oracle.sawNewTarget, deleted: func(ref) { w.oracle.sawChange(byOperator) },
-	}
+	w.operator = &operator{backend: b, oracle: w.oracle}
+	w.operator.adopt(model)
 	return w
 }
 
@@ -173,7 +172,7 @@ func (w *world) operate(step Step) { w.operator.step(strides[step.N], w.clock) }
 
 // chooseOperator is the first step of a history. It comes before the backup that every history can go back to.
 func (w *world) chooseOperator(step Step) {
-	w.counts["operator "+operatorReleases[step.N].name]++
+	w.counts["operator "+string(operatorReleases[step.N])]++
 	w.operator.become(operatorReleases[step.N])
 	w.backUp(Step{})
 }
@@ -183,9 +182,8 @@ func (w *world) jam(step Step) {
 	w.operator.step(onlyLook, w.clock)
 	preferred, _ := find(w.operator.pools, step.On)
 	for _, name := range append([]ref{preferred}, sorted(w.operator.pools, nodePool)...) {
-		if p := w.operator.pools[name]; p.reported.inMotion {
-			p.jam = jam{since: w.clock, silent: step.N == 1}
-			w.operator.pools[name] = p
+		if w.operator.pools[name].reported.WasMoving {
+			w.operator.model.SetJam(w.operator.poolNamed(name), []standin.Jam{standin.ReportedJam, standin.SilentJam}[step.N])
 			w.operator.step(onlyLook, w.clock)
 			return
 		}
@@ -270,7 +268,7 @@ func (w *world) restoreRecords(step Step) {
 func (w *world) backUp(Step) {
 	w.operator.step(onlyLook, w.clock)
 	w.backend.backUp()
-	w.backup.operator, w.backup.oracle = w.operator.clone(), w.oracle.clone()
+	w.backup.operator, w.backup.oracle = w.operator.model.Clone(nil), w.oracle.clone()
 }
 
 // restoreEverything is a restore of etcd. Git and the clock stay as they are.
@@ -278,7 +276,8 @@ func (w *world) restoreEverything(Step) {
 	w.backend.restoreObjects()
 	w.backend.restoreRecords("")
 	w.backend.changeLeader()
-	w.operator.operatorState, w.shown = w.backup.operator.clone(), nil
+	w.operator.adopt(w.backup.operator)
+	w.shown = nil
 	w.oracle.sawRestore(w.backup.oracle)
 	w.oracle.doubtRecords()
 	w.operator.step(onlyLook, w.clock)

@@ -1,9 +1,5 @@
 package sim
 
-import (
-	"time"
-)
-
 // This file has the steps of a person who runs a whole fleet.
 
 // brake pauses one cluster, or all.
@@ -37,17 +33,9 @@ func (w *world) approveNow(step Step) {
 func (w *world) degrade(step Step) {
 	for _, name := range sorted(w.operator.clusters, hostedCluster) {
 		plane := w.operator.clusters[name]
-		switch {
-		case w.backend.live()[name] == nil:
-			continue
-		case step.N == 0 && !plane.degradedSince.IsZero():
-			plane.degradedSince = time.Time{}
-		case step.N == 1 && name.name == step.On && plane.degradedSince.IsZero():
-			plane.degradedSince = w.clock
-		default:
-			continue
+		isChange := step.N == 0 && plane.degraded || step.N == 1 && name.name == step.On && !plane.degraded
+		if isChange && plane.generation > 0 && w.backend.live()[name] != nil {
+			w.operator.setDegraded(name, step.N == 1, w.clock)
 		}
-		w.operator.clusters[name] = plane
-		w.backend.setStatus(name, plane.status())
 	}
 }

@@ -123,4 +123,6 @@ func (r *syncRun) idle() {
 	r.operator.step(onlyLook, r.clock)
 }
 
+func (r *syncRun) copySources() { r.operator.model.CopyAtOnce() }
+
 func (r *syncRun) output(where, text string) { r.oracle.sawOutput(where, text) }

@@ -1,152 +1,99 @@
 package standin
 
 import (
-	"cmp"
-	"slices"
 	"time"
-
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
-type clusterState struct {
-	pace *pace
-	// copiedFor is the HostedCluster, less its status, as it was when its sources were last copied.
-	copiedFor    string
-	controlPlane controlPlaneState
-	ignition     ignitionState
-}
+// This file is the HostedCluster controller.
 
-func (o *Operator) controlPlane(cluster string) string { return o.Namespace + "-" + cluster }
-
-// reconcileCluster does the part of the HostedCluster controller, and runs the cluster's control plane.
-func (o *Operator) reconcileCluster(cluster tree.Map) {
-	name := nameOf(cluster)
-	if isDeleted(cluster) {
-		if o.mayGo(cluster) && o.removeFinalizer(HostedClusters, cluster) {
-			delete(o.clusters, name)
-		}
-		return
+// reconcileCluster makes one write towards a control plane that has the cluster's sources, and then hands on the spec.
+func (m *Model) reconcileCluster(c *Cluster) bool {
+	cluster := m.hostedCluster(c)
+	switch {
+	case cluster == nil:
+		return false
+	case isDeleted(cluster):
+		return !m.isKeptByPause(cluster) && m.tearDownCluster(c, cluster)
+	case m.addFinalizer(cluster) || !m.isPaused(cluster) && m.completeSpec(cluster):
+		return true
 	}
-	if !o.ensureFinalizer(HostedClusters, cluster) || !isPaused(cluster) && !o.completeSpec(cluster) {
-		return
+	isNews := generationOf(c.seen) != generationOf(cluster) || c.seen == nil
+	c.seen = cluster
+	if m.ensure(namespaceKind, "", c.Namespace, asItIs) {
+		return true
 	}
-	if o.clusters[name] == nil {
-		o.clusters[name] = &clusterState{
-			pace:         o.newPace("cluster", name),
-			controlPlane: controlPlaneState{pace: o.newPace("control plane", name)},
-			ignition:     ignitionState{pace: o.newPace("ignition", name), payloads: map[string]map[string]string{}},
-		}
+	isAsleep := m.needsNudge() && c.copiedFor != nil && sameRequest(c.copiedFor, cluster)
+	if m.isPaused(cluster) || m.isInvalid(c) || isAsleep {
+		return isNews
 	}
-	state := o.clusters[name]
-	unchanged := func(namespace tree.Map) tree.Map { return namespace }
-	if !o.ensure(Namespaces, "Namespace", "", o.controlPlane(name), unchanged) {
-		return
+	if wrote, found := m.copyOneSource(c, cluster); wrote || !found {
+		return wrote || isNews
 	}
-
-	if state.pace.due() {
-		seen := tree.JSON([]any{cluster["spec"], tree.Get(cluster, "metadata", "annotations")})
-		working := !isPaused(cluster) && o.failing[name] == ""
-		copyDue := !o.needsNudge() || state.copiedFor != seen
-		if working && copyDue && o.copySources(cluster) {
-			state.copiedFor, state.controlPlane.spec = seen, tree.Object(cluster, "spec")
-		}
-		o.reportOnCluster(cluster)
+	c.copiedFor = cluster
+	if generationOf(c.HandedOn) == generationOf(cluster) {
+		return isNews
 	}
-	o.runControlPlaneOperator(o.controlPlane(name), &state.controlPlane)
-	o.runIgnitionServer(o.controlPlane(name), &state.ignition)
-}
-
-func (o *Operator) reportOnCluster(cluster tree.Map) {
-	name := nameOf(cluster)
-	status := withConditions(cluster, tree.Int(cluster, "metadata", "generation"), conditions{
-		"Available":            is(true),
-		"Degraded":             is(o.failing[name] == Degraded),
-		"ValidConfiguration":   valid(o.failing[name] == "" || o.failing[name] == Degraded, toldToFail),
-		"ReconciliationActive": is(!isPaused(cluster)),
-	})
-	status = tree.With(status, o.versionStatus(cluster), "status", "version")
-	withKubeconfig := func(secret tree.Map) tree.Map {
-		// The Secret inherits the cluster's labels, gitsync's among them.
-		secret = tree.With(secret, tree.Get(cluster, "metadata", "labels"), "metadata", "labels")
-		return tree.With(secret, encode(string(o.Kubeconfig)), "data", "kubeconfig")
+	if c.HandedOn == nil || !tree.Equal(configurationOf(c.HandedOn), configurationOf(cluster)) {
+		c.configuration = configurationHash(cluster)
 	}
-	if o.Kubeconfig != nil && o.ensure(Secrets, "Secret", o.Namespace, name+"-admin-kubeconfig", withKubeconfig) {
-		status = tree.With(status, name+"-admin-kubeconfig", "status", "kubeconfig", "name")
-	}
-	o.save(HostedClusters, cluster, status, "status")
-}
-
-// copySources reports whether every copy is current. Like the real loop, it stops at the first missing source.
-func (o *Operator) copySources(cluster tree.Map) bool {
-	type source struct {
-		resource   schema.GroupVersionResource
-		name, copy string
-	}
-	spec := cluster["spec"]
-	sources := []source{
-		{Secrets, tree.String(spec, "pullSecret", "name"), "pull-secret"},
-		{Secrets, tree.String(spec, "sshKey", "name"), "ssh-key"},
-		{ConfigMaps, tree.String(spec, "additionalTrustBundle", "name"), "user-ca-bundle"},
-		{ConfigMaps, tree.String(spec, "configuration", "image", "additionalTrustedCA", "name"), ""},
-		{ConfigMaps, tree.String(spec, "configuration", "proxy", "trustedCA", "name"), ""},
-		{Secrets, tree.String(spec, "secretEncryption", "aescbc", "activeKey", "name"), ""},
-		{Secrets, tree.String(spec, "platform", "openstack", "identityRef", "name"), ""},
-	}
-	for _, provider := range tree.List(spec, "configuration", "oauth", "identityProviders") {
-		sources = append(sources,
-			source{ConfigMaps, tree.String(provider, "openID", "ca", "name"), ""},
-			source{Secrets, tree.String(provider, "openID", "clientSecret", "name"), ""},
-		)
-	}
-	name := nameOf(cluster)
-	for _, s := range sources {
-		if s.name == "" {
-			continue
-		}
-		original := o.get(s.resource, o.Namespace, s.name)
-		if original == nil {
-			return false
-		}
-		annotated := tree.With(original, "true", "metadata", "annotations", "referenced-resource."+prefix+name)
-		if !o.needsNudge() && !o.save(s.resource, original, annotated) {
-			return false
-		}
-		withContent := func(copied tree.Map) tree.Map {
-			if s.copy == "" {
-				copied = tree.With(copied, tree.Get(original, "metadata", "labels"), "metadata", "labels")
-			}
-			return tree.With(copied, original["data"], "data")
-		}
-		kind := tree.String(original, "kind")
-		if !o.ensure(s.resource, kind, o.controlPlane(name), cmp.Or(s.copy, s.name), withContent) {
-			return false
-		}
-	}
+	c.HandedOn = cluster
+	c.takeKey()
+	m.reportOnCluster(c)
 	return true
 }
 
-func (o *Operator) versionStatus(cluster tree.Map) tree.Map {
-	history := slices.Clone(tree.List(cluster, "status", "version", "history"))
-	image := tree.String(cluster, "spec", "release", "image")
-	now := time.Now().UTC().Format(time.RFC3339)
-	if tree.String(history, "[0]", "image") != image {
-		history = slices.Insert(history, 0, any(tree.Map{
-			"state": "Partial", "image": image, "version": versionOf(cluster),
-			"startedTime": now, "completionTime": nil, "verified": false,
-		}))
+// sameRequest reports whether two versions of a HostedCluster are alike in all that wakes the operator.
+func sameRequest(a, b tree.Map) bool {
+	return generationOf(a) == generationOf(b) &&
+		tree.Equal(tree.Get(a, "metadata", "annotations"), tree.Get(b, "metadata", "annotations"))
+}
+
+func (m *Model) isInvalid(c *Cluster) bool {
+	return m.failing[c.Name] != "" && m.failing[c.Name] != Degraded
+}
+
+func (m *Model) isPaused(object tree.Map) bool {
+	return !m.hasPassed(EndOfPause(tree.String(object, "spec", "pausedUntil")))
+}
+
+func (m *Model) isKeptByPause(deleted tree.Map) bool { return !m.DeletesInPause && m.isPaused(deleted) }
+
+// EndOfPause returns when a value of pausedUntil ends, which is the zero time for one that pauses nothing.
+func EndOfPause(pausedUntil string) time.Time {
+	switch pausedUntil {
+	case "":
+		return time.Time{}
+	case "true":
+		return never
 	}
-	latest := tree.Object(history[0])
-	started, _ := time.Parse(time.RFC3339, tree.String(latest, "startedTime"))
-	needsMoreTime := len(history) > 1 && time.Since(started) < o.UpgradeTime
-	if latest["state"] == "Partial" && !o.stalled[nameOf(cluster)] && o.failing[nameOf(cluster)] != Degraded && !needsMoreTime {
-		history[0] = tree.With(tree.With(latest, "Completed", "state"), now, "completionTime")
+	end, _ := time.Parse(time.RFC3339, pausedUntil)
+	return end
+}
+
+// tearDownCluster deletes the pools of a cluster, and lets the cluster go with its control plane once they have.
+func (m *Model) tearDownCluster(c *Cluster, cluster tree.Map) bool {
+	hasPools := false
+	for _, p := range c.Pools {
+		pool := m.nodePool(p)
+		if pool != nil && !isDeleted(pool) && m.mayPass(c.Name, Cascading) {
+			m.Server.Delete(pool)
+			return true
+		}
+		hasPools = hasPools || pool != nil
 	}
-	return tree.Map{
-		"desired":            tree.Map{"image": image, "version": versionOf(cluster)},
-		"history":            history,
-		"observedGeneration": int64(1),
-		"availableUpdates":   nil,
+	if hasPools || !m.mayPass(c.Name, Deleting) {
+		return false
 	}
+	for _, kind := range ControlPlaneKinds {
+		for _, object := range m.Server.List(kind, c.Namespace) {
+			m.remove(object)
+		}
+	}
+	fresh := m.newCluster(c.Name)
+	fresh.steps, fresh.idle = c.steps, c.idle
+	*c = *fresh
+	delete(m.failing, c.Name)
+	return m.removeFinalizer(cluster)
 }

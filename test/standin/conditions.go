@@ -8,8 +8,6 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
-const toldToFail = "the stand-in was told to fail"
-
 type condition struct{ status, reason, message string }
 
 // conditions holds conditions by their type.
@@ -31,13 +29,13 @@ func valid(holds bool, whyNot string) condition {
 
 // withConditions sets conditions that were worked out from the given generation of the object. Each keeps its
 // transition time while its status holds. The object's other conditions stay as they are, however old.
-func withConditions(object tree.Map, generation int64, fresh conditions) tree.Map {
+func (m *Model) withConditions(object tree.Map, generation int64, fresh conditions) tree.Map {
 	byType := map[string]any{}
 	for _, old := range tree.List(object, "status", "conditions") {
 		byType[tree.String(old, "type")] = old
 	}
 	for name, c := range fresh {
-		since := time.Now().UTC().Format(time.RFC3339)
+		since := timestamp(m.Now)
 		if old := byType[name]; old != nil && tree.String(old, "status") == c.status {
 			since = tree.String(old, "lastTransitionTime")
 		}
@@ -52,3 +50,5 @@ func withConditions(object tree.Map, generation int64, fresh conditions) tree.Ma
 	}
 	return tree.With(object, all, "status", "conditions")
 }
+
+func timestamp(at time.Time) string { return at.UTC().Format(time.RFC3339) }

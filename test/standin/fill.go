@@ -1,24 +1,28 @@
 package standin
 
 import (
-	"crypto/rand"
+	"fmt"
 	"slices"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
-// completeSpec reports whether a HostedCluster has all that the operator fills in. If not it makes the next update.
-func (o *Operator) completeSpec(cluster tree.Map) bool {
-	for _, fill := range []func(tree.Map) tree.Map{withIDs, o.withPlatformDefaults} {
-		if filled := fill(cluster); !tree.Equal(filled, cluster) {
-			o.save(HostedClusters, cluster, filled)
-			return false
-		}
+// addFinalizer reports whether an object lacked the operator's finalizer. The operator adds that with an update of
+// the whole object, which respells it.
+func (m *Model) addFinalizer(object tree.Map) bool {
+	switch {
+	case tree.Get(object, "metadata", "finalizers") != nil:
+		return false
+	case m.NoDefaults:
+		return m.save(object, withFinalizer(object))
 	}
-	return true
+	return m.save(object, withFinalizer(respelled(object)))
+}
+
+// completeSpec makes the next of the updates in which the operator fills in a HostedCluster, if one is left.
+func (m *Model) completeSpec(cluster tree.Map) (wrote bool) {
+	return !m.NoDefaults && (m.save(cluster, withIDs(cluster)) || m.save(cluster, m.withPlatformDefaults(cluster)))
 }
 
 func withDefault(object tree.Map, value string, path ...string) tree.Map {
@@ -29,41 +33,41 @@ func withDefault(object tree.Map, value string, path ...string) tree.Map {
 }
 
 func withIDs(cluster tree.Map) tree.Map {
-	cluster = withDefault(cluster, string(uuid.NewUUID()), "spec", "clusterID")
+	cluster = withDefault(cluster, "00000000-0000-4000-8000-0000"+hash(uidOf(cluster)), "spec", "clusterID")
 	return withDefault(cluster, nameOf(cluster)+"-gen01", "spec", "infraID")
 }
 
-func (o *Operator) withPlatformDefaults(cluster tree.Map) tree.Map {
+func (m *Model) withPlatformDefaults(cluster tree.Map) tree.Map {
 	switch tree.String(cluster, "spec", "platform", "type") {
 	case "KubeVirt":
 		cluster = withDefault(cluster, "abcdefghij", "spec", "platform", "kubevirt", "generateID")
 		cluster = withDefault(cluster, "apps.management.example.com", "spec", "dns", "baseDomain")
-		isNew := annotation(cluster, "HasBeenAvailable") == ""
+		isNew := annotation(cluster, prefix+"HasBeenAvailable") == ""
 		if isNew && tree.Get(cluster, "spec", "secretEncryption") == nil {
-			cluster = o.withEtcdKey(cluster)
+			cluster = m.withEtcdKey(cluster)
 		}
 	case "AWS":
-		cluster = o.withAWSDefaults(cluster)
+		cluster = m.withAWSDefaults(cluster)
 	}
-	return withAnnotation(cluster, "HasBeenAvailable", "true")
+	return withAnnotation(cluster, prefix+"HasBeenAvailable", "true")
 }
 
 // withEtcdKey generates a key in the cluster's own namespace, and has the cluster refer to it.
-func (o *Operator) withEtcdKey(cluster tree.Map) tree.Map {
+func (m *Model) withEtcdKey(cluster tree.Map) tree.Map {
 	name := nameOf(cluster) + "-etcd-encryption-key"
 	owner := tree.Map{
 		"apiVersion": hyperShiftAPI.String(), "kind": "HostedCluster", "name": nameOf(cluster),
-		"uid": tree.String(cluster, "metadata", "uid"), "controller": true, "blockOwnerDeletion": true,
+		"uid": uidOf(cluster), "controller": true, "blockOwnerDeletion": true,
 	}
-	o.ensure(Secrets, "Secret", o.Namespace, name, func(secret tree.Map) tree.Map {
-		secret = tree.With(secret, []any{owner}, "metadata", "ownerReferences")
-		return withDefault(secret, encode((rand.Text() + rand.Text())[:32]), "data", "key")
+	m.ensure(secret, m.Namespace, name, func(key tree.Map) tree.Map {
+		key = tree.With(key, []any{owner}, "metadata", "ownerReferences")
+		return withDefault(key, encode(fmt.Sprintf("%016x%016x", m.Dice.Uint64(), m.Dice.Uint64())), "data", "key")
 	})
 	encryption := tree.Map{"type": "aescbc", "aescbc": tree.Map{"activeKey": tree.Map{"name": name}}}
 	return tree.With(cluster, encryption, "spec", "secretEncryption")
 }
 
-func (o *Operator) withAWSDefaults(cluster tree.Map) tree.Map {
+func (m *Model) withAWSDefaults(cluster tree.Map) tree.Map {
 	tags := tree.List(cluster, "spec", "platform", "aws", "resourceTags")
 	key := "kubernetes.io/cluster/" + tree.String(cluster, "spec", "infraID")
 	if !slices.ContainsFunc(tags, func(tag any) bool { return tree.String(tag, "key") == key }) {
@@ -71,8 +75,8 @@ func (o *Operator) withAWSDefaults(cluster tree.Map) tree.Map {
 		cluster = tree.With(cluster, tags, "spec", "platform", "aws", "resourceTags")
 	}
 	at := []string{"spec", "platform", "aws", "rolesRef", "nodePoolManagementARN"}
-	if secret, indirect := strings.CutPrefix(tree.String(cluster, at...), "arn-from-secret::"); indirect {
-		credentials := decode(o.get(Secrets, o.Namespace, secret), "credentials")
+	if name, indirect := strings.CutPrefix(tree.String(cluster, at...), "arn-from-secret::"); indirect {
+		credentials := decode(tree.String(m.Server.Get(secret, m.Namespace, name), "data", "credentials"))
 		if _, arn, found := strings.Cut(credentials, "role_arn = "); found {
 			cluster = tree.With(cluster, strings.TrimSpace(arn), at...)
 		}

@@ -1,126 +1,108 @@
 package standin
 
 import (
-	"fmt"
-	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
-const ignitionReplicas = 2
+// This file is ignition-server. Each pod builds a payload once per token, and then serves it from memory.
 
-type ignitionState struct {
-	pace *pace
-	// payloads holds each pod's cache, by token Secret.
-	payloads map[string]map[string]string
-	started  int
+// What a token's data says of the last attempt to build its payload.
+var built, notBuilt = encode("AsExpected"), encode("InvalidConfig")
+
+type payload struct {
+	// token is the UID of its token.
+	token string
+	Content
 }
 
-// runIgnitionServer keeps two pods, each of which builds a payload once per token and then serves it from memory.
-// A pod is ready before it has built any.
-func (o *Operator) runIgnitionServer(namespace string, state *ignitionState) {
-	if !state.pace.due() {
-		return
-	}
-	pods := o.list(Pods, namespace)
-	if len(pods) < ignitionReplicas {
-		name := fmt.Sprintf("ignition-server-%d", state.started)
-		if o.ensure(Pods, "Pod", namespace, name, func(pod tree.Map) tree.Map {
-			pod = tree.With(pod, tree.Map{"app": "ignition-server"}, "metadata", "labels")
-			return tree.With(pod, []any{tree.Map{"name": "server", "image": "stand-in"}}, "spec", "containers")
-		}) {
-			state.started++
+// Cached returns the pod's payload for a token, or nothing.
+func (p *Pod) Cached(t Token) Content {
+	uid := t.UID()
+	for _, cached := range p.payloads {
+		if cached.token == uid {
+			return cached.Content
 		}
 	}
-	isGone := func(pod string, _ map[string]string) bool { return o.get(Pods, namespace, pod) == nil }
-	maps.DeleteFunc(state.payloads, isGone)
-
-	for _, pod := range pods {
-		name := nameOf(pod)
-		if state.payloads[name] == nil {
-			state.payloads[name] = map[string]string{}
-		}
-		switch {
-		case isDeleted(pod):
-			// A deletion whose client dies half-way leaves the pod terminating, for the kubelet to finish.
-			o.remove(Pods, namespace, name)
-		case tree.Get(pod, "status", "conditions") == nil:
-			ready := []any{tree.Map{"type": "Ready", "status": "True"}}
-			o.save(Pods, pod, tree.With(pod, ready, "status", "conditions"), "status")
-		default:
-			o.buildOnePayload(namespace, state.payloads[name])
-		}
-	}
+	return Content{}
 }
 
-// buildOnePayload goes through the tokens that a pod has no payload for, until it can build one.
-func (o *Operator) buildOnePayload(namespace string, cache map[string]string) {
-	pullSecret := decode(o.get(Secrets, namespace, "pull-secret"), ".dockerconfigjson")
-	checkedBundle := tree.String(o.get(ConfigMaps, namespace, "user-ca-bundle"), "data", "ca-bundle.crt")
-	usedBundle := tree.String(o.get(ConfigMaps, namespace, managedBundle), "data", "ca-bundle.crt")
-	configuration := tree.String(o.get(ConfigMaps, namespace, serverConfig), "data", "configuration-hash")
-	for _, token := range o.list(Secrets, namespace) {
-		if _, cached := cache[nameOf(token)]; cached || annotation(token, "ignition-config") == "" {
+// Building returns the payload that the pod is at work on, or nothing.
+func (p *Pod) Building() Content { return p.building.Content }
+
+// Build returns the payload that a pod would build for a token now, or nothing if it would refuse.
+// The hash is checked against the bundle's copy, but the CAs come from the ConfigMaps that are written later.
+func (m *Model) Build(c *Cluster, t Token) Content {
+	made := Content{m.Copy(c, PullSecretCopy).PullSecret, c.serverCAs}
+	canBuild := made.CAs == m.Copy(c, ManagedBundle).CAs && made.PullSecret != encode(m.Refused) &&
+		(!m.ConfigurationHash || t.field("hc-configuration-hash") == encode(c.ServerConfiguration)) &&
+		t.field("additional-trust-bundle-hash") == BundleHash(m.Copy(c, BundleCopy).CAs) &&
+		t.field("pull-secret-hash") == PullSecretHash(made.PullSecret)
+	if !canBuild {
+		return Content{}
+	}
+	return made
+}
+
+// buildPayloads has each pod that runs begin or end one build. A pod goes on with that until it is gone.
+func (m *Model) buildPayloads(c *Cluster) (acted bool) {
+	m.noticePods(c)
+	first := m.Roll(len(c.Pods))
+	for offset := range c.Pods {
+		pod := &c.Pods[(first+offset)%len(c.Pods)]
+		// The pods do not keep step with each other.
+		if pod.IsIgnitionServer() && pod.started && (!acted || m.Roll(2) == 0) {
+			acted = m.endBuild(c, pod) || m.beginBuild(c, pod) || acted
+		}
+	}
+	return acted
+}
+
+func (m *Model) beginBuild(c *Cluster, pod *Pod) (acted bool) {
+	tokens := m.Tokens(c)
+	first := m.Roll(len(tokens))
+	for offset := range tokens {
+		t := tokens[(first+offset)%len(tokens)]
+		if pod.Cached(t) != (Content{}) {
 			continue
 		}
-		samePullSecret := decode(token, "pull-secret-hash") == hash([]byte(pullSecret))
-		sameBundle := decode(token, "additional-trust-bundle-hash") == hash(checkedBundle)
-		sameConfiguration := !o.ConfigurationHash || decode(token, "hc-configuration-hash") == configuration
-		if !samePullSecret || !sameBundle || !sameConfiguration || pullSecret == o.Refused {
-			o.save(Secrets, token, tree.With(token, encode("InvalidConfig"), "data", "reason"))
-		} else if o.save(Secrets, token, tree.With(token, encode("AsExpected"), "data", "reason")) {
-			cache[nameOf(token)] = pullSecret + usedBundle
-			return
+		if made := m.Build(c, t); made != (Content{}) {
+			pod.building = payload{t.UID(), made}
+			return true
+		}
+		acted = m.save(t, with(t, notBuilt, "data", "reason")) || acted
+	}
+	return acted
+}
+
+func (m *Model) endBuild(c *Cluster, pod *Pod) bool {
+	made := pod.building
+	if made.token == "" {
+		return false
+	}
+	pod.building = payload{}
+	for _, t := range m.Tokens(c) {
+		if t.UID() != made.token {
+			continue
+		}
+		// The annotation stands for the payload, which the real one writes into the token at every build.
+		m.save(t, withAnnotation(tree.With(t, built, "data", "reason"), "stand-in/build", strconv.Itoa(m.nextSerial())))
+		if !m.conflicted {
+			pod.payloads = append(slices.Clip(pod.payloads), made)
+			c.tokens[made.token] = tokenState{forUpdates: made.Content}
 		}
 	}
+	return true
 }
 
-// Payloads returns what each ignition-server pod would give a new node of the pool:
-// the pull secret and the trust bundle, or "".
-func (o *Operator) Payloads(cluster, pool string) []string {
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
-	return o.payloads(cluster, pool)
-}
-
-func (o *Operator) payloads(cluster, pool string) []string {
-	if o.clusters[cluster] == nil || o.pools[pool] == nil || o.pools[pool].token == "" {
-		return nil
-	}
-	caches := o.clusters[cluster].ignition.payloads
-	var payloads []string
-	for _, pod := range slices.Sorted(maps.Keys(caches)) {
-		payloads = append(payloads, caches[pod][o.pools[pool].token])
-	}
-	return payloads
-}
-
-func (o *Operator) serveBooting(pool tree.Map, g *machineGroup) {
-	for _, m := range g.machines {
-		for _, payload := range o.payloads(tree.String(pool, "spec", "clusterName"), nameOf(pool)) {
-			if m.phase == booting && payload != "" && !slices.Contains(m.served, payload) {
-				m.served = append(m.served, payload)
-			}
+// offers returns what the pods would answer a machine. The request goes to any, even to one that is on its way out.
+func (c *Cluster) offers(t Token) (answers []Content) {
+	for i := range c.Pods {
+		if cached := c.Pods[i].Cached(t); cached != (Content{}) {
+			answers = append(answers, cached)
 		}
 	}
-}
-
-// BootedWith returns each payload that one of the pool's present machines may have booted from.
-func (o *Operator) BootedWith(pool string) []string {
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
-	var payloads []string
-	for _, m := range o.pools[pool].machines.machines {
-		payloads = append(payloads, m.served...)
-	}
-	slices.Sort(payloads)
-	return slices.Compact(payloads)
-}
-
-// Restarts counts the ignition-server pods that have had to be replaced.
-func (o *Operator) Restarts(cluster string) int {
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
-	return o.clusters[cluster].ignition.started - ignitionReplicas
+	return answers
 }

@@ -124,9 +124,15 @@ func (m Makers) fetch(ctx context.Context, maker object) (err error) {
 		})
 	}
 	secret.SetLabels(labels)
-	return errors.Join(err, m.fill(ctx, secret, data, "externalsecrets.external-secrets.io/"+maker.GetName()),
-		m.report(ctx, maker, "Ready", true, tree.Map{"syncedResourceVersion": fmt.Sprint(maker.GetGeneration(), "-hash")}))
+	return errors.Join(err, m.fill(ctx, secret, data, ExternalSecretManager(maker.GetName())),
+		m.report(ctx, maker, "Ready", true, tree.Map{"syncedResourceVersion": SyncedVersion(maker.Object)}))
 }
+
+// ExternalSecretManager is the name under which External Secrets writes the Secret of an ExternalSecret.
+func ExternalSecretManager(name string) string { return "externalsecrets.external-secrets.io/" + name }
+
+// SyncedVersion is the status.syncedResourceVersion of an ExternalSecret whose Secret is up to date.
+func SyncedVersion(maker tree.Map) string { return fmt.Sprint(generationOf(maker), "-hash") }
 
 // unseal acts once on each spec. Unlike the others, this controller does not watch the Secret for edits.
 func (m Makers) unseal(ctx context.Context, maker object) error {

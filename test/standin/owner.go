@@ -1,7 +1,7 @@
 package standin
 
 import (
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"strings"
 
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
@@ -9,100 +9,107 @@ import (
 // This file is the operator's side of the object that owns a pool's machines: a MachineDeployment, or for an InPlace
 // pool a MachineSet.
 
-// The annotations through which a MachineSet's nodes are updated in place.
 const (
-	inPlaceTarget  = "nodePoolTargetConfigVersion"
-	inPlaceCurrent = "nodePoolCurrentConfigVersion"
+	// The annotations through which a MachineSet's nodes are updated in place.
+	inPlaceTarget  = prefix + "nodePoolTargetConfigVersion"
+	inPlaceCurrent = prefix + "nodePoolCurrentConfigVersion"
+
+	ownerPaused = "cluster.x-k8s.io/paused"
 )
 
-var pausedAnnotation = []string{"metadata", "annotations", "cluster.x-k8s.io/paused"}
+// OwnerKind returns the kind of the object that owns a NodePool's machines.
+func OwnerKind(pool tree.Map) string { return ownerKind(isInPlace(pool)) }
 
-func isInPlace(pool tree.Map) bool {
-	return tree.String(pool, "spec", "management", "upgradeType") == "InPlace"
-}
-
-func (o *Operator) ownerKind(pool tree.Map) (resource schema.GroupVersionResource, kind string) {
-	if isInPlace(pool) {
-		return o.served(MachineSets), "MachineSet"
+func ownerKind(inPlace bool) string {
+	if inPlace {
+		return machineSet
 	}
-	return o.served(MachineDeployments), "MachineDeployment"
-}
-
-func (o *Operator) machineNamespace(pool tree.Map) string {
-	return o.controlPlane(tree.String(pool, "spec", "clusterName"))
+	return machineDeployment
 }
 
 // ownerOf returns the owner of a pool's machines, or nil.
-func (o *Operator) ownerOf(pool tree.Map) tree.Map {
-	resource, _ := o.ownerKind(pool)
-	return o.get(resource, o.machineNamespace(pool), nameOf(pool))
+func (m *Model) ownerOf(c *Cluster, p *Pool) tree.Map {
+	return m.Server.Get(ownerKind(p.InPlace), c.Namespace, p.Name)
 }
 
-func (o *Operator) writeOwner(pool tree.Map, wanted target) bool {
-	resource, kind := o.ownerKind(pool)
-	return o.ensure(resource, kind, o.machineNamespace(pool), nameOf(pool), func(owner tree.Map) tree.Map {
-		return withTarget(owner, pool, wanted)
+func userData(pool, payloadHash string) string { return "user-data-" + pool + "-" + payloadHash }
+
+// setOf returns what an owner asks its machines to be.
+func (p *Pool) setOf(owner tree.Map) Set {
+	if p.InPlace {
+		return Set{Payload: annotation(owner, inPlaceTarget)}
+	}
+	machine := tree.Object(owner, "spec", "template", "spec")
+	name := tree.String(machine, "bootstrap", "dataSecretName")
+	return Set{
+		Payload:  name[strings.LastIndex(name, "-")+1:],
+		Template: tree.String(machine, "infrastructureRef", "name"), Zone: tree.String(machine, "failureDomain"),
+	}
+}
+
+func (r *reconcile) replicasFor(owner tree.Map) int64 {
+	if scaling := tree.Object(r.spec, "autoScaling"); scaling != nil {
+		// Between the bounds the autoscaler decides. Scaling from zero is not set up, so one machine stays.
+		return min(max(tree.Int(owner, "spec", "replicas"), tree.Int(scaling, "min"), 1), tree.Int(scaling, "max"))
+	}
+	return tree.Int(r.spec, "replicas")
+}
+
+// hasSpec reports whether an owner has all that a reconcile would write to its spec.
+func (r *reconcile) hasSpec(p *Pool, owner tree.Map) bool {
+	spec := tree.Object(owner, "spec")
+	return p.setOf(owner) == r.wanted.Set && tree.Int(spec, "replicas") == r.replicasFor(owner) &&
+		tree.String(spec, "template", "spec", "infrastructureRef", "name") == r.wanted.template &&
+		tree.Equal(spec["strategy"], tree.Get(r.spec, "management", "replace"))
+}
+
+func (m *Model) writeOwner(c *Cluster, p *Pool, r *reconcile) bool {
+	p.Asked = r.wanted
+	return m.ensure(ownerKind(p.InPlace), c.Namespace, p.Name, func(owner tree.Map) tree.Map {
+		owner = withAnnotation(owner, ownerPaused, nil)
+		if r.hasSpec(p, owner) {
+			return owner
+		}
+		machine := tree.Map{
+			"bootstrap":         tree.Map{"dataSecretName": userData(p.Name, r.wanted.Payload)},
+			"infrastructureRef": tree.Map{"name": r.wanted.template},
+		}
+		if r.wanted.Zone != "" {
+			machine["failureDomain"] = r.wanted.Zone
+		}
+		if p.InPlace {
+			owner = withAnnotation(owner, inPlaceTarget, r.wanted.Payload)
+			owner = withDefault(owner, r.wanted.Payload, "metadata", "annotations", inPlaceCurrent)
+		}
+		spec := tree.Map{"replicas": r.replicasFor(owner), "template": tree.Map{"spec": machine}}
+		return tree.With(owner, tree.With(spec, tree.Get(r.spec, "management", "replace"), "strategy"), "spec")
 	})
 }
 
-func withTarget(owner, pool tree.Map, wanted target) tree.Map {
-	machine := tree.Map{
-		"bootstrap":         tree.Map{"dataSecretName": "user-data-" + nameOf(pool) + "-" + wanted.payload},
-		"infrastructureRef": tree.Map{"name": wanted.template},
-	}
-	if isInPlace(pool) {
-		owner = withAnnotation(owner, inPlaceTarget, wanted.payload)
-		owner = withDefault(owner, wanted.payload, "metadata", "annotations", prefix+inPlaceCurrent)
-	} else if wanted.zone != "" {
-		machine["failureDomain"] = wanted.zone
-	}
-	replicas := tree.Int(pool, "spec", "replicas")
-	if scaling := tree.Object(pool, "spec", "autoScaling"); scaling != nil {
-		// Between the bounds the autoscaler decides. Scaling from zero is not set up, so one machine stays.
-		replicas = min(max(tree.Int(owner, "spec", "replicas"), tree.Int(scaling, "min"), 1), tree.Int(scaling, "max"))
-	}
-	owner = tree.With(owner, nil, pausedAnnotation...)
-	return tree.With(owner, tree.Map{"replicas": replicas, "template": tree.Map{"spec": machine}}, "spec")
+func (m *Model) pauseOwner(c *Cluster, p *Pool, _ *reconcile) bool {
+	owner := m.ownerOf(c, p)
+	return owner != nil && m.save(owner, withAnnotation(owner, ownerPaused, "true"))
 }
 
-func (o *Operator) pauseMachines(pool tree.Map) bool {
-	resource, _ := o.ownerKind(pool)
-	owner := o.ownerOf(pool)
-	return owner == nil || o.save(resource, owner, tree.With(owner, "true", pausedAnnotation...))
-}
+// readOwner tells a reconcile how many machines are ready, and whether they have reached their target.
+func (m *Model) readOwner(c *Cluster, p *Pool, r *reconcile) {
+	owner := m.ownerOf(c, p)
+	if owner == nil {
+		return
+	}
+	wanted := tree.Int(owner, "spec", "replicas")
+	older, newer := countsIn(owner)
+	available := tree.Int(older, "availableReplicas")
+	r.report.current, r.report.Replicas, r.report.isReady = allConditions, int(available), available >= wanted
 
-// isComplete reports whether the operator takes the pool's machines to have reached their target.
-func (o *Operator) isComplete(pool, owner tree.Map, wanted target) bool {
-	if !tree.Equal(withTarget(owner, pool, wanted)["spec"], owner["spec"]) {
-		return false
+	if p.InPlace {
+		r.isComplete = annotation(owner, inPlaceCurrent) == annotation(owner, inPlaceTarget)
+	} else {
+		upToDate, isKept := newer["upToDateReplicas"].(int64)
+		r.isComplete = isObserved(owner) && tree.Int(owner, "status", "replicas") == wanted && available == wanted &&
+			tree.Int(older, "updatedReplicas") == wanted && (upToDate == wanted || !isKept || !m.Release.checksNewerCounts())
 	}
-	if isInPlace(pool) {
-		return annotation(owner, inPlaceCurrent) == annotation(owner, inPlaceTarget)
+	if r.isComplete = r.isComplete && r.hasSpec(p, owner); r.isComplete {
+		r.report.version = r.wanted.Inputs.Version
 	}
-	counts := []int64{
-		tree.Int(owner, "status", "replicas"),
-		olderCount(owner, "updatedReplicas"), olderCount(owner, "availableReplicas"),
-	}
-	_, newer := countPaths(owner)
-	if count, kept := tree.Get(owner, newer.Child(upToDate)...).(int64); kept && o.Release.checksNewerCounts() {
-		counts = append(counts, count)
-	}
-	for _, count := range counts {
-		if count != tree.Int(owner, "spec", "replicas") {
-			return false
-		}
-	}
-	return isObserved(owner)
-}
-
-// removeMachines removes the machines of a deleted pool and their owner, and reports whether they are gone.
-func (o *Operator) removeMachines(pool tree.Map) bool {
-	if state := o.pools[nameOf(pool)]; state != nil {
-		state.machines.machines = nil
-		if !o.writeMachines(pool, state.machines) {
-			return false
-		}
-	}
-	resource, _ := o.ownerKind(pool)
-	return o.remove(resource, o.machineNamespace(pool), nameOf(pool))
 }

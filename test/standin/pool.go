@@ -1,156 +1,177 @@
 package standin
 
 import (
-	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 )
 
+// This file is the NodePool controller: it makes tokens, aims Cluster API at them, and reports.
+
 // The annotations in which the operator keeps the target of a pool's last completed rollout.
 const (
-	completedPayload  = "nodePoolCurrentConfigVersion"
-	completedConfig   = "nodePoolCurrentConfig"
-	completedTemplate = "nodePoolPlatformMachineTemplate"
+	completedPayload  = prefix + "nodePoolCurrentConfigVersion"
+	completedConfig   = prefix + "nodePoolCurrentConfig"
+	completedTemplate = prefix + "nodePoolPlatformMachineTemplate"
 )
 
-// write is one request of a reconcile. It reports whether it went through, or was not needed.
-type write func() bool
+// Pool is the truth about a NodePool's machines. The objects of Cluster API only report on it.
+type Pool struct {
+	Name    string
+	InPlace bool
+	// Asked is what the operator last passed on to Cluster API, and Target and Wanted what that has taken up.
+	Asked, Target Target
+	Wanted        int
+	// Heading is what machines are replaced for. It is the inputs of Target, but stays behind under OnDelete.
+	Heading  Inputs
+	Machines []Machine
+	Jam      Jam
+	// Rollouts counts how often it has got a target that none of its machines had, and Made all its machines ever.
+	Rollouts, Made int
+	// Reported and Counted are what the NodePool's status and Cluster API's say.
+	Reported Report
+	Counted  Counts
 
-type poolState struct {
-	pace *pace
-	// pending holds the writes that are left of the present reconcile.
-	pending []write
-	// token names the Secret that a new machine boots with.
-	token    string
-	machines *machineGroup
+	// hashed is the last target that was worked out.
+	hashed Target
+	// reconcile is the one that is under way, or the last.
+	reconcile reconcile
+	// rolling lasts from a change of Target until the machines have settled.
+	rolling, onDelete, deleting bool
+	// updatedTo is the hash at which the last update in place ended.
+	updatedTo string
 }
 
-// reconcilePool does the part of the NodePool controller, and runs Cluster API for the pool.
-func (o *Operator) reconcilePool(pool tree.Map) {
-	name := nameOf(pool)
-	if isDeleted(pool) {
-		if o.mayGo(pool) && o.removeMachines(pool) && o.removeFinalizer(NodePools, pool) {
-			delete(o.pools, name)
+// newPool takes over the machines of an owner that is there already, as up to date.
+func (m *Model) newPool(c *Cluster, object tree.Map) *Pool {
+	p := &Pool{Name: nameOf(object), InPlace: isInPlace(object)}
+	if owner := m.ownerOf(c, p); owner != nil {
+		m.aim(p, owner)
+		for range p.Wanted {
+			machine := m.addMachine(p)
+			machine.booted, machine.JoinedAt, machine.upToDate = true, m.Now, "True"
 		}
-		return
 	}
-	cluster := o.get(HostedClusters, o.Namespace, tree.String(pool, "spec", "clusterName"))
-	if !o.ensureFinalizer(NodePools, pool) || cluster == nil {
-		return
-	}
-	if filled := withAzureImage(pool); !tree.Equal(filled, pool) {
-		o.save(NodePools, pool, filled)
-		return
-	}
-	if o.pools[name] == nil {
-		if _, missing := o.targetOf(pool, cluster); missing != "" {
-			return
-		}
-		o.pools[name] = &poolState{pace: o.newPace("pool", name), machines: o.newMachineGroup(pool)}
-	}
-	state := o.pools[name]
-	o.runClusterAPI(pool, cluster, state.machines)
-	if !state.pace.due() {
-		return
-	}
-	if len(state.pending) == 0 {
-		state.pending = o.planReconcile(pool, cluster, state)
-	}
-	// A lag follows each write, in which others see the reconcile half done.
-	for before := o.writes; len(state.pending) > 0 && o.writes == before && state.pending[0](); {
-		state.pending = state.pending[1:]
-	}
+	return p
 }
 
-// planReconcile returns the writes of one reconcile. All rest on the pool as it is now, so the conditions come last
-// at the start of a rollout, and take another reconcile at its end.
-func (o *Operator) planReconcile(pool, cluster tree.Map, state *poolState) []write {
-	wanted, missing := o.targetOf(pool, cluster)
-	found := o.validity(pool, missing)
-	status := tree.Map{}
-	report := o.editPool(pool, func(latest tree.Map) tree.Map {
-		for field, value := range status {
-			latest = tree.With(latest, value, "status", field)
-		}
-		return withConditions(latest, tree.Int(pool, "metadata", "generation"), found)
-	}, "status")
-	if missing != "" {
-		return []write{report}
+// key is unique among the pools of all clusters.
+func (p *Pool) key(c *Cluster) string {
+	if p.Name == Karpenter {
+		return c.Name + "/" + p.Name
 	}
-
-	// A pool of the first release's fixture has only the hash of the whole payload.
-	sameConfig := annotation(pool, completedConfig) == wanted.config ||
-		annotation(pool, completedPayload) == wanted.payload
-	found["UpdatingConfig"] = is(!sameConfig)
-	found["UpdatingVersion"] = is(tree.String(pool, "status", "version") != wanted.version)
-	token := tokenName(pool, wanted.payload)
-	found["ValidGeneratedPayload"] = payloadCondition(o.get(Secrets, o.controlPlane(nameOf(cluster)), token))
-	found["AllMachinesReady"], found["AllNodesHealthy"] = state.machines.readiness()
-	if failing := o.failing[nameOf(pool)]; failing != "" {
-		found[failing] = valid(false, toldToFail)
-		return []write{report}
-	}
-	if isPaused(pool) {
-		return []write{func() bool { return o.pauseMachines(pool) }, report}
-	}
-
-	found["UpdatingPlatformMachineTemplate"] = is(annotation(pool, completedTemplate) != wanted.template)
-	writes := []write{
-		func() bool { return o.writeToken(pool, cluster, wanted) },
-		func() bool {
-			state.token = token
-			return o.writeOwner(pool, wanted)
-		},
-	}
-	if owner := o.ownerOf(pool); owner != nil {
-		available := olderCount(owner, "availableReplicas")
-		status["replicas"] = available
-		found["Ready"] = is(available >= tree.Int(owner, "spec", "replicas"))
-		if o.isComplete(pool, owner, wanted) {
-			status["version"] = wanted.version
-			writes = append(writes, o.editPool(pool, func(latest tree.Map) tree.Map {
-				latest = withAnnotation(latest, completedPayload, wanted.payload)
-				latest = withAnnotation(latest, completedConfig, wanted.config)
-				return withAnnotation(latest, completedTemplate, wanted.template)
-			}))
-		}
-	}
-	return append(writes, report)
+	return p.Name
 }
 
-// validity returns the conditions that a reconcile sets however early it stops.
-func (o *Operator) validity(pool tree.Map, missing string) conditions {
-	found := conditions{"ReconciliationActive": is(!isPaused(pool))}
-	for _, old := range tree.List(pool, "status", "conditions") {
-		if strings.Contains(tree.String(old, "message"), toldToFail) {
-			found[tree.String(old, "type")] = is(true)
-		}
-	}
-	found["ValidMachineConfig"] = valid(missing == "", missing)
-	return found
+// reconcile is one pass of the controller over a pool. All its writes rest on the objects as they were at its start,
+// so the conditions come last at the start of a rollout, and take another reconcile at its end.
+type reconcile struct {
+	// left holds the writes that it has yet to make.
+	left []write
+	// spec is the NodePool's, and completed the hash of its last completed rollout.
+	spec      tree.Map
+	completed string
+	// configuration is the hash of the cluster's spec.configuration.
+	configuration string
+	wanted        Target
+	isComplete    bool
+	report        Report
 }
 
-// editPool returns a write that acts as a patch: it edits the pool as that is by then.
-func (o *Operator) editPool(pool tree.Map, edit func(tree.Map) tree.Map, subresources ...string) write {
-	return func() bool {
-		latest := o.get(NodePools, o.Namespace, nameOf(pool))
-		return latest == nil || o.save(NodePools, latest, edit(latest), subresources...)
+// write makes one request of a reconcile, and reports whether that was needed.
+type write func(*Model, *Cluster, *Pool, *reconcile) bool
+
+// The writes of a reconcile, by how far it gets.
+var (
+	whenStalled = []write{(*Model).writeReport}
+	whenPaused  = []write{(*Model).pauseOwner, (*Model).writeReport}
+	whenActive  = []write{(*Model).writeToken, (*Model).writeOwner, (*Model).writeCompletion, (*Model).writeReport}
+)
+
+// reconcilePool makes one write, so that others see a reconcile half done.
+func (m *Model) reconcilePool(c *Cluster, p *Pool) bool {
+	if p.Name == Karpenter {
+		return m.reconcileKarpenter(c, p)
 	}
+	pool := m.nodePool(p)
+	switch {
+	case pool == nil:
+		return false
+	case isDeleted(pool):
+		return m.tearDownPool(c, p, pool)
+	case m.addFinalizer(pool) || !m.NoDefaults && m.save(pool, withAzureImage(pool)):
+		return true
+	case m.goOn(c, p):
+		return true
+	}
+	p.reconcile = m.beginReconcile(c, p, pool)
+	return m.goOn(c, p)
 }
 
-// readiness returns AllMachinesReady and AllNodesHealthy. Both are false for a pool without machines.
-func (g *machineGroup) readiness() (machines, nodes condition) {
-	unready := func(count int64, reason string) condition {
-		if len(g.machines) == 0 {
-			return condition{"False", "NotFound", "there is no machine"}
+// goOn makes the next write of the present reconcile that is needed, and reports whether there was one.
+func (m *Model) goOn(c *Cluster, p *Pool) (wrote bool) {
+	for r := &p.reconcile; len(r.left) > 0 && !wrote; {
+		m.conflicted = false
+		if wrote = r.left[0](m, c, p, r); !m.conflicted && len(r.left) > 0 {
+			r.left = r.left[1:]
 		}
-		if count == 0 {
-			return is(true)
-		}
-		return condition{"False", reason, fmt.Sprintf("%d of %d are not ready", count, len(g.machines))}
 	}
-	inMotion := g.count(func(m *machine) bool { return m.phase == booting || m.phase == draining })
-	unhealthy := g.count(func(m *machine) bool { return m.phase != ready })
-	return unready(inMotion, "WaitingForInfrastructure"), unready(unhealthy, "NodeConditionsFailed")
+	return wrote
+}
+
+func (m *Model) beginReconcile(c *Cluster, p *Pool, pool tree.Map) reconcile {
+	wanted, missing := m.targetOf(c, p)
+	r := reconcile{
+		left: whenStalled, spec: tree.Object(pool, "spec"), completed: annotation(pool, completedPayload),
+		configuration: m.specs[p.Name].configuration, wanted: wanted, report: m.reportOnPool(c, p, pool, wanted, missing),
+	}
+	switch {
+	case missing != "" && p.Asked.Payload == "" && p.Reported.Generation == 0 && !m.ReportsInStall:
+		r.left = nil // It has yet to get as far as any condition.
+	case missing != "" || r.report.failing != "":
+	case r.report.Paused:
+		r.left = whenPaused
+	default:
+		r.left = whenActive
+		m.readOwner(c, p, &r)
+	}
+	return r
+}
+
+func (m *Model) writeCompletion(_ *Cluster, p *Pool, r *reconcile) bool {
+	if !r.isComplete {
+		return false
+	}
+	pool := m.nodePool(p)
+	next := withAnnotation(pool, completedPayload, r.wanted.Payload)
+	next = withAnnotation(withAnnotation(next, completedConfig, r.wanted.config), completedTemplate, r.wanted.template)
+	return !tree.Same(pool, next) && m.mayGoOn(p, r, Annotating) && m.save(pool, next)
+}
+
+// mayGoOn gives up a reconcile that may not pass a stage.
+func (m *Model) mayGoOn(p *Pool, r *reconcile, stage Stage) bool {
+	if !m.mayPass(p.Name, stage) {
+		r.left = nil
+	}
+	return r.left != nil
+}
+
+// tearDownPool has a pool's machines drained, and lets the pool go once they have.
+func (m *Model) tearDownPool(c *Cluster, p *Pool, pool tree.Map) bool {
+	if !p.deleting {
+		p.deleting, p.rolling, p.Wanted = true, false, 0
+		return true
+	}
+	if len(p.Machines) > 0 || !m.mayDelete(p) {
+		return false
+	}
+	m.remove(m.ownerOf(c, p))
+	if m.removeFinalizer(pool); !m.conflicted {
+		c.Pools = slices.DeleteFunc(slices.Clone(c.Pools), func(other *Pool) bool { return other == p })
+	}
+	return true
+}
+
+func (m *Model) mayDelete(p *Pool) bool {
+	return !m.isKeptByPause(m.nodePool(p)) && m.mayPass(p.Name, Deleting)
 }

@@ -3,6 +3,7 @@ package standin
 import (
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
@@ -30,8 +31,11 @@ func (r Release) minor() int {
 
 // minorOf numbers the minors of OpenShift, with 5.0 as 23. It returns 0 for what is no version.
 func minorOf(version string) int {
-	var major, minor int
-	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil {
+	first, rest, _ := strings.Cut(version, ".")
+	second, _, _ := strings.Cut(rest, ".")
+	major, badMajor := strconv.Atoi(first)
+	minor, badMinor := strconv.Atoi(second)
+	if badMajor != nil || badMinor != nil {
 		return 0
 	}
 	return (major-4)*23 + minor
@@ -44,27 +48,31 @@ func (r Release) clusterAPIVersion() string {
 	return clusterAPI.Version
 }
 
-func (r Release) hashesAWSTags() bool { return r.minor() <= 19 }
+// HashesAWSTags reports whether a change of a tag replaces machines.
+func (r Release) HashesAWSTags() bool { return r.minor() <= 19 }
 
 // checksNewerCounts reports whether it ends a rollout only when both of Cluster API's ways to count agree.
 func (r Release) checksNewerCounts() bool { return r.minor() >= 23 }
 
 // needsNudge reports whether an edit of a source goes unnoticed until its HostedCluster changes.
-func (o *Operator) needsNudge() bool { return o.Old || o.Release.minor() <= 19 }
+func (o Options) needsNudge() bool { return o.Old || o.Release.minor() <= 19 && !o.WatchesSources }
 
 // keepsNewerCounts reports whether a cluster's machines are counted in both ways. The CRDs come with the operator,
 // and the controller with the cluster; up to 4.18 each knows only the older way.
-func (o *Operator) keepsNewerCounts(cluster tree.Map) bool {
-	return o.Release.minor() > 18 && minorOf(versionOf(cluster)) > 18
+func (o Options) keepsNewerCounts(cluster tree.Map) bool {
+	if o.ClusterAPIOf != "" {
+		return o.Release.minor() > 18 && minorOf(o.ClusterAPIOf) > 18
+	}
+	return o.Release.minor() > 18 && minorOf(VersionOf(imageOf(cluster))) > 18
 }
 
-// publishRelease writes the ConfigMap in which the operator lists the minors that it supports.
-func (o *Operator) publishRelease() {
-	if o.Release == "" {
-		return
-	}
+// VersionReport is the ConfigMap in which the operator lists the minors that it supports.
+const VersionReport = "supported-versions"
+
+// PublishRelease writes the VersionReport.
+func (m *Model) PublishRelease(namespace string) {
 	var versions []any
-	for minor := o.Release.minor(); minor >= 14; minor-- {
+	for minor := m.Release.minor(); minor >= 14; minor-- {
 		if minor >= 23 {
 			versions = append(versions, fmt.Sprint("5.", minor-23))
 		}
@@ -72,23 +80,23 @@ func (o *Operator) publishRelease() {
 			versions = append(versions, fmt.Sprint("4.", minor))
 		}
 	}
-	data := tree.Map{"supported-versions": tree.JSON(tree.Map{"versions": versions}), "server-version": "<unknown>"}
-	withVersions := func(configMap tree.Map) tree.Map {
-		configMap = tree.With(configMap, "true", "metadata", "labels", prefix+"supported-versions")
-		return tree.With(configMap, data, "data")
-	}
-	o.ensure(Namespaces, "Namespace", "", "hypershift", func(namespace tree.Map) tree.Map { return namespace })
-	if !o.ensure(ConfigMaps, "ConfigMap", "hypershift", "supported-versions", withVersions) {
+	data := tree.Map{VersionReport: tree.JSON(tree.Map{"versions": versions}), "server-version": "<unknown>"}
+	m.ensure(namespaceKind, "", namespace, asItIs)
+	m.ensure(configMap, namespace, VersionReport, func(report tree.Map) tree.Map {
+		return with(with(report, "true", "metadata", "labels", prefix+VersionReport), data, "data")
+	})
+	if m.conflicted {
 		panic("the stand-in could not publish its release")
 	}
 }
 
+func imageOf(object tree.Map) string { return tree.String(object, "spec", "release", "image") }
+
 var payloadVersion = regexp.MustCompile(`^\d+\.\d+\.\d+(-(ec|rc)\.\d+)?`)
 
-// versionOf returns the version in the payload of a cluster's or pool's release image. The stand-in pulls nothing, so
-// a tag that begins with a version, such as 4.20.5-approved, holds that version.
-func versionOf(object tree.Map) string {
-	image := tree.String(object, "spec", "release", "image")
+// VersionOf returns the version in the payload of a release image. The stand-in pulls nothing, so a tag that begins
+// with a version, such as 4.20.5-approved, holds that version.
+func VersionOf(image string) string {
 	tag := image[strings.LastIndex(image, ":")+1:]
 	if version := payloadVersion.FindString(tag); version != "" {
 		return version

@@ -189,6 +189,8 @@ func unpause(_ *world, next *commit, _ sim.Step) {
 
 func setApproval(_ *world, next *commit, step sim.Step) { next.needsApproval = step.N == 1 }
 
+func setStages(_ *world, next *commit, step sim.Step) { next.hasStages = step.N > 0 }
+
 // breakFile puts an error in the file of a cluster, a pool, or one of cluster a's credentials.
 func breakFile(_ *world, next *commit, step sim.Step) {
 	next.broken, next.unreadable = step.On, step.N == 1

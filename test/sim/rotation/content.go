@@ -3,10 +3,10 @@ package rotation
 import (
 	"encoding/base64"
 	"fmt"
-	"hash/fnv"
 	"strings"
 
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
 // The kinds of object in the simulation.
@@ -84,22 +84,12 @@ func (set contents) String() string {
 // oldest returns the set's first value.
 func (set contents) oldest() contents { return set & -set }
 
-// text joins the sources as HyperShift joins its bundles: with nothing between them.
-func (set contents) text() (text string) {
-	for c := range credentialCount {
-		if value := set & c.all(); value != 0 {
-			text += spellingOf(c, value).text
-		}
-	}
-	return text
-}
-
 // data returns the data of a Secret or ConfigMap that has this value of the credential.
 func (c credential) data(value contents) tree.Map {
 	if c == pullSecret {
-		return tree.Map{c.key(): base64.StdEncoding.EncodeToString([]byte(value.text()))}
+		return tree.Map{c.key(): base64.StdEncoding.EncodeToString([]byte(spellingOf(c, value)))}
 	}
-	return tree.Map{c.key(): value.text()}
+	return tree.Map{c.key(): spellingOf(c, value)}
 }
 
 // valueIn returns the value that a source has, or none if that is nil.
@@ -107,21 +97,9 @@ func (c credential) valueIn(source tree.Map) contents {
 	return c.read(tree.String(source, "data", c.key()))
 }
 
-// hash returns what a token holds for a pull secret or a trust bundle.
-func (set contents) hash() string {
-	switch {
-	case set == 0:
-		return ""
-	case set&pullSecret.all() != 0:
-		return spellingOf(pullSecret, set).hash
-	}
-	return spellingOf(trustBundle, set).hash
-}
-
-func hashOf(parts ...string) string {
-	hash := fnv.New32a()
-	hash.Write([]byte(strings.Join(parts, "\n")))
-	return fmt.Sprintf("%08x", hash.Sum32())
+// valuesIn returns the values in what a holder has.
+func valuesIn(held standin.Content) contents {
+	return pullSecret.read(held.PullSecret) | trustBundle.read(held.CAs)
 }
 
 func must(err error) {

@@ -36,6 +36,6 @@ func TestNoRaceLosesTheKeyOfEtcd(t *testing.T) {
 	for _, found := range findings {
 		short := campaign.Shrink(found, 0)
 		t.Errorf("%d histories, first that of seed %d: %v\n%v\n%s", found.Histories, found.Seed,
-			Player{}.Play(short, nil).Failure, short, explanation(short))
+			Player{}.Play(short, nil).Failure, short, explanation(Player{}, short))
 	}
 }

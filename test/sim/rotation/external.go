@@ -6,6 +6,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 	"github.com/gitsync-hcp/gitsync/test/sim"
+	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
 // This file has pull secrets that External Secrets makes, and a stand-in for that controller.
@@ -34,26 +35,24 @@ func valueAskedBy(maker tree.Map) contents {
 }
 
 // fetchSecrets writes one Secret, or the status that follows it.
-func (h *hyperShift) fetchSecrets(c *cluster) bool {
-	if c.name != "a" || h.isTrial {
-		return false // It works for all clusters, and a trial writes nothing.
-	}
+func (h *hyperShift) fetchSecrets() bool {
 	for _, name := range h.server.Names(externalSecret) {
 		maker, target := h.server.Content(externalSecret, name), idOf(secret, name)
-		synced := strconv.FormatInt(tree.Int(maker, "metadata", "generation"), 10) + "-hash"
+		synced := standin.SyncedVersion(maker)
 		switch value := valueAskedBy(maker); {
 		case pullSecret.valueIn(h.server.Content(secret, name)) != value:
 			if h.server.Content(secret, name) == nil {
 				h.server.Create(target, "v1")
 			}
 			made := tree.Map{"type": pullSecretType, "data": pullSecret.data(value)}
-			h.server.Patch(target, "externalsecrets.external-secrets.io/"+name, made)
+			h.server.Patch(target, standin.ExternalSecretManager(name), made)
 		case tree.String(maker, "status", "syncedResourceVersion") != synced:
 			ready := tree.Map{"type": "Ready", "status": "True"}
 			h.server.SetStatus(idOf(externalSecret, name), tree.Map{"syncedResourceVersion": synced, "conditions": []any{ready}})
 		default:
 			continue
 		}
+		h.Now = h.Now.Add(h.StepTime)
 		return true
 	}
 	return false
@@ -63,9 +62,8 @@ func (h *hyperShift) fetchSecrets(c *cluster) bool {
 // A verdict names no commit for content that Git does not hold.
 func (o *oracle) commitThatAskedFor(source string) int {
 	live := pullSecret.valueIn(o.server.Content(secret, source))
-	read := slices.IndexFunc(o.commits, func(c *commit) bool { return c.revision() == o.git.Revision })
 	since := -1
-	for _, c := range slices.Backward(o.commits[:read+1]) {
+	for _, c := range slices.Backward(o.commits[:o.lastRead().number+1]) {
 		if c.sources[source] == live {
 			since = c.number
 		} else if since >= 0 {

@@ -1,11 +1,13 @@
 package rotation
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gitsync-hcp/gitsync/internal/base/code"
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
@@ -22,6 +24,8 @@ type commit struct {
 	// sources holds each credential's sources by name. One that no cluster names is left out of the snapshot.
 	sources       map[string]contents
 	needsApproval bool
+	// hasStages makes one cluster the canary of the others.
+	hasStages bool
 	// usesStore has Git hold an ExternalSecret in place of each pull secret.
 	usesStore bool
 	// broken names the file with an error. If that is unreadable, it does not even tell which object it holds.
@@ -47,6 +51,9 @@ const (
 	release  = "4.20.1"
 	image    = "registry.example.com/release:" + release + "-multi"
 	groupKey = "hypershift.openshift.io/"
+
+	canary, laterCluster = "a", "b"
+	soak                 = time.Minute
 )
 
 // firstCommit has two clusters that share all three credentials, and the key of etcd.
@@ -92,6 +99,8 @@ func credentialOf(source string) credential {
 
 func clusterOf(pool string) string { return pool[:1] }
 
+var poolsOf = map[string][]string{"a": {"a-web", sparePool}, "b": {"b-web", "b-db"}, spareCluster: {"c-web"}}
+
 func sortedKeys[V any](all map[string]V) []string { return slices.Sorted(maps.Keys(all)) }
 
 func idOf(kind, name string) fleet.ID { return fleet.NewID(kind, sim.MemoryNamespace, name) }
@@ -126,6 +135,12 @@ func (c *commit) profile() fleet.Profile {
 	if c.needsApproval {
 		profile.Rollouts.Approval = "required"
 	}
+	if c.hasStages {
+		profile.Rollouts.Stages = []fleet.Stage{{
+			Name: "canary", Clusters: metav1.LabelSelector{MatchLabels: map[string]string{"id": canary}},
+			Soak: metav1.Duration{Duration: soak},
+		}}
+	}
 	return profile
 }
 
@@ -153,10 +168,8 @@ func (c *commit) manifests() []tree.Map {
 		all = append(all, manifest(secret, key, "data", keyData(key)))
 	}
 	for _, name := range sortedKeys(c.clusters) {
-		config := "apiVersion: machineconfiguration.openshift.io/v1\nkind: MachineConfig\nmetadata:\n  name: kernel\n" +
-			fmt.Sprintf("spec:\n  kernelArguments:\n  - version=%d\n", c.clusters[name].nodeConfig)
 		all = append(all, c.clusters[name].manifest(name),
-			manifest(configMap, name+"-kernel", "data", tree.Map{"config": config}))
+			manifest(configMap, name+"-kernel", "data", tree.Map{"config": c.clusters[name].nodeConfigText()}))
 	}
 	for _, name := range sortedKeys(c.pools) {
 		all = append(all, c.pools[name].manifest(name))
@@ -173,12 +186,20 @@ func manifest(kind, name, section string, body tree.Map) tree.Map {
 	return tree.Map{"apiVersion": apiVersion, "kind": kind, "metadata": metadata, section: body}
 }
 
+func (f clusterFile) nodeConfigText() string {
+	return "apiVersion: machineconfiguration.openshift.io/v1\nkind: MachineConfig\nmetadata:\n  name: kernel\n" +
+		"spec:\n  kernelArguments:\n  - version=" + strconv.Itoa(f.nodeConfig) + "\n"
+}
+
+func (f poolFile) instanceType() string { return "m6i." + strconv.Itoa(2+f.size) + "xlarge" }
+
 func (f clusterFile) manifest(name string) tree.Map {
 	tokens := tree.Map{"accessTokenMaxAgeSeconds": int64(3600 + f.tokenAge)}
 	cluster := manifest(hostedCluster, name, "spec", tree.Map{
 		"release": tree.Map{"image": image}, "platform": tree.Map{"type": "AWS"},
 		"configuration": tree.Map{"oauth": tree.Map{"tokenConfig": tokens}}, "secretEncryption": f.keys.spec(),
 	})
+	cluster = tree.With(cluster, name, "metadata", "labels", "id")
 	for of, path := range references {
 		cluster = tree.With(cluster, f.sources[of], path...)
 	}
@@ -192,7 +213,7 @@ func (f clusterFile) manifest(name string) tree.Map {
 }
 
 func (f poolFile) manifest(name string) tree.Map {
-	aws := tree.Map{"instanceType": fmt.Sprintf("m6i.%dxlarge", 2+f.size), "subnet": tree.Map{"id": "subnet-1"}}
+	aws := tree.Map{"instanceType": f.instanceType(), "subnet": tree.Map{"id": "subnet-1"}}
 	spec := tree.Map{
 		"clusterName": clusterOf(name), "replicas": int64(f.replicas), "release": tree.Map{"image": image},
 		"management": tree.Map{"upgradeType": "Replace"}, "platform": tree.Map{"type": "AWS", "aws": aws},

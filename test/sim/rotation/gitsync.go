@@ -36,7 +36,7 @@ type leader struct {
 
 func (w *world) changeLeader(sim.Step) {
 	records, server := store.New(w.server.Records(), instance, "gitsync"), management{w}
-	clock, events := func() time.Time { return w.model.now }, func(context.Context, event.Event) {}
+	clock, events := func() time.Time { return w.model.Now }, func(context.Context, event.Event) {}
 	connection := propagate.Connection{Server: server, Records: records, Clock: clock, Events: events}
 	runner := &pass.Runner{Instance: instance, Workers: 1, Records: records, Clock: clock, Events: events}
 	w.leader = leader{
@@ -61,7 +61,7 @@ type interruption struct {
 
 func (w *world) beforeRequest() {
 	if w.interruption.with == busy {
-		w.model.stepAtRandom(w.model.roll(8 * w.interruption.at))
+		w.model.stepAtRandom(w.model.Roll(11 * w.interruption.at))
 	}
 }
 
@@ -120,6 +120,7 @@ func (w *world) makePass(scope observed.Scope) {
 	}
 	w.counts["passes"]++
 	w.interruption.failed = false
+	w.oracle.sawPassBegin(w.head())
 	result, err := w.step(scope)
 	if bug, isBug := errors.AsType[*controller.PanicError](err); isBug {
 		panic(fmt.Sprint(bug.Cause, "\n", bug.Stack))
@@ -140,7 +141,7 @@ func (w *world) makePass(scope observed.Scope) {
 // step has the controller look at what has changed, and at all that it has put off.
 func (w *world) step(scope observed.Scope) (controller.Result, error) {
 	if scope == observed.CommitsOnly {
-		return w.controller.Step(context.Background(), w.git, w.model.now.Add(time.Minute))
+		return w.controller.Step(context.Background(), w.git, w.model.Now.Add(time.Minute))
 	}
 	return w.controller.Pass(context.Background(), w.git, scope, controller.Fleet)
 }
@@ -152,7 +153,7 @@ func (w *world) deliver(cluster string, thorough bool) {
 			continue
 		}
 		w.counts["deliveries"]++
-		w.oracle.sawDeliveryBegin(w.model.cluster(id.Name))
+		w.oracle.sawDeliveryBegin(w.model.Cluster(id.Name))
 		outcome := w.propagator.Reconcile(context.Background(), id, w.git.Profile, thorough)
 		if outcome.Panic != nil {
 			panic(outcome.Panic)

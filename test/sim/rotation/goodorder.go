@@ -1,6 +1,7 @@
 package rotation
 
 import (
+	"context"
 	"path"
 	"slices"
 	"strings"
@@ -57,11 +58,12 @@ func openEverything(w *world, next *commit, step sim.Step) {
 func (w *world) runUntilQuiet() {
 	scope, quietRounds := observed.CommitsAndDrift, 0
 	for range mostRounds {
-		records, serial := w.server.RecordVersion(), w.model.serial
+		records, serial := w.server.RecordVersion(), w.model.Serial()
 		w.approve(sim.Step{})
+		w.overrideWhereAsked()
 		w.round(scope)
 		scope = observed.CommitsOnly
-		if records != w.server.RecordVersion() || serial != w.model.serial || w.model.settle() {
+		if records != w.server.RecordVersion() || serial != w.model.Serial() || w.model.settle() {
 			quietRounds = 0
 			continue
 		}
@@ -69,7 +71,20 @@ func (w *world) runUntilQuiet() {
 			return
 		}
 		// The first wait outlasts gitsync's short timers, and the second brings its next look.
-		w.model.now = w.model.now.Add([]time.Duration{70 * time.Second, 4 * time.Minute}[quietRounds-1])
+		w.model.Now = w.model.Now.Add([]time.Duration{70 * time.Second, 4 * time.Minute}[quietRounds-1])
+	}
+}
+
+// overrideWhereAsked lets a rollout pass its stage where gitsync says that it never will, as when a rename of a shared
+// source would roll two stages together. All others wait for their turn.
+func (w *world) overrideWhereAsked() {
+	for _, id := range w.recordedClusters() {
+		for _, waiting := range w.records.Cluster(id).Waiting {
+			if waiting.For == "stage" && strings.Contains(waiting.Message, "approve --now") {
+				must(w.records.Override(context.Background(), id, waiting.ID, "approved"))
+				w.oracle.sawOverride(waiting.Pools)
+			}
+		}
 	}
 }
 

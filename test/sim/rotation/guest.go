@@ -17,6 +17,7 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
 // This file is a stand-in for a hosted cluster's API server. The embedded interfaces are nil,
@@ -38,25 +39,28 @@ func (p place) within(namespace string) place { return place{p.management, p.clu
 
 var errUnreachable = errors.New("the simulation does not let this request through")
 
-func (p place) reach() (*cluster, error) {
+func (p place) reach() (*standin.Cluster, error) {
 	c := p.in(p.cluster)
-	if c.unreachable || c.reported == 0 {
+	if p.unreachable[p.cluster] || c.HandedOn == nil {
 		return nil, errUnreachable
 	}
 	return c, nil
 }
 
-func (p place) read(name string) (metav1.ObjectMeta, contents, error) {
+func (p place) read(name string) (metav1.ObjectMeta, standin.Content, error) {
 	c, err := p.reach()
 	if err != nil {
-		return metav1.ObjectMeta{}, 0, err
+		return metav1.ObjectMeta{}, standin.Content{}, err
 	}
-	copied, exists := c.hosted[p.namespace+"/"+name]
+	copied, exists := c.Copies[p.namespace+"/"+name]
 	if !exists {
-		return metav1.ObjectMeta{}, 0, apierrors.NewNotFound(schema.GroupResource{}, name)
+		return metav1.ObjectMeta{}, standin.Content{}, apierrors.NewNotFound(schema.GroupResource{}, name)
 	}
-	return metav1.ObjectMeta{Name: name, ManagedFields: dataManagers(copied.at)}, copied.contents, nil
+	return metav1.ObjectMeta{Name: name, ManagedFields: dataManagers(copied.WrittenAt)}, copied.Content, nil
 }
+
+// apiTime is in whole seconds, as on an API server.
+func apiTime(at time.Time) metav1.Time { return metav1.NewTime(at.Truncate(time.Second)) }
 
 func dataManagers(at time.Time) []metav1.ManagedFieldsEntry {
 	return []metav1.ManagedFieldsEntry{{
@@ -121,17 +125,12 @@ func (g guestNodes) List(_ context.Context, options metav1.ListOptions) (*corev1
 	selector, err := labels.Parse(options.LabelSelector)
 	must(err)
 	list := &corev1.NodeList{}
-	for _, p := range c.pools {
-		labelled := labels.Set{poolKey: p.name}
-		if p.name == karpenter {
-			labelled = labels.Set{"karpenter.sh/nodepool": "default"}
-		} else if g.at.model.isSynced(p) {
-			labelled[groupKey+"nodepool-globalps-enabled"] = "true"
-		}
-		for _, m := range p.machines {
-			if m.hasJoined() && selector.Matches(labelled) {
-				metadata := metav1.ObjectMeta{Name: m.name(), Labels: labelled, CreationTimestamp: apiTime(m.joinedAt)}
-				metadata.Annotations = map[string]string{"machineconfiguration.openshift.io/currentConfig": m.updatedTo}
+	for _, p := range c.Pools {
+		for i := range p.Machines {
+			m := &p.Machines[i]
+			metadata := metav1.ObjectMeta{Name: m.Name, CreationTimestamp: apiTime(m.JoinedAt)}
+			metadata.Labels, metadata.Annotations = g.at.model.NodeMetadata(p, m)
+			if m.HasJoined() && selector.Matches(labels.Set(metadata.Labels)) {
 				list.Items = append(list.Items, corev1.Node{ObjectMeta: metadata})
 			}
 		}
@@ -143,7 +142,7 @@ func (g guestSecrets) Get(_ context.Context, name string, _ metav1.GetOptions) (
 	metadata, value, err := g.at.read(name)
 	return &corev1.Secret{
 		ObjectMeta: metadata,
-		Data:       map[string][]byte{pullSecret.key(): []byte(value.text())},
+		Data:       map[string][]byte{pullSecret.key(): []byte(value.Text())},
 	}, err
 }
 
@@ -153,8 +152,8 @@ func (g guestSecrets) Patch(
 ) (patched *corev1.Secret, err error) {
 	err = g.at.server.Request("patch "+name, func() error {
 		c, err := g.at.reach()
-		if err == nil && g.at.namespace+"/"+name == syncerSecret {
-			c.syncerIsAwake = true
+		if err == nil {
+			g.at.model.Touch(c, g.at.namespace+"/"+name)
 		}
 		return err
 	})
@@ -166,14 +165,14 @@ func (g guestSecrets) Patch(
 
 func (g guestConfigMaps) Get(_ context.Context, name string, _ metav1.GetOptions) (*corev1.ConfigMap, error) {
 	metadata, value, err := g.at.read(name)
-	return &corev1.ConfigMap{ObjectMeta: metadata, Data: map[string]string{trustBundle.key(): value.text()}}, err
+	return &corev1.ConfigMap{ObjectMeta: metadata, Data: map[string]string{trustBundle.key(): value.CAs}}, err
 }
 
 func (g guestDaemonSets) Get(_ context.Context, name string, _ metav1.GetOptions) (*appsv1.DaemonSet, error) {
 	if _, err := g.at.reach(); err != nil {
 		return nil, err
 	}
-	if !g.at.model.hasSyncer || g.at.namespace+"/"+name != "kube-system/global-pull-secret-syncer" {
+	if !g.at.model.Syncer || g.at.namespace+"/"+name != standin.SyncerDaemonSet {
 		return nil, apierrors.NewNotFound(schema.GroupResource{}, name)
 	}
 	return &appsv1.DaemonSet{}, nil

@@ -74,18 +74,66 @@ var histories = map[string]sim.History{
 	},
 }
 
+// salts is how many orders of the controllers each history is played in. Most need a race, which one order may miss.
+const salts = 10
+
 func TestHistoriesThatOnceBrokeAPromise(t *testing.T) {
 	for name, history := range histories {
 		t.Run(name, func(t *testing.T) {
-			outcome := Player{}.Play(history, nil)
-			if outcome.Failure != nil {
-				t.Errorf("%v\n%s", outcome.Failure, explanation(history))
-			}
-			for _, detour := range []string{"a second round of remedies", "a refusal by the guard"} {
-				if outcome.Counts["histories with: "+detour] > 0 {
-					t.Errorf("it came to %s\n%s", detour, explanation(history))
+			for salt := range salts {
+				player := Player{Salt: salt}
+				outcome := player.Play(history, nil)
+				if outcome.Failure != nil {
+					t.Errorf("with salt %d: %v\n%s", salt, outcome.Failure, explanation(player, history))
+				}
+				for _, detour := range []string{"a second round of remedies", "a refusal by the guard"} {
+					if outcome.Counts["histories with: "+detour] > 0 {
+						t.Errorf("with salt %d it came to %s\n%s", salt, detour, explanation(player, history))
+					}
 				}
 			}
 		})
+	}
+}
+
+func TestARotationGoesThroughTheStages(t *testing.T) {
+	history := sim.History{
+		{Do: "stages", N: 1},
+		{Do: "rotate", On: "pull", N: withNodeConfig},
+		{Do: "stall", On: "join", N: 1},
+		{Do: "run", N: 3},
+		{Do: "good-order", N: 1}, // Its first remedy restarts the control planes.
+	}
+	for salt := range salts {
+		player := Player{Salt: salt}
+		outcome := player.Play(history, nil)
+		if outcome.Failure != nil {
+			t.Fatalf("with salt %d: %v\n%s", salt, outcome.Failure, explanation(player, history))
+		}
+		for _, event := range []string{
+			"gate boot-payload", "gate stage", "a rollout in the later stage", "a revocation before the end",
+		} {
+			if outcome.Counts["histories with: "+event] == 0 {
+				t.Errorf("with salt %d it never came to %q\n%s", salt, event, explanation(player, history))
+			}
+		}
+		if outcome.Counts["restarts of ignition-server"] != 4 || outcome.Counts["rollouts"] != 3 {
+			t.Errorf("with salt %d, want each pod restarted and each pool rolled once:\n%s", salt, outcome.Counts)
+		}
+	}
+}
+
+// A pass records a content that delivery has not seen only after it has overwritten that. If it is killed in between,
+// the content is forgotten and gets no verdict. Once that is mended, this history belongs in the table above.
+func TestKnownFaultAKillInARevertLosesTheVerdict(t *testing.T) {
+	history := sim.History{
+		{Do: "rotate", On: "bundle"},
+		{Do: "pass"},
+		{Do: "revert"},
+		{Do: "toggle-store"},
+		{Do: "run", With: "killed", At: 4, N: 285},
+	}
+	if failure := (Player{}).Play(history, nil).Failure; failure == nil || failure.Kind != "no verdict on a source that was rotated" {
+		t.Errorf("the history now ends in %v", failure)
 	}
 }

@@ -26,16 +26,9 @@ var (
 	fileNames    = []string{"a", "b", "b-web", "pull", "bundle", "proxy"}
 )
 
-func controllerNames() (names []string) {
-	for _, c := range controllers {
-		names = append(names, c.name)
-	}
-	return names
-}
-
 // kinds lists every kind of step.
 var kinds = []kind{
-	{"traits", 0, nil, 16, (*world).chooseTraits},
+	{"traits", 0, nil, traits, (*world).chooseTraits},
 
 	{"run", 90, nil, seeds, (*world).run},
 	{"pass", 26, nil, 1, (*world).pass},
@@ -45,7 +38,7 @@ var kinds = []kind{
 	{"approve", 8, nil, 1, (*world).approve},
 
 	{"operate", 30, nil, seeds, (*world).operate},
-	{"stall", 24, controllerNames(), 3, (*world).stall},
+	{"stall", 24, controllerNames, 3, (*world).stall},
 	{"resume", 14, nil, 1, (*world).resume},
 	{"wait", 16, nil, len(waits), (*world).wait},
 	{"cut-off", 3, clusterNames, 1, (*world).cutOff},
@@ -66,6 +59,7 @@ var kinds = []kind{
 	{"pause", 6, poolNames, 1, pause},
 	{"unpause", 6, nil, 1, pushing(unpause)},
 	{"approval", 4, nil, 2, pushing(setApproval)},
+	{"stages", 3, nil, 3, pushing(setStages)},
 	{"suspend", 3, clusterNames, 1, toggleSuspension},
 	{"break", 3, fileNames, 2, pushing(breakFile)},
 	{"mend", 5, nil, 1, pushing(mend)},
@@ -90,7 +84,7 @@ var (
 	interruptible = map[string]bool{"run": true, "pass": true, "pass-with-drift": true, "deliver": true}
 )
 
-// Draw returns the history of a seed. It begins by choosing the traits of HyperShift.
+// Draw returns the history of a seed. It begins by choosing the traits of HyperShift, and for one in six sets stages.
 func Draw(seed, steps int) sim.History {
 	dice := rand.New(rand.NewPCG(uint64(seed), 0))
 	// Each history leaves out some of the rarer kinds, so that the others meet more often and go undisturbed.
@@ -103,6 +97,9 @@ func Draw(seed, steps int) sim.History {
 		}
 	}
 	history := sim.History{{Do: "traits", N: dice.IntN(kinds[0].variants)}}
+	if dice.IntN(6) == 0 {
+		history = append(history, sim.Step{Do: "stages", N: 1})
+	}
 	for len(history) < steps {
 		k := weighted[dice.IntN(len(weighted))]
 		step := sim.Step{Do: k.name, N: dice.IntN(k.variants)}

@@ -1,10 +1,11 @@
 package rotation
 
 import (
+	"cmp"
 	"context"
+	"encoding/base64"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -19,9 +20,10 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/test/sim"
+	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
-// management is the propagate.Server: it shows the model as the objects that gitsync would read.
+// management is the propagate.Server: it gives the model's objects the types that gitsync reads.
 // It takes only the types of that interface from package hypershift.
 type management struct{ *world }
 
@@ -35,8 +37,6 @@ func (s passServer) Machines(ctx context.Context, pool *fleet.Object) (tree.Map,
 	return s.management.MachinesOwner(ctx, pool)
 }
 
-func (passServer) OperatorReports() []hypershift.VersionReport { return operatorReports }
-
 func (s passServer) Syncers(ctx context.Context, clusters []fleet.ID) map[fleet.ID]observed.Presence {
 	answers := map[fleet.ID]observed.Presence{}
 	for _, cluster := range clusters {
@@ -47,43 +47,26 @@ func (s passServer) Syncers(ctx context.Context, clusters []fleet.ID) map[fleet.
 
 const controlPlanePrefix = sim.MemoryNamespace + "-"
 
-// in returns the cluster of a control-plane namespace, which is empty if the operator has not made that.
-func (m management) in(namespace string) *cluster {
+// in returns the cluster of a control-plane namespace, which is empty if the operator has not seen that.
+func (m management) in(namespace string) *standin.Cluster {
 	m.beforeRequest()
-	if c := m.model.cluster(strings.TrimPrefix(namespace, controlPlanePrefix)); c != nil {
-		return c
-	}
-	return &cluster{}
+	return cmp.Or(m.model.Cluster(strings.TrimPrefix(namespace, controlPlanePrefix)), &standin.Cluster{})
+}
+
+// planes begins a request to the control-plane namespaces.
+func (m management) planes() *standin.Memory {
+	m.beforeRequest()
+	return m.server.ControlPlanes()
 }
 
 func (m management) Get(id fleet.ID) *fleet.Object {
 	if id.Namespace == sim.MemoryNamespace {
 		return m.server.Objects().Get(id)
 	}
-	c := m.in(id.Namespace)
-	if slices.Contains(c.copiedKeys, id.Name) {
-		return fleet.NewObject(tree.With(manifest(secret, id.Name, "data", keyData(id.Name)), id.Namespace, "metadata", "namespace"))
+	if content := m.planes().Get(id.Kind, id.Namespace, id.Name); content != nil {
+		return fleet.NewObject(content)
 	}
-	copied, exists := c.copies[id.Name]
-	if !exists {
-		return nil
-	}
-	data := trustBundle.data(copied.contents)
-	switch id.Name {
-	case pullSecretCopy:
-		data = pullSecret.data(copied.contents)
-	case serverConfig:
-		wrapped := "data:\n  ca-bundle.crt: " + strconv.Quote(copied.text())
-		data = tree.Map{"user-ca-bundle-config.yaml": wrapped, "configuration-hash": c.serverConfiguration}
-	}
-	metadata := tree.Map{"name": id.Name, "namespace": id.Namespace, "managedFields": dataWrittenAt(copied.at)}
-	return fleet.NewObject(tree.Map{"apiVersion": "v1", "kind": id.Kind, "metadata": metadata, "data": data})
-}
-
-// dataWrittenAt returns metadata.managedFields as the text that gitsync's cache keeps.
-func dataWrittenAt(at time.Time) string {
-	return `[{"manager":"operator","operation":"Update","time":"` + timestamp(at) +
-		`","fieldsType":"FieldsV1","fieldsV1":{"f:data":{}}}]`
+	return nil
 }
 
 func (m management) Follow(context.Context, ...fleet.ID) error { return nil }
@@ -95,168 +78,120 @@ func (m management) Annotate(_ context.Context, id fleet.ID, key, value string) 
 	})
 }
 
-var operatorReports = []hypershift.VersionReport{hypershift.ReadVersionReport(tree.Map{
-	"metadata": tree.Map{"name": "supported-versions", "labels": tree.Map{groupKey + "supported-versions": "true"}},
-	"data":     tree.Map{"supported-versions": `{"versions":["5.1"]}`},
-})}
-
-func (m management) OperatorReports() []hypershift.VersionReport { return operatorReports }
+func (m management) OperatorReports() []hypershift.VersionReport {
+	return m.server.Objects().OperatorReports()
+}
 
 func (m management) HasNamespace(_ context.Context, namespace string) (bool, error) {
-	return m.in(namespace).name != "", nil
+	return m.planes().Get("Namespace", "", namespace) != nil, nil
+}
+
+func resourceVersion(object tree.Map) string {
+	return tree.String(object, "metadata", "resourceVersion")
+}
+
+func stringsIn(object tree.Map) map[string]string {
+	all := make(map[string]string, len(object))
+	for key, value := range object {
+		all[key] = value.(string)
+	}
+	return all
 }
 
 func (m management) Tokens(_ context.Context, namespace string) (tokens []hypershift.Token, _ error) {
-	for _, t := range m.in(namespace).tokens {
+	for _, t := range m.model.Tokens(m.in(namespace)) {
 		shown := hypershift.Token{
-			Name: t.name, ResourceVersion: strconv.Itoa(t.version),
-			Annotations: map[string]string{groupKey + "ignition-config": "true", poolKey: poolPath(t.pool)},
-			Data:        map[string][]byte{"token": []byte(t.name)},
+			Name: t.Name(), ResourceVersion: resourceVersion(t), Data: map[string][]byte{},
+			Annotations: stringsIn(tree.Object(t["metadata"], "annotations")),
 		}
-		if !t.expiresAt.IsZero() {
-			shown.Annotations[groupKey+"ignition-token-expiration-timestamp"] = timestamp(t.expiresAt)
-		}
-		for key, field := range t.fields() {
-			if *field != "" {
-				shown.Data[key] = []byte(*field)
-			}
+		for key, value := range tree.Object(t["data"]) {
+			decoded, err := base64.StdEncoding.DecodeString(value.(string))
+			must(err)
+			shown.Data[key] = decoded
 		}
 		tokens = append(tokens, shown)
 	}
 	return tokens, nil
 }
 
-const poolKey = groupKey + "nodePool"
-
-func poolPath(name string) string { return sim.MemoryNamespace + "/" + name }
-
-func (t *token) fields() map[string]*string {
-	return map[string]*string{
-		"pull-secret-hash": &t.pullSecretHash, "additional-trust-bundle-hash": &t.bundleHash,
-		"hc-configuration-hash": &t.configurationHash, "reason": &t.reason,
-	}
-}
-
 func (m management) PatchToken(_ context.Context, namespace string, read hypershift.Token, data tree.Map) error {
-	c := m.in(namespace)
+	planes := m.planes()
 	return m.server.Request(fmt.Sprint("patch ", read.Name, tree.Keys(data)), func() error {
-		t := c.token(read.Name)
-		if t == nil {
+		old := planes.Get(secret, namespace, read.Name)
+		if old == nil {
 			return nil
 		}
-		if strconv.Itoa(t.version) != read.ResourceVersion {
+		if resourceVersion(old) != read.ResourceVersion {
 			return propagate.ErrTokenChanged
 		}
-		for key, field := range t.fields() {
-			if value, isPatched := data[key]; isPatched {
-				text, _ := value.([]byte)
-				*field = string(text)
+		patched := old
+		for key, value := range data {
+			if text, isSet := value.([]byte); isSet {
+				value = base64.StdEncoding.EncodeToString(text)
 			}
+			patched = tree.With(patched, value, "data", key)
 		}
-		t.version = m.model.nextSerial()
+		planes.Write(old, patched)
 		return nil
 	})
 }
 
-func (p *pod) String() string { return p.name + "-" + strconv.Itoa(p.serial) }
-
-// apiTime is in whole seconds, as on an API server.
-func apiTime(at time.Time) metav1.Time { return metav1.NewTime(at.Truncate(time.Second)) }
-
 func (m management) Pods(_ context.Context, namespace, selector string) (pods []corev1.Pod, _ error) {
-	for _, p := range m.in(namespace).pods {
-		if selector != "" && selector != "app="+p.name {
-			continue
+	for _, object := range m.planes().List("Pod", namespace) {
+		if selector == "" || selector == "app="+tree.String(object, "metadata", "labels", "app") {
+			pods = append(pods, typedPod(object))
 		}
-		shown := corev1.Pod{ObjectMeta: metav1.ObjectMeta{
-			Name: p.String(), Namespace: namespace, UID: types.UID(p.String()), CreationTimestamp: apiTime(p.createdAt),
-		}}
-		template := fmt.Sprint(p.restartedAt)
-		if m.model.restartsPods {
-			template += p.template.String()
-		}
-		shown.Labels = map[string]string{"pod-template-hash": template}
-		if !p.deletedAt.IsZero() {
-			shown.DeletionTimestamp = new(apiTime(p.deletedAt))
-		}
-		if !p.startedAt.IsZero() {
-			shown.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
-		}
-		for _, name := range p.mounts {
-			shown.Spec.Volumes = append(shown.Spec.Volumes, volumeOf(name))
-		}
-		pods = append(pods, shown)
 	}
 	return pods, nil
 }
 
-func volumeOf(name string) (volume corev1.Volume) {
-	if name == pullSecretCopy {
-		volume.Secret = &corev1.SecretVolumeSource{SecretName: name}
-	} else {
-		volume.ConfigMap = &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}
+// typedPod converts the few fields that the model writes, since the general way would take much of a history's time.
+func typedPod(object tree.Map) (pod corev1.Pod) {
+	metadata := tree.Object(object, "metadata")
+	timeAt := func(key string) *metav1.Time {
+		if at, err := time.Parse(time.RFC3339, tree.String(metadata, key)); err == nil {
+			return &metav1.Time{Time: at}
+		}
+		return nil
 	}
-	return volume
+	pod.Name, pod.Namespace = tree.String(metadata, "name"), tree.String(metadata, "namespace")
+	pod.UID, pod.Labels = types.UID(tree.String(metadata, "uid")), stringsIn(tree.Object(metadata, "labels"))
+	pod.CreationTimestamp, pod.DeletionTimestamp = *timeAt("creationTimestamp"), timeAt("deletionTimestamp")
+	for _, condition := range tree.List(object, "status", "conditions") {
+		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{
+			Type: corev1.PodConditionType(tree.String(condition, "type")), Status: corev1.ConditionStatus(tree.String(condition, "status")),
+		})
+	}
+	for _, mounted := range tree.List(object, "spec", "volumes") {
+		var volume corev1.Volume
+		if name := tree.String(mounted, "secret", "secretName"); name != "" {
+			volume.Secret = &corev1.SecretVolumeSource{SecretName: name}
+		} else {
+			volume.ConfigMap = &corev1.ConfigMapVolumeSource{}
+			volume.ConfigMap.Name = tree.String(mounted, "configMap", "name")
+		}
+		pod.Spec.Volumes = append(pod.Spec.Volumes, volume)
+	}
+	return pod
 }
 
 func (m management) DeletePod(_ context.Context, shown corev1.Pod) error {
 	c := m.in(shown.Namespace)
 	return m.server.Request("delete "+shown.Name, func() error {
-		i := slices.IndexFunc(c.pods, func(p pod) bool { return p.String() == shown.Name && p.deletedAt.IsZero() })
+		i := slices.IndexFunc(c.Pods, func(p standin.Pod) bool { return p.Name == shown.Name && !p.Leaving })
 		if i >= 0 {
-			m.oracle.sawRestart(c, &c.pods[i])
-			c.pods[i].deletedAt = m.model.now
+			m.oracle.sawRestart(c, &c.Pods[i])
+			m.model.DeletePod(c, &c.Pods[i])
 		}
 		return nil
 	})
 }
 
-func (m management) Machines(_ context.Context, namespace string) (machines []tree.Map, _ error) {
-	for _, p := range m.in(namespace).pools {
-		if p.name == karpenter {
-			continue
-		}
-		for _, made := range p.machines {
-			metadata := tree.Map{
-				"name": made.name(), "creationTimestamp": timestamp(made.createdAt),
-				"annotations": tree.Map{poolKey: poolPath(p.name)},
-			}
-			if made.isLeaving() {
-				metadata["deletionTimestamp"] = timestamp(made.deletedAt)
-			}
-			bootstrap := tree.Map{"dataSecretName": userDataName(p.name, made.madeFrom)}
-			shown := tree.Map{"metadata": metadata, "spec": tree.Map{"bootstrap": bootstrap}}
-			if made.hasJoined() {
-				shown["status"] = tree.Map{"nodeRef": tree.Map{"name": made.name()}}
-			}
-			machines = append(machines, shown)
-		}
-	}
-	return machines, nil
+func (m management) Machines(_ context.Context, namespace string) ([]tree.Map, error) {
+	return m.planes().List("Machine", namespace), nil
 }
 
-func userDataName(pool, hash string) string { return "user-data-" + pool + "-" + hash }
-
-func (m management) MachinesOwner(_ context.Context, object *fleet.Object) (tree.Map, error) {
-	p := m.in(clusterOf(object.ID.Name)).pool(object.ID.Name)
-	if p == nil || p.hash == "" {
-		return nil, nil
-	}
-	kind, metadata := "MachineDeployment", tree.Map{"name": p.name, "generation": p.generation}
-	if p.inPlace {
-		kind, metadata["annotations"] = "MachineSet", tree.Map{
-			groupKey + "nodePoolTargetConfigVersion": p.hash, groupKey + "nodePoolCurrentConfigVersion": p.updatedTo,
-		}
-	}
-	return tree.Map{
-		"apiVersion": "cluster.x-k8s.io/v1beta1", "kind": kind, "metadata": metadata,
-		"spec": tree.Map{"replicas": int64(p.replicas), "template": tree.Map{"spec": tree.Map{
-			"bootstrap":         tree.Map{"dataSecretName": userDataName(p.name, p.hash)},
-			"infrastructureRef": tree.Map{"name": p.template},
-		}}},
-		"status": tree.Map{
-			"observedGeneration": p.counted.generation, "replicas": int64(p.counted.existing),
-			"updatedReplicas": int64(p.counted.updated), "availableReplicas": int64(p.counted.ready),
-		},
-	}, nil
+func (m management) MachinesOwner(ctx context.Context, pool *fleet.Object) (tree.Map, error) {
+	m.beforeRequest()
+	return m.server.Objects().Machines(ctx, pool)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/output/status"
 	"github.com/gitsync-hcp/gitsync/test/sim"
+	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
 // This file checks promises 1 and 4: it revokes what gitsync lets go, and looks for whatever still holds that.
@@ -26,6 +27,7 @@ type oracle struct {
 	isEnding bool
 	bootWatch
 	keyWatch
+	stageWatch
 }
 
 type outsideEdit struct {
@@ -38,7 +40,9 @@ type outsideEdit struct {
 func newOracle(w *world) *oracle {
 	o := &oracle{world: w, applied: w.head(), wasLive: map[string]contents{}}
 	o.rollouts, o.warm = map[string]*watchedRollout{}, map[string]lastRestart{}
-	o.keysHad, w.model.booted = map[string][]string{}, o.sawBoot
+	o.keysHad, w.model.Booted = map[string][]string{}, o.sawBoot
+	o.written, o.wasUnderWay, o.admissible = map[string]standin.Inputs{}, map[string]bool{}, map[string]*commit{}
+	o.checkStages(w.head())
 	o.noteLiveObjects()
 	return o
 }
@@ -55,12 +59,13 @@ func (o *oracle) sawPass(over *commit, isWhole bool) {
 		o.applied = over
 	}
 	o.noteLiveObjects()
+	o.checkStages(over)
 }
 
 func (o *oracle) noteLiveObjects() {
-	o.model.noticeClusters()
-	for _, c := range o.model.clusters {
-		o.wasLive[c.name] |= o.model.sources(c.name)
+	o.model.Notice()
+	for _, c := range o.model.Clusters {
+		o.wasLive[c.Name] |= o.model.sources(c.Name)
 		o.noteRollouts(c)
 		o.noteEtcdKey(c)
 	}
@@ -69,9 +74,9 @@ func (o *oracle) noteLiveObjects() {
 
 func (o *oracle) sawOutsideEdit(source string, before, value contents) {
 	edit := outsideEdit{value: value, commit: o.head().number}
-	for _, c := range o.model.clusters {
-		if name, _ := o.model.source(c.name, credentialOf(source)); name == source {
-			edit.clusters = append(edit.clusters, c.name)
+	for _, c := range o.model.Clusters {
+		if name, _ := o.model.source(c.Name, credentialOf(source)); name == source {
+			edit.clusters = append(edit.clusters, c.Name)
 		}
 	}
 	o.outsideEdits = append(o.outsideEdits, edit)
@@ -198,30 +203,31 @@ func (o *oracle) revoke(source string, earlier contents) {
 	o.checkHolders()
 
 	trial := o.model.trial()
-	trial.booted = func(p *pool, m *machine) { o.checkHolder("after scaling", p.name, "node", m.holds) }
+	trial.Booted = func(p *standin.Pool, m *standin.Machine) {
+		o.checkHolder("after scaling", p.Name, "node", valuesIn(m.Holds))
+	}
 	for range 2 {
-		trial.extraMachines++
-		for _, c := range trial.clusters {
-			if p := c.pool(karpenter); p != nil {
-				p.replicas++
-			}
-		}
-		trial.settle()
+		trial.growEveryPool()
+		trial.Settle(trial.Step)
 		o.checkHoldersIn(trial, "after scaling")
-		for _, c := range trial.clusters {
-			o.checkTokens(c)
-			c.pods = slices.DeleteFunc(c.pods, func(p pod) bool { return p.name == ignitionServer })
+		for _, c := range trial.Clusters {
+			o.checkTokens(trial, c)
+			for _, pod := range slices.Clone(c.Pods) {
+				if pod.IsIgnitionServer() {
+					trial.KillPod(c, pod.Name)
+				}
+			}
 		}
 	}
 }
 
 // checkTokens finds a pool that could boot only with revoked content.
-func (o *oracle) checkTokens(c *cluster) {
-	for _, p := range c.pools {
-		if t := c.token(tokenName(p.name, p.hash)); t != nil {
-			if asked := (valueWithHash(t.pullSecretHash) | valueWithHash(t.bundleHash)) & o.revoked; asked != 0 {
-				o.fail(1, "a token in use asks for revoked content", "%s asks for %v", t.name, asked)
-			}
+func (o *oracle) checkTokens(model *hyperShift, c *standin.Cluster) {
+	for _, p := range c.Pools {
+		t := model.TokenOf(c, p)
+		pull, bundle := t.Hashes()
+		if asked := (valueWithHash(pull) | valueWithHash(bundle)) & o.revoked; asked != 0 {
+			o.fail(1, "a token in use asks for revoked content", "%s asks for %v", t.Name(), asked)
 		}
 	}
 }
@@ -234,9 +240,9 @@ func (o *oracle) checkHolders() {
 }
 
 func (o *oracle) checkHoldersIn(model *hyperShift, when string) {
-	for _, c := range model.clusters {
+	for _, c := range model.Clusters {
 		for holder, holds := range model.holders(c) {
-			o.checkHolder(when, c.name, holder, holds)
+			o.checkHolder(when, c.Name, holder, holds)
 		}
 	}
 }
@@ -250,29 +256,33 @@ func (o *oracle) checkHolder(when, where, holder string, holds contents) {
 
 // holders yields all that has content in a cluster. The first word of a name is the sort of holder.
 // A copy of a proxy CA that the cluster no longer names is none, since nothing reads it.
-func (h *hyperShift) holders(c *cluster) iter.Seq2[string, contents] {
+func (h *hyperShift) holders(c *standin.Cluster) iter.Seq2[string, contents] {
 	return func(yield func(string, contents) bool) {
-		goesOn := yield("source", h.sources(c.name))
-		add := func(sort, name string, holds contents) {
-			goesOn = goesOn && (holds == 0 || yield(sort+" "+name, holds))
+		goesOn := yield("source", h.sources(c.Name))
+		add := func(sort, name string, held standin.Content) {
+			goesOn = goesOn && (held == standin.Content{} || yield(sort+" "+name, valuesIn(held)))
 		}
-		for _, name := range []string{pullSecretCopy, bundleCopy, c.proxyCA, managedBundle, serverConfig} {
-			add("copy", name, c.copies[name].contents)
+		for _, name := range []string{standin.PullSecretCopy, standin.BundleCopy, c.ProxyCA(), standin.ManagedBundle, standin.ServerConfig} {
+			add("copy", name, h.Copy(c, name))
 		}
-		for _, name := range []string{hostedPullSecret, hostedBundle, hostedConfig + c.hostedProxyCA, syncerSecret} {
-			add("hosted-copy", name, c.hosted[name].contents)
+		for _, name := range sortedKeys(c.Copies) {
+			add("hosted-copy", name, c.Copies[name].Content)
 		}
-		for _, p := range c.pods {
-			add("pod", p.String(), p.read)
-			add("payload", "being built", p.building.contents)
-			for i := range c.tokens {
-				add("payload", c.tokens[i].name, p.cached(&c.tokens[i]))
+		tokens := h.Tokens(c)
+		for i := range c.Pods {
+			p := &c.Pods[i]
+			for _, read := range p.Read {
+				add("pod", p.Name, read)
+			}
+			add("payload", "being built", p.Building())
+			for _, t := range tokens {
+				add("payload", t.Name(), p.Cached(t))
 			}
 		}
-		for _, p := range c.pools {
-			for _, m := range p.machines {
-				if !h.isAbandoned(p, &m) {
-					add("node", p.name+"/"+m.name(), m.holds)
+		for _, p := range c.Pools {
+			for i := range p.Machines {
+				if m := &p.Machines[i]; !h.IsAbandoned(p, m) {
+					add("node", m.Name, m.Holds)
 				}
 			}
 		}

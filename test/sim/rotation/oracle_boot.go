@@ -3,7 +3,7 @@ package rotation
 import (
 	"slices"
 
-	"github.com/gitsync-hcp/gitsync/internal/base/tree"
+	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
 // This file checks promises 2 and 3, which are about the boot payload.
@@ -15,7 +15,7 @@ type bootWatch struct {
 	excused contents
 	// warm holds, by cluster, how the pods were when gitsync last restarted one.
 	warm map[string]lastRestart
-	// stepBegan and configuration are the serial and the server's configuration when the present delivery began.
+	// stepBegan and configuration are the count of writes and the server's configuration when the present delivery began.
 	// What happens during it is a race that gitsync cannot see.
 	stepBegan     int
 	configuration string
@@ -23,12 +23,12 @@ type bootWatch struct {
 
 type lastRestart struct {
 	// tokens are those that all pods had payloads for. inputs is what they were to be built from at that time.
-	tokens []int
+	tokens []string
 	inputs contents
 }
 
 type watchedRollout struct {
-	target
+	target standin.Inputs
 	// fresh is what the sources have had since it started. A rollout that runs is not stopped for new content.
 	fresh contents
 	// firstMachine is the serial after which its machines are made.
@@ -38,44 +38,44 @@ type watchedRollout struct {
 }
 
 // noteRollouts takes a new target of a pool that is not paused for the start of a rollout.
-func (o *oracle) noteRollouts(c *cluster) { o.noteRolloutsExcusing(c, 0) }
+func (o *oracle) noteRollouts(c *standin.Cluster) { o.noteRolloutsExcusing(c, 0) }
 
-func (o *oracle) noteRolloutsExcusing(c *cluster, excused contents) {
-	live := o.model.sources(c.name)
-	for _, name := range poolsOf[c.name] {
-		asked, last := o.model.demandOn(c, name), o.rollouts[name]
+func (o *oracle) noteRolloutsExcusing(c *standin.Cluster, excused contents) {
+	live := o.model.sources(c.Name)
+	for _, name := range poolsOf[c.Name] {
+		asked, last := o.model.DemandOn(name), o.rollouts[name]
 		switch {
-		case !asked.isValid:
+		case asked.Missing != "":
 		case last == nil:
-			o.rollouts[name] = &watchedRollout{target: asked.target, fresh: everything}
-		case asked.paused || asked.target == last.target:
+			o.rollouts[name] = &watchedRollout{target: asked.Inputs, fresh: everything}
+		case standin.EndOfPause(asked.Pause).After(o.model.Now) || asked.Inputs == last.target:
 			last.fresh |= live
 			last.pausedOver = nil
-			if tree.String(o.server.Content(nodePool, name), "spec", "pausedUntil") == "true" {
+			if asked.Pause == "true" {
 				last.pausedOver = o.sourcesByName(c)
 			}
-		case c.pool(name) == nil || c.pool(name).counted.ready == 0 || asked.replicas == 0:
+		case c.Pool(name) == nil || c.Pool(name).Counted.Ready == 0 || asked.Replicas == 0:
 			// A pool that has no nodes yet, or is losing them all, is written at once. That is like scaling.
-			*last = watchedRollout{target: asked.target, fresh: everything}
+			*last = watchedRollout{target: asked.Inputs, fresh: everything}
 		default:
 			o.counts["rollouts"]++
 			fresh := live | excused | o.renamedWhileUnpausing(c, last)
-			*last = watchedRollout{target: asked.target, fresh: fresh, firstMachine: o.model.serial}
+			*last = watchedRollout{target: asked.Inputs, fresh: fresh, firstMachine: o.model.Serial()}
 		}
 	}
 }
 
-func (o *oracle) sourcesByName(c *cluster) map[string]contents {
+func (o *oracle) sourcesByName(c *standin.Cluster) map[string]contents {
 	byName := map[string]contents{}
 	for of := range credentialCount {
-		name, value := o.model.source(c.name, of)
+		name, value := o.model.source(c.Name, of)
 		byName[name] = value
 	}
 	return byName
 }
 
 // renamedWhileUnpausing excuses a documented limit: the rollout that ends Git's pause also renames a source.
-func (o *oracle) renamedWhileUnpausing(c *cluster, last *watchedRollout) (earlier contents) {
+func (o *oracle) renamedWhileUnpausing(c *standin.Cluster, last *watchedRollout) (earlier contents) {
 	present := o.sourcesByName(c)
 	for name, value := range last.pausedOver {
 		if _, stays := present[name]; !stays {
@@ -88,77 +88,83 @@ func (o *oracle) renamedWhileUnpausing(c *cluster, last *watchedRollout) (earlie
 
 // sawTimePass excuses the rollouts that start because gitsync was away for longer than its own pause lasts.
 func (o *oracle) sawTimePass() {
-	for _, c := range o.model.clusters {
+	for _, c := range o.model.Clusters {
 		o.noteRolloutsExcusing(c, everything)
 	}
 }
 
-func (o *oracle) sawBoot(p *pool, m *machine) {
-	o.checkHolder("now", p.name, "node "+m.name(), m.holds)
-	rollout := o.rollouts[p.name]
-	if rollout == nil || !m.isReplacement || m.target != rollout.target {
+func (o *oracle) sawBoot(p *standin.Pool, m *standin.Machine) {
+	holds := valuesIn(m.Holds)
+	o.checkHolder("now", p.Name, "node "+m.Name, holds)
+	rollout := o.rollouts[p.Name]
+	if rollout == nil || !m.IsReplacement || m.Target.Inputs != rollout.target {
 		return
 	}
-	if !p.inPlace && m.serial <= rollout.firstMachine {
+	if !p.InPlace && m.Serial <= rollout.firstMachine {
 		return
 	}
 	o.counts["machines of rollouts"]++
-	if stale := m.holds &^ rollout.fresh &^ o.excused &^ o.model.sources(clusterOf(p.name)); stale != 0 {
-		o.fail(2, "a rollout used a stale payload", "%s of %s got %v", m.name(), p.name, stale)
+	if p.Name == canaryPool && rollout.fresh != everything {
+		o.canaryMovedAt = o.model.Now
+	}
+	if stale := holds &^ rollout.fresh &^ o.excused &^ o.model.sources(clusterOf(p.Name)); stale != 0 {
+		o.fail(2, "a rollout used a stale payload", "%s got %v", m.Name, stale)
 	}
 }
 
-func (o *oracle) sawDeliveryBegin(c *cluster) {
+func (o *oracle) sawDeliveryBegin(c *standin.Cluster) {
 	if c != nil {
-		o.stepBegan, o.configuration = o.model.serial, c.serverConfiguration
+		o.stepBegan, o.configuration = o.server.ControlPlanes().Writes(), c.ServerConfiguration
 	}
 }
 
-func (o *oracle) sawCrash(c *cluster) { delete(o.warm, c.name) }
+func (o *oracle) sawCrash(c *standin.Cluster) { delete(o.warm, c.Name) }
 
 // sawRestart is told of a pod that gitsync is about to delete.
-func (o *oracle) sawRestart(c *cluster, going *pod) {
+func (o *oracle) sawRestart(c *standin.Cluster, going *standin.Pod) {
 	o.counts["restarts of ignition-server"]++
 	// Pods that a restart for other content has left are not known to be warm, and gitsync cannot see which are.
-	var warm, wereWarm []int
-	inputs := o.model.sources(c.name)
-	if last := o.warm[c.name]; last.inputs == inputs {
+	var warm, wereWarm []string
+	inputs := o.model.sources(c.Name)
+	if last := o.warm[c.Name]; last.inputs == inputs {
 		wereWarm = last.tokens
 	}
-	for _, p := range c.pools {
-		t := c.token(tokenName(p.name, p.hash))
-		if going.cached(t) == 0 {
+	for _, p := range c.Pools {
+		t := o.model.TokenOf(c, p)
+		has := func(pod standin.Pod) bool { return pod.Cached(t) != standin.Content{} }
+		if !has(*going) {
 			continue
 		}
 		// A token does not say which pod has built its payload, so one that is still at it can pass for the new one.
-		isCold := func(other pod) bool { return other.name == ignitionServer && other.cached(t) == 0 }
-		hasJustBeenBuilt := t.reason == built && t.version > o.stepBegan
-		if !slices.ContainsFunc(c.pods, isCold) && !hasJustBeenBuilt {
-			warm = append(warm, t.serial)
+		isCold := func(other standin.Pod) bool { return other.IsIgnitionServer() && !has(other) }
+		hasJustBeenBuilt := t.IsBuilt() && number(resourceVersion(t)) > o.stepBegan
+		if !slices.ContainsFunc(c.Pods, isCold) && !hasJustBeenBuilt {
+			warm = append(warm, t.UID())
 		}
-		isServedByAnother := slices.ContainsFunc(c.pods, func(other pod) bool {
-			return other.serial != going.serial && other.isReady() && other.cached(t) != 0
+		isServedByAnother := slices.ContainsFunc(c.Pods, func(other standin.Pod) bool {
+			return other.Name != going.Name && other.IsReady() && has(other)
 		})
 		// The next delivery repairs such a token, and until then the other pod has to do.
-		hasJustBroken := c.serverConfiguration != o.configuration && isServedByAnother
-		if c.build(t) == 0 && !hasJustBroken && !o.healsByItself(c, p) {
-			o.fail(3, "a restart leaves a payload that cannot be built", "%s goes, and had that of %s", going, t.name)
+		hasJustBroken := c.ServerConfiguration != o.configuration && isServedByAnother
+		if !o.model.canBuildFor(c, p) && !hasJustBroken && !o.healsByItself(c, p) {
+			o.fail(3, "a restart leaves a payload that cannot be built", "%s goes, and had that of %s", going.Name, t.Name())
 		}
-		if !isServedByAnother && slices.Contains(wereWarm, t.serial) {
-			o.fail(3, "a restart takes the last pod with a payload", "%s goes, and alone had that of %s", going, t.name)
+		if !isServedByAnother && slices.Contains(wereWarm, t.UID()) {
+			o.fail(3, "a restart takes the last pod with a payload", "%s goes, and alone had that of %s", going.Name, t.Name())
 		}
 	}
-	o.warm[c.name] = lastRestart{warm, inputs}
+	o.warm[c.Name] = lastRestart{warm, inputs}
+}
+
+func (h *hyperShift) canBuildFor(c *standin.Cluster, p *standin.Pool) bool {
+	return h.Build(c, h.TokenOf(c, p)) != standin.Content{}
 }
 
 // healsByItself reports whether the controllers alone will get a pool a token that can be built.
-func (o *oracle) healsByItself(c *cluster, p *pool) bool {
+func (o *oracle) healsByItself(c *standin.Cluster, p *standin.Pool) bool {
 	trial := o.model.trial()
-	trial.settle()
-	c = trial.cluster(c.name)
-	if p = c.pool(p.name); p == nil {
-		return true
-	}
-	t := c.token(tokenName(p.name, p.hash))
-	return t != nil && c.build(t) != 0
+	trial.Settle(trial.Step)
+	c = trial.Cluster(c.Name)
+	p = c.Pool(p.Name)
+	return p == nil || trial.canBuildFor(c, p)
 }

@@ -2,6 +2,8 @@ package rotation
 
 import (
 	"slices"
+
+	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
 // This file checks promise 5: a key that etcd's data needs is neither deleted nor revoked.
@@ -14,9 +16,9 @@ type keyWatch struct {
 
 func (k *keyWatch) isRevokedKey(name string) bool { return slices.Contains(k.revokedKeys, name) }
 
-func (o *oracle) noteEtcdKey(c *cluster) {
-	if key := keysOf(o.server.Content(hostedCluster, c.name)).active; !slices.Contains(o.keysHad[c.name], key) {
-		o.keysHad[c.name] = append(o.keysHad[c.name], key)
+func (o *oracle) noteEtcdKey(c *standin.Cluster) {
+	if key := keysOf(o.server.Content(hostedCluster, c.Name)).active; !slices.Contains(o.keysHad[c.Name], key) {
+		o.keysHad[c.Name] = append(o.keysHad[c.Name], key)
 	}
 }
 
@@ -31,13 +33,13 @@ func (o *oracle) sawYesToKey(key string) {
 			}
 		}
 	}
-	for _, c := range o.model.clusters {
-		if keysOf(o.server.Content(hostedCluster, c.name)).active != key {
+	for _, c := range o.model.Clusters {
+		if keysOf(o.server.Content(hostedCluster, c.Name)).active != key {
 			continue
 		}
-		for _, earlier := range o.keysHad[c.name] {
-			if earlier != key && slices.Contains(c.encryptedWith, earlier) {
-				o.fail(5, "a key that etcd needs is called revocable", "%s says yes, and %s needs %s", key, c.name, earlier)
+		for _, earlier := range o.keysHad[c.Name] {
+			if earlier != key && slices.Contains(c.EncryptedWith, earlier) {
+				o.fail(5, "a key that etcd needs is called revocable", "%s says yes, and %s needs %s", key, c.Name, earlier)
 			}
 			if earlier != key && !o.isRevokedKey(earlier) && !slices.Contains(broughtBack, earlier) {
 				o.tell("    %s says yes, so %s is revoked", key, earlier)
@@ -49,21 +51,21 @@ func (o *oracle) sawYesToKey(key string) {
 }
 
 func (o *oracle) checkEtcdKeys() {
-	for _, c := range o.model.clusters {
-		for _, key := range c.encryptedWith {
+	for _, c := range o.model.Clusters {
+		for _, key := range c.EncryptedWith {
 			switch {
 			case o.isRevokedKey(key):
-				o.fail(5, "etcd needs a key that is revoked", "%s needs %s", c.name, key)
+				o.fail(5, "etcd needs a key that is revoked", "%s needs %s", c.Name, key)
 			case o.server.Content(secret, key) == nil:
-				o.fail(5, "etcd needs a key that is deleted", "%s needs %s", c.name, key)
+				o.fail(5, "etcd needs a key that is deleted", "%s needs %s", c.Name, key)
 			}
 		}
-		for _, key := range o.keysHad[c.name] {
+		for _, key := range o.keysHad[c.Name] {
 			if o.server.Content(secret, key) == nil {
 				o.reached["the deletion of an etcd key"] = true
 			}
 		}
-		if len(c.encryptedWith) > 1 && !o.model.reportsEncryption {
+		if len(c.EncryptedWith) > 1 && !o.model.ReportsEncryption {
 			o.reached["two keys in an etcd that tracks none"] = true
 		}
 	}
@@ -72,5 +74,5 @@ func (o *oracle) checkEtcdKeys() {
 // canReachYes reports whether good order is enough for a yes. Under an operator that never encrypts etcd anew it is
 // not for a key, which stays in use.
 func (w *world) canReachYes(source string) bool {
-	return w.model.reportsEncryption || !isEtcdKey(source)
+	return w.model.ReportsEncryption || !isEtcdKey(source)
 }

@@ -27,11 +27,11 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func explanation(history sim.History) string {
+func explanation(player Player, history sim.History) string {
 	if !*explainFlag {
 		return ""
 	}
-	return sim.Explain(Player{}, history)
+	return sim.Explain(player, history)
 }
 
 func TestNoHistoryLeavesAHolderWithRevokedContent(t *testing.T) {
@@ -45,7 +45,7 @@ func TestNoHistoryLeavesAHolderWithRevokedContent(t *testing.T) {
 	for _, found := range findings {
 		short := campaign.Shrink(found, 0)
 		t.Errorf("%d histories, first that of seed %d: %v\n%v\n%s", found.Histories, found.Seed,
-			Player{}.Play(short, nil).Failure, short, explanation(short))
+			Player{}.Play(short, nil).Failure, short, explanation(Player{}, short))
 	}
 	if campaign.Histories < quickRun {
 		return
@@ -63,7 +63,7 @@ func TestNoHistoryLeavesAHolderWithRevokedContent(t *testing.T) {
 		"held by source", "held by control-plane copy", "held by control-plane pods", "held by hosted cluster's copy",
 		"held by boot payload", "held by running nodes", "held by nodes of no pool", "held by another source",
 		"a revocation of an etcd key", "the deletion of an etcd key", "two keys in an etcd that tracks none",
-		"a revocation of what a controller made",
+		"a revocation of what a controller made", "gate stage", "a rollout in the later stage",
 	} {
 		wanted = append(wanted, "histories with: "+event)
 	}

@@ -12,32 +12,31 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
 // This file writes values as the text of a source, and reads them back as a registry or a TLS client would.
 // A value that stands beside another is spelled differently from one that stands alone.
 
-type spelling struct{ text, hash string }
-
 // What has been written and read, which all histories share: spellings by value, and values by hash and by data.
 var spellings, valuesByHash, valuesByData sync.Map
 
-func spellingOf(of credential, value contents) spelling {
+func spellingOf(of credential, value contents) string {
 	if known, isKnown := spellings.Load(value); isKnown {
-		return known.(spelling)
+		return known.(string)
 	}
-	var spelled spelling
+	var text, hash string
 	if of == pullSecret {
-		spelled.text = dockerConfig(value)
-		// HyperShift hashes a pull secret as a printed list of bytes.
-		spelled.hash = hashOf(fmt.Sprintf("%d", []byte(spelled.text)))
+		text = dockerConfig(value)
+		hash = standin.PullSecretHash(base64.StdEncoding.EncodeToString([]byte(text)))
 	} else {
-		spelled.text = pemBundle(value)
-		spelled.hash = hashOf(spelled.text)
+		text = pemBundle(value)
+		hash = standin.BundleHash(text)
 	}
-	valuesByHash.Store(spelled.hash, value)
-	spellings.Store(value, spelled)
-	return spelled
+	valuesByHash.Store(hash, value)
+	spellings.Store(value, text)
+	return text
 }
 
 // valueWithHash returns what a token asks for.
@@ -93,14 +92,12 @@ func (c credential) read(data string) (value contents) {
 		value, _ = known.(contents)
 		return value
 	}
-	numbers := versionsIn
 	if c == pullSecret {
-		numbers = passwordsIn
-	}
-	for _, number := range numbers(data) {
-		n, err := strconv.Atoi(number)
-		must(err)
-		value |= c.version(n)
+		for _, password := range passwordsIn(data) {
+			value |= c.version(number(password))
+		}
+	} else {
+		value = certificatesIn(data)
 	}
 	valuesByData.Store(data, value)
 	return value
@@ -126,13 +123,19 @@ func passwordsIn(data string) (passwords []string) {
 	return passwords
 }
 
-// versionsIn returns the number in the name of each certificate.
-func versionsIn(data string) (numbers []string) {
+// certificatesIn goes by the name of each certificate, so it also reads bundles that have been joined.
+func certificatesIn(data string) (value contents) {
 	for block, rest := pem.Decode([]byte(data)); block != nil; block, rest = pem.Decode(rest) {
 		parsed, err := x509.ParseCertificate(block.Bytes)
 		must(err)
-		_, number, _ := strings.Cut(parsed.Subject.CommonName, "#")
-		numbers = append(numbers, number)
+		name, version, _ := strings.Cut(parsed.Subject.CommonName, "#")
+		value |= credentialOf(name).version(number(version))
 	}
-	return numbers
+	return value
+}
+
+func number(text string) int {
+	n, err := strconv.Atoi(text)
+	must(err)
+	return n
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
 // This file describes the world for whoever has to understand a history that fails.
@@ -18,8 +20,8 @@ func (w *world) tellState() {
 	if w.trace == nil {
 		return
 	}
-	w.tell("    at %s, revoked: %v", w.model.now.Format(time.TimeOnly), w.oracle.revoked)
-	for _, c := range w.model.clusters {
+	w.tell("    at %s, revoked: %v", w.model.Now.Format(time.TimeOnly), w.oracle.revoked)
+	for _, c := range w.model.Clusters {
 		w.tellCluster(c)
 	}
 	for _, id := range w.recordedClusters() {
@@ -47,17 +49,17 @@ func (w *world) tellState() {
 	}
 }
 
-func (w *world) tellCluster(c *cluster) {
+func (w *world) tellCluster(c *standin.Cluster) {
 	var holders []string
 	for name, holds := range w.model.holders(c) {
 		holders = append(holders, fmt.Sprintf("%s=%v", name, holds))
 	}
-	w.tell("      %s: %s", c.name, strings.Join(holders, ", "))
-	w.tell("        etcd: %+v", c.etcd)
-	for _, p := range c.pools {
-		w.tell("        %s: %+v %+v", p.name, p.demand, p.counted)
+	w.tell("      %s: %s", c.Name, strings.Join(holders, ", "))
+	w.tell("        etcd: %+v", c.Etcd)
+	for _, p := range c.Pools {
+		w.tell("        %s: %+v %+v, counted as %+v", p.Name, p.Asked.Set, p.Census(), p.Counted)
 	}
-	for _, t := range c.tokens {
-		w.tell("        %s: %q, expires: %t, builds: %v", t.name, t.reason, !t.expiresAt.IsZero(), c.build(&t))
+	for _, t := range w.model.Tokens(c) {
+		w.tell("        %s: built: %t, builds: %v", t.Name(), t.IsBuilt(), valuesIn(w.model.Build(c, t)))
 	}
 }

@@ -12,10 +12,14 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/output/status"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/test/sim"
+	"github.com/gitsync-hcp/gitsync/test/standin"
 )
 
 // Player plays histories of the steps that Draw makes.
-type Player struct{}
+type Player struct {
+	// Salt changes the order in which the controllers take their turns in a history.
+	Salt int
+}
 
 // world plays one history.
 type world struct {
@@ -24,6 +28,9 @@ type world struct {
 	oracle *oracle
 	leader
 	interruption interruption
+	salt         int
+	// unreachable holds the hosted clusters that do not answer.
+	unreachable map[string]bool
 
 	commits []*commit
 	// git is the last commit that a pass has read.
@@ -42,11 +49,14 @@ type world struct {
 var beginning = time.Date(2030, 1, 7, 0, 0, 0, 0, time.UTC)
 
 func newWorld(trace sim.Trace) *world {
-	return &world{commits: []*commit{firstCommit()}, trace: trace, counts: sim.Counts{}, reached: map[string]bool{}}
+	return &world{
+		commits: []*commit{firstCommit()}, unreachable: map[string]bool{},
+		trace: trace, counts: sim.Counts{}, reached: map[string]bool{},
+	}
 }
 
-func (w *world) start(model *hyperShift) {
-	w.model, model.server = model, w.server
+func (w *world) start(model *standin.Model) {
+	w.model = hostOn(w.server, model)
 	w.oracle = newOracle(w)
 	w.changeLeader(sim.Step{})
 }
@@ -55,21 +65,23 @@ func (w *world) start(model *hyperShift) {
 var settled = sync.OnceValue(func() *world {
 	w := newWorld(nil)
 	w.server = sim.NewMemoryServer(w.fate)
-	w.start(&hyperShift{now: beginning})
+	w.start(standin.New(nil, optionsFor(0), beginning))
+	w.model.PublishRelease(sim.MemoryNamespace)
 	for range 3 {
 		w.makePass(observed.CommitsAndDrift)
 		w.deliver("", false)
 		w.model.settle()
 	}
-	w.model.now = w.model.now.Add(time.Hour)
+	w.model.Now = w.model.Now.Add(time.Hour)
 	return w
 })
 
 // Play takes the steps until a promise breaks, and then puts the fleet in good order.
-func (Player) Play(history sim.History, trace sim.Trace) (outcome sim.Outcome) {
+func (p Player) Play(history sim.History, trace sim.Trace) (outcome sim.Outcome) {
 	w := newWorld(trace)
 	w.server, w.git = settled().server.Clone(w.fate), settled().git
-	w.start(settled().model.clone())
+	w.salt = p.Salt
+	w.start(settled().model.Model)
 	defer func() {
 		// A broken promise ends the history by a panic too, since it is often seen in the middle of a pass.
 		if cause := recover(); cause != nil && w.oracle.failure == nil {
@@ -93,9 +105,9 @@ func (w *world) take(step sim.Step) {
 	if i < 0 {
 		panic("there is no step " + step.Do)
 	}
-	w.tell("%s %v", w.model.now.Format("15:04:05.0"), step)
+	w.tell("%s %v", w.model.Now.Format("15:04:05.0"), step)
 	// The dice depend on the step alone, so that leaving out another step changes as little as it can.
-	w.model.dice.Seed(uint64(step.N), uint64(i))
+	w.model.Dice.Seed(uint64(step.N), uint64(i+w.salt*len(kinds)))
 	w.interruption = interruption{with: step.With, at: step.At}
 	kinds[i].take(w, step)
 	w.interruption = interruption{}
@@ -106,9 +118,7 @@ func (w *world) take(step sim.Step) {
 func (w *world) head() *commit { return w.commits[len(w.commits)-1] }
 
 func (w *world) chooseTraits(step sim.Step) {
-	w.model.traits = traits{
-		hasSyncer: step.N&1 != 0, restartsPods: step.N&2 != 0, needsNudge: step.N&4 != 0, reportsEncryption: step.N&8 != 0,
-	}
+	w.model.Become(optionsFor(step.N))
 	w.model.settle()
 }
 
@@ -125,16 +135,16 @@ func (w *world) run(step sim.Step) {
 
 func (w *world) round(scope observed.Scope) {
 	w.makePass(scope)
-	w.model.stepAtRandom(w.model.roll(30))
+	w.model.stepAtRandom(w.model.Roll(40))
 	w.deliver("", false)
-	w.model.now = w.model.now.Add(2 * time.Second)
-	w.model.stepAtRandom(50 + w.model.roll(300))
+	w.model.Now = w.model.Now.Add(2 * time.Second)
+	w.model.stepAtRandom(70 + w.model.Roll(400))
 	w.oracle.checkHolders()
 	w.tellState()
 }
 
 func (w *world) operate(step sim.Step) {
-	if turns := []int{10, 40, 150, 0}[step.N%4]; turns > 0 {
+	if turns := []int{14, 55, 200, 0}[step.N%4]; turns > 0 {
 		w.model.stepAtRandom(turns)
 	} else {
 		w.model.settle()
@@ -148,9 +158,7 @@ func (w *world) stall(step sim.Step) {
 
 func (w *world) resume(sim.Step) {
 	clear(w.model.stalled)
-	for _, c := range w.model.clusters {
-		c.unreachable = false
-	}
+	clear(w.unreachable)
 }
 
 var waits = []time.Duration{
@@ -159,22 +167,21 @@ var waits = []time.Duration{
 }
 
 func (w *world) wait(step sim.Step) {
-	w.model.now = w.model.now.Add(waits[step.N])
+	w.model.Now = w.model.Now.Add(waits[step.N])
 	w.oracle.sawTimePass()
 }
 
-func (w *world) cutOff(step sim.Step) { w.model.cluster(step.On).unreachable = true }
+func (w *world) cutOff(step sim.Step) { w.unreachable[step.On] = true }
 
 // crash ends one of ignition-server's pods, or only its process. Either way its cache is lost.
 func (w *world) crash(step sim.Step) {
-	c, skipped := w.model.cluster(step.On), step.N%2
-	for i := range c.pods {
-		if p := &c.pods[i]; p.name == ignitionServer && skipped > 0 {
+	c, skipped := w.model.Cluster(step.On), step.N%2
+	for i := range c.Pods {
+		if p := &c.Pods[i]; p.IsIgnitionServer() && skipped > 0 {
 			skipped--
-		} else if p.name == ignitionServer {
-			p.payloads, p.building, p.startedAt = nil, payload{}, time.Time{}
-			if step.N >= 2 {
-				p.deletedAt = w.model.now
+		} else if p.IsIgnitionServer() {
+			if w.model.Crash(c, p); step.N >= 2 {
+				w.model.DeletePod(c, p)
 			}
 			w.oracle.sawCrash(c)
 			return
@@ -183,25 +190,22 @@ func (w *world) crash(step sim.Step) {
 }
 
 func (w *world) restartControlPlanes(sim.Step) {
-	for _, c := range w.model.clusters {
-		c.restartedAt = w.model.nextSerial()
+	for _, c := range w.model.Clusters {
+		w.model.RestartPods(c)
 		w.oracle.sawCrash(c)
 	}
 }
 
-// deleteMachine is what a health check does, or a person. Cluster API makes another.
 func (w *world) deleteMachine(step sim.Step) {
-	if p := w.model.cluster(clusterOf(step.On)).pool(step.On); p != nil && len(p.machines) > 0 {
-		p.machines[step.N%len(p.machines)].deletedAt = w.model.now
+	c := w.model.Cluster(clusterOf(step.On))
+	if p := c.Pool(step.On); p != nil && len(p.Machines) > 0 {
+		w.model.DeleteMachine(c, p, &p.Machines[step.N%len(p.Machines)])
 	}
 }
 
-// replaceKarpenterNodes deletes them all, and has Karpenter keep that many from now on.
 func (w *world) replaceKarpenterNodes(step sim.Step) {
-	for _, c := range w.model.clusters {
-		if p := c.pool(karpenter); p != nil {
-			p.replicas, p.machines = step.N, nil
-		}
+	for _, c := range w.model.Clusters {
+		w.model.ReplaceKarpenterNodes(c, step.N)
 	}
 }
 
