@@ -112,6 +112,12 @@ func (s *step) flush(ctx context.Context, copiesCurrent bool) (state.Stage, erro
 	if err != nil {
 		return state.Stage{}, err
 	}
+	if len(tokens) == 0 && s.bootContent().Complete {
+		// The next token would get its payload from whatever CAs the control plane still has.
+		if wait, err := s.bundlesAwaited(ctx); wait != "" || err != nil {
+			return pending("%s", wait), err
+		}
+	}
 	if len(tokens) == 0 {
 		s.delivery.Flushed, s.delivery.Flush = s.bootDigest(), nil
 	}
