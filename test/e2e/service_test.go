@@ -165,7 +165,7 @@ func TestCostFollowsTheChange(t *testing.T) {
 		events, _ := w.kubectl("get", "events", "-n", w.name, "--field-selector", "reason=OldContentInUse").Output()
 		return len(events) > 0
 	})
-	if requests := w.proxy.Take(); len(requests) > 12 {
+	if requests := w.proxy.Take(); len(requests) > 13 {
 		t.Errorf("a commit of one Secret took %d requests: %v", len(requests), requests)
 	}
 

@@ -56,6 +56,9 @@ func (options InMemory) Play(history History, trace Trace) Outcome {
 	if m.work == nil {
 		m.work = work.For
 	}
+	for _, step := range history {
+		m.chunkSize = (m.chunkSize + step.N) % 4
+	}
 	m.changeLeader()
 	w := newWorld(m, settled.operator.model, trace)
 	w.clock = settled.clock
@@ -83,6 +86,8 @@ type memory struct {
 	work    func(*planner.Decision) *work.Work
 	witness witness
 	passes  int
+	// chunkSize is below the number of clusters in half of the histories.
+	chunkSize int
 
 	// snapshot is what Git gave for commit.
 	commit   *repository
@@ -96,7 +101,7 @@ func (m *memory) changeLeader() {
 		Instance: memoryInstance, Records: m.records, Workers: 1,
 		Clock:  func() time.Time { return m.witness.now() },
 		Events: func(_ context.Context, e event.Event) { m.witness.output("an event", e.Reason()+": "+e.String()) },
-	}, controller.Settings{Work: m.work})
+	}, controller.Settings{Work: m.work, ChunkSize: m.chunkSize})
 	m.deliverRecords()
 }
 

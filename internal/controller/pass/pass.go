@@ -193,6 +193,7 @@ func (p *Pass) Execute(ctx context.Context, planned *work.Work) error {
 	if err := p.announceCreations(ctx); err != nil {
 		return err
 	}
+	p.announceMisses(ctx)
 	p.applyWrites(ctx)
 
 	// A rollout starts only once the records of all its clusters hold its slots.

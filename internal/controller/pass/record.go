@@ -35,6 +35,20 @@ func (p *Pass) recordClusters(ctx context.Context, starting []work.Rollout) {
 	})
 }
 
+// announceMisses records the contents that delivery has not seen before they are overwritten, or a kill would lose them.
+func (p *Pass) announceMisses(ctx context.Context) {
+	Each(p.Workers, slices.SortedFunc(maps.Keys(p.work.Clusters), fleet.ID.Compare), func(id fleet.ID) {
+		old, wanted := p.seen.Records[id], p.work.Clusters[id].Wanted
+		hasNewMiss := func(path string) bool { return wanted[path].Misses > old.Wanted[path].Misses }
+		if old == nil || !p.Records.CanRecord(id) || !slices.ContainsFunc(slices.Collect(maps.Keys(wanted)), hasNewMiss) {
+			return
+		}
+		if err := p.Records.UpdateCluster(ctx, id, func(record *state.Cluster) { record.Wanted = wanted }); err != nil {
+			p.failToRecord(id, err)
+		}
+	})
+}
+
 // failToRecord fails the one cluster whose record could not be written. The instance's record then has the problem.
 func (p *Pass) failToRecord(cluster fleet.ID, err error) {
 	p.mutex.Lock()

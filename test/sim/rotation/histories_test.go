@@ -8,6 +8,13 @@ import (
 
 // histories holds those that once broke a promise, as the simulation shrank them.
 var histories = map[string]sim.History{
+	"a kill follows the overwriting of a content that delivery has not seen": {
+		{Do: "rotate", On: "bundle"},
+		{Do: "pass"},
+		{Do: "revert"},
+		{Do: "toggle-store"},
+		{Do: "run", With: "killed", At: 4, N: 285},
+	},
 	"an etcd key is taken back before the status shows that it is in use": {
 		{Do: "traits", N: 13},
 		{Do: "rotate-etcd-key"},
@@ -133,20 +140,5 @@ func TestARotationGoesThroughTheStages(t *testing.T) {
 		if outcome.Counts["restarts of ignition-server"] != 4 || outcome.Counts["rollouts"] != 3 {
 			t.Errorf("with salt %d, want each pod restarted and each pool rolled once:\n%s", salt, outcome.Counts)
 		}
-	}
-}
-
-// A pass records a content that delivery has not seen only after it has overwritten that. If it is killed in between,
-// the content is forgotten and gets no verdict. Once that is mended, this history belongs in the table above.
-func TestKnownFaultAKillInARevertLosesTheVerdict(t *testing.T) {
-	history := sim.History{
-		{Do: "rotate", On: "bundle"},
-		{Do: "pass"},
-		{Do: "revert"},
-		{Do: "toggle-store"},
-		{Do: "run", With: "killed", At: 4, N: 285},
-	}
-	if failure := (Player{}).Play(history, nil).Failure; failure == nil || failure.Kind != "no verdict on a source that was rotated" {
-		t.Errorf("the history now ends in %v", failure)
 	}
 }
