@@ -54,6 +54,8 @@ type agenda struct {
 	// unsettled holds the objects from Git that are not applied whole, and removed the managed ones that Git lacks.
 	unsettled, removed view.Set
 	sawEdits           bool
+	// unrecorded holds the clusters whose records the last step could not write.
+	unrecorded view.Set
 
 	// These are as the last step left them. A change of one may concern any cluster.
 	git       *fleet.Snapshot
@@ -77,7 +79,8 @@ func (a *agenda) widen(to Reach) { a.reach = max(a.reach, to) }
 func (a *agenda) leastReach(git *fleet.Snapshot, dueBy time.Time) Reach {
 	// The store replaces its inventory and never edits it.
 	isInventoryOurs := reflect.ValueOf(a.records.Inventory()).UnsafePointer() == reflect.ValueOf(a.inventory).UnsafePointer()
-	if !isInventoryOurs || git != a.git && !hasSameFrame(a.git, git) {
+	hasLostItsRecord := a.records.Instance().SyncedAt.IsZero()
+	if !isInventoryOurs || hasLostItsRecord || git != a.git && !hasSameFrame(a.git, git) {
 		a.widen(Fleet)
 	}
 	a.git = git
@@ -199,9 +202,10 @@ func (a *agenda) closeStep(step *Attempt, done pass.Result, now time.Time) {
 	if step.Pass.Scope == observed.DriftOnly {
 		return
 	}
-	if done.Unrecorded {
+	if len(done.Unrecorded)+len(a.unrecorded) > 0 {
 		a.widen(Fleet) // What the records lack has to be found again.
 	}
+	a.unrecorded = done.Unrecorded
 	a.noteLeftovers(step, done, now)
 	a.noteGates(step.Pass.Gates())
 	for id := range step.Pass.Covered() {

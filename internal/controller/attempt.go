@@ -112,6 +112,7 @@ func (a *Attempt) planUntilStable(ctx context.Context, key state.Key) error {
 	for {
 		seen := p.Observe(ctx, key)
 		seen.Vetoes, seen.Syncers, seen.PlaceholderCA = maps.Clone(a.vetoes), maps.Clone(a.syncers), placeholder
+		seen.Unrecorded = c.agenda.unrecorded
 		described, decision, planned := a.decide(seen, options)
 		if learned, err := a.fetch(ctx, decision.Needs); err != nil {
 			return err

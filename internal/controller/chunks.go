@@ -1,10 +1,12 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/gitsync-hcp/gitsync/internal/controller/view"
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner"
@@ -92,7 +94,27 @@ func (s *sweep) addTo(last *plan.Plan) {
 	last.Changes = joined(first.Changes, last.Changes, func(c plan.Change) string { return c.Object })
 	last.Pools = joined(first.Pools, last.Pools, func(p plan.Pool) string { return p.Namespace + "/" + p.Name })
 	last.Clusters = joined(first.Clusters, last.Clusters, func(c plan.Cluster) string { return c.Namespace + "/" + c.Name })
+	slices.SortStableFunc(last.Changes, compareChanges)
+	slices.SortStableFunc(last.Pools, func(a, b plan.Pool) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Cluster, b.Cluster))
+	})
+	slices.SortFunc(last.Clusters, func(a, b plan.Cluster) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
 	last.Add(nil, first.Problems...)
+}
+
+// compareChanges gives the order of a single plan: as they are written, and then the deletions as they stand.
+func compareChanges(a, b plan.Change) int {
+	keyOf := func(change plan.Change) []string {
+		if change.Action == plan.Delete {
+			return []string{"5"}
+		}
+		parts := strings.Split(change.Object, "/")
+		rank := map[string]string{"CustomResourceDefinition": "0", "Namespace": "1", "HostedCluster": "3", "NodePool": "4"}
+		return append([]string{cmp.Or(rank[parts[0]], "2")}, parts...)
+	}
+	return slices.Compare(keyOf(a), keyOf(b))
 }
 
 // joined returns the entries of two lists. Of two with one name, the first is kept, since it tells of the whole change.

@@ -39,7 +39,7 @@ func TestALargeFleetIsPlannedInChunksButItsCostsTogether(t *testing.T) {
 			r.controller.Hurry()
 		})
 		r.after(time.Second, func() {
-			if changes := r.steps[0].Plan.Changes; len(changes) != 3 || r.replicas("a") != 3 {
+			if changes := r.steps[0].Plan.Changes; len(changes) != 3 || changes[0].Object != poolID("a").String() || r.replicas("a") != 3 {
 				t.Errorf("the changes are %+v", changes)
 			}
 			if !r.records.Cluster(clusterID("b")).Follows("b-web") || r.records.Cluster(clusterID("c")).Waiting[0].For != "slot" {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -127,6 +128,9 @@ func (s *server) Load(ctx context.Context, a *Attempt) error {
 	return err
 }
 
+// discoverEvery is how often the server is asked again for a kind that it did not serve.
+const discoverEvery = 10 * time.Second
+
 // watchKind has the cache keep the kind of an object, and vetoes the object if the cluster cannot take it.
 // tried remembers the outcome for each kind.
 func (s *server) watchKind(ctx context.Context, a *Attempt, object *fleet.Object, tried map[string]error) error {
@@ -134,6 +138,10 @@ func (s *server) watchKind(ctx context.Context, a *Attempt, object *fleet.Object
 	err, known := tried[apiVersion+id.Kind]
 	if !known {
 		err = s.cluster.Objects.Watch(ctx, id, apiVersion)
+		if errors.Is(err, live.ErrKindNotServed) && time.Since(s.discoveredAt) > discoverEvery {
+			s.cluster.Mapper.Reset() // Someone may have installed its CRD.
+			s.discoveredAt, err = time.Now(), s.cluster.Objects.Watch(ctx, id, apiVersion)
+		}
 		tried[apiVersion+id.Kind] = err
 	}
 	switch _, namespaced, _ := s.cluster.Resource(id, apiVersion); {

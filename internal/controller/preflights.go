@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"sync"
 	"time"
 
@@ -38,6 +37,8 @@ type trial struct {
 	detail     string
 	answeredAt time.Time
 	isLate     bool
+	// refusal is the answer to the same request before, if that was one. It stands until this has its own.
+	refusal *trial
 }
 
 // ask returns the answer to each request, or nil for one that has none yet.
@@ -45,13 +46,19 @@ func (p *preflights) ask(ctx context.Context, requests []work.Preflight) []*tria
 	var asking sync.WaitGroup
 	trials := make([]*trial, len(requests))
 	p.mutex.Lock()
-	maps.DeleteFunc(p.trials, func(_ [sha256.Size]byte, t *trial) bool {
-		return !t.answeredAt.IsZero() && (!t.isLate || time.Since(t.answeredAt) > answerLasts)
-	})
+	refusals := map[[sha256.Size]byte]*trial{}
+	for key, t := range p.trials {
+		if t.answeredAt.IsZero() || t.isLate && time.Since(t.answeredAt) <= answerLasts {
+			continue
+		}
+		if delete(p.trials, key); t.verdict == preflight.Refused {
+			refusals[key] = &trial{verdict: t.verdict, detail: t.detail}
+		}
+	}
 	for i, request := range requests {
 		key := sha256.Sum256(fmt.Append(nil, request.PullSecret, request.Releases, request.CAs))
 		if p.trials[key] == nil {
-			started := &trial{}
+			started := &trial{refusal: refusals[key]}
 			p.trials[key] = started
 			asking.Go(func() { p.try(ctx, request, started) })
 		}
@@ -64,7 +71,7 @@ func (p *preflights) ask(ctx context.Context, requests []work.Preflight) []*tria
 	defer p.mutex.Unlock()
 	for i, t := range trials {
 		if t.answeredAt.IsZero() {
-			t.isLate, trials[i] = true, nil
+			t.isLate, trials[i] = true, t.refusal
 		}
 	}
 	return trials

@@ -67,7 +67,7 @@ func TestASlowRegistryIsWaitedForOnceAndItsAnswerKept(t *testing.T) {
 		if r.late.Load() != 1 {
 			t.Errorf("the controller was woken %d times, want once", r.late.Load())
 		}
-		r.expect(slow, nil, 2*time.Second, 4) // Nor is one that is old.
+		r.expect(slow, slow, 2*time.Second, 4) // An old refusal is asked about again, and stands meanwhile.
 		time.Sleep(time.Minute)
 	})
 }

@@ -29,9 +29,10 @@ type server struct {
 	history    *history.Log
 
 	// installed are the cluster's own HostedCluster and NodePool CRDs, and schemas those of the last step.
-	installed []*fleet.CRD
-	schemas   atomic.Pointer[[]*fleet.CRD]
-	isServed  bool
+	installed    []*fleet.CRD
+	schemas      atomic.Pointer[[]*fleet.CRD]
+	isServed     bool
+	discoveredAt time.Time
 	// corrected is the revision given, with each object in rescoped replaced.
 	given, corrected *fleet.Snapshot
 	rescoped         map[*fleet.Object]*fleet.Object

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 	"github.com/gitsync-hcp/gitsync/internal/output/status"
 	"github.com/gitsync-hcp/gitsync/test/standin"
 	"github.com/gitsync-hcp/gitsync/test/testenv"
@@ -230,13 +231,43 @@ func TestASilentRegistryHoldsOnlyItsOwnCluster(t *testing.T) {
 	w.commitAndSync(0)
 	before, service := w.field(secrets, "a-pull-secret", pullSecretKey), w.run()
 
+	// A pool of a is stopped in mid-rollout, and the commit takes that back.
+	w.must(w.kubectl("patch", "nodepool", "a-web", "-n", w.name, "--subresource=status", "--type=merge", "-p", `{"status":{"replicas":3}}`).Run())
+	w.Replace("clusters/a/web.yaml", "m6i", "m7i")
+	service.awaitCommit(w.Commit("roll"))
+	w.gitsync(0, "pause", "a", "--reason", "incident")
+	w.Replace("clusters/a/web.yaml", "m7i", "m6i")
+
 	w.profile("inPlace: {preflight: true}")
 	w.Write("clusters/a/pull-secret.yaml", w.pullSecret("a-pull-secret", "second"))
 	w.Replace("clusters/b/web.yaml", "replicas: 3", "replicas: 4")
 	service.awaitCommit(w.Commit("rotate and scale"))
 	w.expect(pools, "b-web", "spec.replicas", "4")
+	w.gitsync(0, "resume", "a")
+	w.Write("README.md", "")
+	service.awaitCommit(w.Commit("another step"))
 	w.expect(secrets, "a-pull-secret", pullSecretKey, before)
+	if w.field(pools, "a-web", "spec.pausedUntil") == "" {
+		t.Error("the pool was released before its revert")
+	}
+	service.awaitText("/status.json", "may keep the commit from HostedCluster/"+w.name+"/a")
 
 	w.must(silent.Close())
 	w.await(secrets, "a-pull-secret", pullSecretKey, w.credential("second"))
+}
+
+func TestAKindThatComesToBeServedIsNoticed(t *testing.T) {
+	w := newWorld(t, "a")
+	group := w.name + ".example.com"
+	w.profile("extraKinds: [Widget]")
+	w.Write("clusters/a/widget.yaml", "{apiVersion: "+group+"/v1, kind: Widget, metadata: {name: w, namespace: "+w.name+"}}")
+	w.Commit("a kind that nothing serves")
+	service := w.run()
+	service.awaitText("/status.json", "UnservedVersion")
+	w.apply(tree.JSON(tree.Map{
+		"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": tree.Map{"name": "widgets." + group},
+		"spec": standin.SchemalessCRD(group, "v1", "widgets", "Widget", "Namespaced").Spec,
+	}))
+	// That is how far it can get, since the kind is not in deploy/rbac.yaml.
+	service.awaitText("/status.json", "cannot list resource")
 }

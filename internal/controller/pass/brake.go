@@ -64,6 +64,9 @@ func (p *Pass) releaseBrakes(ctx context.Context) {
 	for _, r := range runningIn(p.Covered()) {
 		// A resume that has come since the plan was made must wait for the next, which may have a revert to write.
 		isHeld := p.seen.Brakes.On(r.cluster) != nil || brakes.On(r.cluster) != nil || p.hasFailed(r.cluster)
+		if outcome := p.work.Clusters[r.cluster]; outcome != nil && outcome.Held {
+			isHeld = true // So is whatever Git now says of the pool.
+		}
 		switch isBraked := rollout.IsBraked(p.content(r.pool)); {
 		case !isBraked && r.Gated:
 			moving++

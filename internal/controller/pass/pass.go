@@ -75,8 +75,10 @@ type Result struct {
 	Unfinished bool
 	// Waiting is set if time alone may bring more to do: a rollout, a deletion or a window is outstanding.
 	Waiting bool
-	// AwaitsDeletion is set if a deletion has to wait, and Unrecorded if a cluster's record could not be written.
-	AwaitsDeletion, Unrecorded bool
+	// AwaitsDeletion is set if a deletion has to wait.
+	AwaitsDeletion bool
+	// Unrecorded holds the clusters whose record could not be written.
+	Unrecorded map[fleet.ID]bool
 	// Unsettled lists the objects from Git that are not applied whole.
 	Unsettled []fleet.ID
 }
@@ -253,7 +255,7 @@ func (p *Pass) noteWhatIsLeft() {
 	if p.result.Raced || p.result.Writes > 0 && (p.work.DeletionWaits || freedSources) {
 		p.result.Unfinished = true
 	}
-	p.result.Unsettled, p.result.Unrecorded = p.unsettled, len(p.unrecorded) > 0
+	p.result.Unsettled, p.result.Unrecorded = p.unsettled, p.unrecorded
 	p.result.AwaitsDeletion = p.result.AwaitsDeletion || p.work.DeletionWaits
 	p.result.Waiting = p.result.Waiting || p.result.AwaitsDeletion || p.work.RolloutWaits()
 	for _, outcome := range p.work.Clusters {

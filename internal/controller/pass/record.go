@@ -84,6 +84,7 @@ func (p *Pass) recordCluster(ctx context.Context, id fleet.ID, starting starts) 
 	err := p.Records.UpdateCluster(ctx, id, func(record *state.Cluster) {
 		record.Managed, record.Suspended, record.Stage = outcome.Managed, outcome.Suspended, outcome.Stage
 		record.Waiting, record.Problems, record.Wanted = outcome.Waiting, problems, outcome.Wanted
+		record.Untried = outcome.Untried
 		record.Drifted, record.Uncorrected = outcome.Drifted, p.stillUnsettled(outcome.ToCorrect)
 		if uid := tree.String(p.content(id), "metadata", "uid"); uid != "" && uid != record.UID {
 			record.UID, record.Delivery = uid, state.Delivery{}

@@ -63,7 +63,13 @@ func (p *Pass) Gates() Gates {
 	for _, stage := range stages {
 		calendar = append(calendar, turns[stage.Name], stage.Freeze, stage.NextWindow)
 	}
-	return Gates{p.View.Ledger.Load(), tree.JSON(calendar)}
+	load := p.View.Ledger.Load()
+	for _, isReplacing := range p.seen.Replacing {
+		if isReplacing {
+			load.Pools++ // It takes a slot that no record has.
+		}
+	}
+	return Gates{load, tree.JSON(calendar)}
 }
 
 // MayDifferFrom reports whether a rollout that had to wait at some earlier gates may get another verdict at these.

@@ -19,6 +19,9 @@ func obstacleTo(d *draft.Draft, checks check.Result, unit split.Unit, targets ma
 		if hold := checks.HeldClusters[cluster]; hold != "" {
 			return heldBack(cluster, hold)
 		}
+		if d.Observed.Unrecorded[cluster] {
+			return fmt.Sprintf("the record of %s cannot be written", cluster) // It must not keep a slot from the others.
+		}
 		if why := undecidedRename(unit, d.ClusterOf(cluster)); why != "" {
 			return why
 		}

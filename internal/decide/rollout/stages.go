@@ -32,7 +32,7 @@ func (m *Member) FillFromRecord() {
 	if m.Record == nil {
 		return
 	}
-	m.Held = m.Held || m.Record.Problems.Errors() > 0
+	m.Held = m.Held || m.Record.Problems.Errors() > 0 || m.Record.Untried
 	m.Pending = m.Pending || slices.ContainsFunc(m.Record.Waiting, func(waiting state.Waiting) bool {
 		return !waiting.Recreates() && (!waiting.Drift || len(waiting.Drifted) == 0)
 	})

@@ -135,6 +135,8 @@ type Cluster struct {
 	Withheld []Withheld          `json:"withheld,omitempty"`
 	Waiting  []Waiting           `json:"waiting,omitempty"`
 	Problems fleet.Problems      `json:"problems,omitempty"`
+	// Untried is set while the commit is held back for a trial that has no answer yet, such as a registry's.
+	Untried bool `json:"untried,omitempty"`
 	// Drifted is set if a pass for commits came across drift, which is not its business to correct.
 	Drifted bool `json:"drifted,omitempty"`
 	// Uncorrected names the drifted objects that a pass set out to correct and could not. Later passes go on trying.

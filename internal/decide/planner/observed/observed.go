@@ -38,6 +38,8 @@ type Observed struct {
 	Settled map[fleet.ID]bool
 	// Broken holds the clusters to leave out, since planning them panics.
 	Broken map[fleet.ID]bool
+	// Unrecorded holds the clusters whose records the last step could not write.
+	Unrecorded map[fleet.ID]bool
 	// Index and Ledger, if set, spare the planner a scan. They cover Objects and the revision that is planned.
 	Index  *index.Index
 	Ledger *rollout.Ledger

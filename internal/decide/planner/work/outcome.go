@@ -23,6 +23,8 @@ type Outcome struct {
 	Stage              string
 	// Held is set if nothing is written for the cluster, so that only Waiting and Problems are news.
 	Held bool
+	// Untried is set if that is only until a trial has its answer.
+	Untried bool
 	// Retired is set if the record has no use once the HostedCluster is gone.
 	Retired  bool
 	Declared hypershift.Declared
@@ -55,6 +57,7 @@ func outcomeFor(
 		Wanted: wantedBy(decision, cluster), Stage: d.StageToRecord(cluster.ID),
 		Pools: map[string]state.Pool{}, Inputs: map[string]string{}, Unplanned: map[string]*state.Rollout{},
 	}
+	outcome.Untried = hold == draft.HeldByError && outcome.Problems.Errors() == 0
 	if object.Git != nil && !object.OutOfScope {
 		outcome.Declared = hypershift.DeclaredIn(object.Git.Content)
 	}
