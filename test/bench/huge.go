@@ -26,8 +26,8 @@ func hugeFleet(p *testenv.Program) {
 		fmt.Sprintf("%s, %d MiB", time.Since(began).Round(time.Second), running.peakMiB()), "", "")
 	s.reportStatus()
 	running.awaitRest()
-	atMost("10,000 clusters: service, webhook to Secret written", repeat(warmRuns, running.warm), "200 clusters", small, 2)
-	atMost("… while ten machines join each second", running.whileJoining(), "200 clusters", smallAndBusy, 2)
+	atMostTwice("10,000 clusters: service, webhook to Secret written", repeat(warmRuns, running.warm), "200 clusters", small)
+	atMostTwice("… while ten machines join each second", running.whileJoining(), "200 clusters", smallAndBusy)
 
 	page := ""
 	loading := repeat(*runs, func() sample {

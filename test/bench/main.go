@@ -46,13 +46,13 @@ func faster(name string, gitsync sample, peerName string, peer sample, target fl
 	row(name, gitsync, peerName+": "+peer.String(), result)
 }
 
-func atMost(name string, measured sample, baseName string, base sample, target float64) {
+func atMostTwice(name string, measured sample, baseName string, base sample) {
 	if base.wall == 0 {
 		row(name, measured, "", "")
 		return
 	}
 	ratio := float64(measured.wall) / float64(base.wall)
-	result := judged(fmt.Sprintf("%.1f times as long, target at most %g", ratio, target), ratio <= target)
+	result := judged(fmt.Sprintf("%.1f times as long, target at most 2", ratio), ratio <= 2)
 	row(name, measured, baseName+": "+base.String(), result)
 }
 
@@ -73,7 +73,7 @@ func main() {
 	}
 	if wanted("helm") {
 		s := newRunningStage(p, fleetSize, charted)
-		atMost("Service, with one Helm release per cluster", s.warm(), "Plain files", warm, 2)
+		atMostTwice("Service, with one Helm release per cluster", s.warm(), "Plain files", warm)
 		s.stop()
 	}
 	if wanted("motion") {
@@ -122,7 +122,7 @@ func idleFleet(p *testenv.Program) (warm sample) {
 
 	writeFleet(s.repo, fleetSize, kustomized)
 	s.repo.Commit("one kustomization per cluster")
-	atMost("Service, with one kustomization per cluster", s.warm(), "Plain files", warm, 2)
+	atMostTwice("Service, with one kustomization per cluster", s.warm(), "Plain files", warm)
 	if wanted("unrelated") {
 		s.unrelatedSecrets()
 	}

@@ -54,7 +54,7 @@ func fleetInMotion(p *testenv.Program) {
 	s = newRunningStage(p, largeFleetSize, sharing).withHostedCluster(hosted).startService()
 	compareStatusChanges(s.statusChange(), statusChange)
 	stopChurn = s.churn()
-	atMost("2,000 clusters: service, webhook to Secret written", repeat(warmRuns, s.warm), "200 clusters", idle, 2)
+	atMostTwice("2,000 clusters: service, webhook to Secret written", repeat(warmRuns, s.warm), "200 clusters", idle)
 	linear("2,000 clusters: rotating the shared Secret", s.rotateShared(), rotation)
 	linear("2,000 clusters: renaming the shared Secret", s.renameShared(), rename)
 	row("2,000 clusters: service memory after both", fmt.Sprintf("%d MiB", s.peakMiB()), "", "")

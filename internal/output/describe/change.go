@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gitsync-hcp/gitsync/pkg/plan/format"
-
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner"
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner/draft"
@@ -13,6 +11,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/model/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/pkg/plan/format"
 )
 
 // isWorthListing reports whether gitsync changes the object, or has just been asked to and keeps it as it is.

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gitsync-hcp/gitsync/pkg/plan/format"
-
 	"github.com/gitsync-hcp/gitsync/internal/base/code"
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner"
@@ -14,6 +12,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/model/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/pkg/plan/format"
 )
 
 // describeClusters lists the clusters with an upgrade, restarts, aliases or withheld fields.

@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/gitsync-hcp/gitsync/pkg/plan/format"
-
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
@@ -13,6 +11,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/decide/rollout"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/pkg/plan/format"
 )
 
 // describe turns a decision into a Plan. This is the one way by which values leave the planner for people.

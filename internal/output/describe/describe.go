@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gitsync-hcp/gitsync/pkg/plan/format"
-
 	"github.com/gitsync-hcp/gitsync/internal/base/code"
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner"
@@ -17,6 +15,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/model/schema"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/pkg/plan/format"
 )
 
 // Options is plan.Options.

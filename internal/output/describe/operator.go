@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gitsync-hcp/gitsync/pkg/plan/format"
-
 	"github.com/gitsync-hcp/gitsync/internal/base/code"
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner/upgrade"
 	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/pkg/plan/format"
 )
 
 func describeOperator(seen *observed.Observed) format.Operator {

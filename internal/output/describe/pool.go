@@ -3,13 +3,12 @@ package describe
 import (
 	"slices"
 
-	"github.com/gitsync-hcp/gitsync/pkg/plan/format"
-
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner"
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/pkg/plan/format"
 )
 
 // describePools lists the pools of a cluster that the change does something to.

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gitsync-hcp/gitsync/pkg/plan/format"
-
 	"github.com/gitsync-hcp/gitsync/internal/base/code"
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner/draft"
@@ -15,6 +13,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner/wording"
 	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/pkg/plan/format"
 )
 
 // hintPaths names the field under which the planner files a hint for each reason.

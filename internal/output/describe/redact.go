@@ -4,13 +4,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gitsync-hcp/gitsync/pkg/plan/format"
-
 	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/model/hypershift"
 	"github.com/gitsync-hcp/gitsync/internal/model/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
+	"github.com/gitsync-hcp/gitsync/pkg/plan/format"
 )
 
 // hidden stands in the place of a value or a key that is not shown.
