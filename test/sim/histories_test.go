@@ -4,6 +4,28 @@ import "testing"
 
 // histories are played in every run. Paste here each history that the simulation prints, once its fault is mended.
 var histories = map[string]History{
+	"a profile drops a stage that no record has": {
+		{Do: "stages", N: 4},
+		{Do: "fix-drift"},
+	},
+	"a new pool stalls while its first machines boot": {
+		{Do: "rename-pool", On: "a-web", N: 2},
+		{Do: "pass-with-drift"},
+		{Do: "operator", N: 3},
+		{Do: "node-config", N: 2},
+		{Do: "hand-delete-config"},
+	},
+	"a rollout that takes over from another is dropped before it writes": {
+		{Do: "node-config", N: 2},
+		{Do: "upgrade", On: "b"},
+		{Do: "pass"},
+		{Do: "operator", N: 2},
+		{Do: "pass"},
+		{Do: "ssh-key", On: "a", N: 1},
+		{Do: "node-config", N: 1},
+		{Do: "hand-instance-type", On: "b-web", N: 1},
+		{Do: "pass"},
+	},
 	"a pause that gets an end time releases a rollout": {
 		{Do: "approval", N: 1},
 		{Do: "pause", On: "b-web", N: 1},

@@ -110,7 +110,8 @@ func (v *View) Refresh(git *fleet.Snapshot) {
 	v.changedLive, v.changedRecorded = Set{}, Set{}
 	v.mutex.Unlock()
 
-	before, byCommit, concerned := v.Git, v.takeRevision(git), Set{}
+	before := v.Git
+	byCommit, concerned := v.takeRevision(git), Set{}
 	for id := range live {
 		v.takeObject(id, concerned)
 	}

@@ -98,6 +98,9 @@ func whileWriting(record state.Rollout, seen Observation, now time.Time) (*state
 			return nil, Unpause
 		}
 		record.MayBeUnwritten = seen.Inputs != record.Target
+		if record.Before != "" && seen.Inputs == record.Before {
+			record.CoreConfigs = nil // Nothing was added to the earlier rollout, so none of them is going to change.
+		}
 	}
 	record.Phase, record.ProgressedAt = state.Settling, now
 	return &record, ComeBack
