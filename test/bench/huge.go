@@ -30,7 +30,7 @@ func hugeFleet(p *testenv.Program) {
 	atMostTwice("… while ten machines join each second", running.whileJoining(), "200 clusters", smallAndBusy)
 
 	page := ""
-	loading := repeat(*runs, func() sample {
+	loading := repeat(warmRuns, func() sample {
 		began := time.Now()
 		page = running.Get("/")
 		return sample{wall: time.Since(began)}

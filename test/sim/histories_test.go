@@ -4,6 +4,18 @@ import "testing"
 
 // histories are played in every run. Paste here each history that the simulation prints, once its fault is mended.
 var histories = map[string]History{
+	"a pool stalls before its status tells of a hand edit's rollout": {
+		{Do: "hand-instance-type", On: "a-web", N: 1},
+		{Do: "operator", N: 5},
+		{Do: "hand-delete-config"},
+		{Do: "pass-with-drift"},
+	},
+	"an SSH key does not pass through a paused cluster": {
+		{Do: "ssh-key", On: "a", N: 2},
+		{Do: "pull-rename", N: 4},
+		{Do: "pause", On: "a", N: 2},
+		{Do: "pass"},
+	},
 	"a profile drops a stage that no record has": {
 		{Do: "stages", N: 4},
 		{Do: "fix-drift"},

@@ -161,8 +161,8 @@ func (m *memory) brake(cluster string, on bool) bool {
 	return true
 }
 
-// mostPasses is far more than any sync of this fleet needs.
-const mostPasses = 40
+// mostPasses outlasts the three minutes that a sync gives an SSH key to pass through a control plane.
+const mostPasses = 80
 
 // patience stands for the time between two steps of a history, in which whatever the controller put off comes due.
 const patience = time.Minute

@@ -25,8 +25,9 @@ func (p *Pass) findReplacing(ctx context.Context, seen *observed.Observed) map[f
 		record := seen.Records[pool.Cluster()]
 		lostItsRecord := rollout.HasOwnPause(pool.Content) && hypershift.IsPaused(pool.Content, p.Now) &&
 			!record.Follows(id.Name)
+		mayBeMoving := hypershift.MayHaveOldMachines(pool.Content) || p.mayResume(pool) || p.View.LacksSource(pool)
 		switch {
-		case !lostItsRecord && !hypershift.MayHaveOldMachines(pool.Content) && !p.mayResume(pool):
+		case !lostItsRecord && !mayBeMoving:
 		case !p.concerns(seen, pool) || record.Follows(id.Name) && record.Pools[id.Name].HoldsSlot():
 		case lostItsRecord:
 			replacing[id] = true // It rolls when gitsync's pause runs out.
@@ -52,6 +53,8 @@ func (p *Pass) findReplacing(ctx context.Context, seen *observed.Observed) map[f
 		if owner != nil {
 			machines := hypershift.ReadMachines(pool.Content, owner)
 			inMotion, isSure = hypershift.IsInMotion(pool.Content, machines), !machines.Stale
+			// A stalled pool's status may be from before a rollout that its machines have begun, or even finished.
+			inMotion = inMotion || p.View.LacksSource(pool) && machines.Awaited != "" && !hypershift.NeverCameUp(pool.Content)
 		}
 		replacing[pool.ID] = inMotion
 		if !inMotion && isSure {

@@ -51,7 +51,7 @@ type View struct {
 	// GuardIndex is the guard's own, which shares nothing with the planner's.
 	GuardIndex func() *guard.Index
 	// Open holds the clusters that have something running, waiting or wrong.
-	// Restless holds the pools that are paused, or may be replacing machines.
+	// Restless holds the pools that are paused or stalled, or may be replacing machines.
 	Open, Restless Set
 
 	// News collects what the refreshes have found. Its reader empties it.
@@ -245,9 +245,15 @@ func (v *View) noteRestless(cluster fleet.ID) {
 	for _, id := range v.Index.Members(cluster) {
 		if pool := v.Objects[id]; pool != nil && id.IsPool() && pool.Cluster() == cluster {
 			mayRest := isPaused(pool) || v.Paused[id] != nil || isPaused(v.Objects[cluster])
-			v.Restless.Put(id, mayRest || hypershift.MayHaveOldMachines(pool.Content))
+			v.Restless.Put(id, mayRest || v.LacksSource(pool) || hypershift.MayHaveOldMachines(pool.Content))
 		}
 	}
+}
+
+// LacksSource reports whether a pool names a ConfigMap that is missing. Its status then stands still, whatever its
+// machines do.
+func (v *View) LacksSource(pool *fleet.Object) bool {
+	return slices.ContainsFunc(pool.References(), func(id fleet.ID) bool { return v.Objects[id] == nil })
 }
 
 // ObjectsOf returns a cluster's members, the sources that they name and the makers of those, live and in Git.

@@ -218,3 +218,17 @@ func TestOnlyGitsyncsOwnPauseIsEnded(t *testing.T) {
 		}
 	}
 }
+
+func TestADroppedRolloutWaitsOnlyForWhatItMayHaveWritten(t *testing.T) {
+	for _, row := range []struct {
+		before, inputs string
+		waits          bool
+	}{{"earlier", "earlier", false}, {"earlier", "half", true}, {"", "half", true}, {"", "", true}} {
+		record := state.Rollout{
+			Phase: state.Writing, From: "first", Before: row.before, Target: "last", CoreConfigs: map[string]string{"ssh": "1"},
+		}
+		if next, _ := Next(record, Observation{Standing: Dropped, Inputs: row.inputs}, noon); (next.CoreConfigs != nil) != row.waits {
+			t.Errorf("%+v: it waits for %v", row, next.CoreConfigs)
+		}
+	}
+}
