@@ -112,7 +112,7 @@ func (s *step) flush(ctx context.Context, copiesCurrent bool) (state.Stage, erro
 	if err != nil {
 		return state.Stage{}, err
 	}
-	if len(tokens) == 0 && s.bootContent().Complete {
+	if boot := s.bootContent(); len(tokens) == 0 && boot.Complete && boot.Bundle+boot.ProxyCA != "" {
 		// The next token would get its payload from whatever CAs the control plane still has.
 		if wait, err := s.bundlesAwaited(ctx); wait != "" || err != nil {
 			return pending("%s", wait), err
