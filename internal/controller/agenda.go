@@ -155,7 +155,7 @@ func (a *agenda) take(reach Reach, dueBy time.Time) (*observed.Batch, Reach) {
 		}
 	}
 
-	batch := &observed.Batch{}
+	batch := &observed.Batch{IsNarrow: reach == Changes}
 	switch reach {
 	case Fleet:
 		return nil, reach

@@ -147,7 +147,26 @@ func (a *Attempt) needsOpenWork(decision *planner.Decision) bool {
 			return true
 		}
 	}
-	return a.goesBeyondPatches(decision)
+	return a.goesBeyondPatches(decision) || a.bearsOnOthers(decision)
+}
+
+// bearsOnOthers reports whether the plan has news for a source whose users it has not all seen.
+func (a *Attempt) bearsOnOthers(decision *planner.Decision) bool {
+	d := decision.Draft
+	for id, object := range d.Objects {
+		_, hasNewEntry := a.work.Entries[id]
+		if id.IsMember() || !hasNewEntry && !object.Pending() && !object.Postponed {
+			continue
+		}
+		for _, source := range append(object.Makes(), id) {
+			for user := range d.Index().Users(source) {
+				if d.ClusterOf(user) == nil {
+					return true
+				}
+			}
+		}
+	}
+	return false
 }
 
 func (a *Attempt) goesBeyondPatches(decision *planner.Decision) bool {

@@ -89,7 +89,9 @@ func withoutBroken(d *draft.Draft, batch *observed.Batch) *observed.Batch {
 	others := func(ids []fleet.ID) []fleet.ID {
 		return slices.DeleteFunc(slices.Clone(ids), func(id fleet.ID) bool { return slices.Contains(theirs, id) })
 	}
-	return &observed.Batch{Objects: others(batch.Objects), Removed: others(batch.Removed), Clusters: others(batch.Clusters)}
+	return &observed.Batch{
+		Objects: others(batch.Objects), Removed: others(batch.Removed), Clusters: others(batch.Clusters), IsNarrow: batch.IsNarrow,
+	}
 }
 
 // mayDiffer reports whether an object from Git is worth planning.

@@ -17,13 +17,14 @@ type touched struct {
 	// sources says, for each that has been looked at, whether its users have to be planned together.
 	// ties holds those of them whose users have not been added yet.
 	sources, ties map[fleet.ID]bool
+	isNarrow      bool
 }
 
 // touchedClusters returns the clusters that the draft's objects bear on, and those that have work left over.
 func touchedClusters(d *draft.Draft, batch *observed.Batch) *touched {
 	t := &touched{
 		draft: d, clusters: map[fleet.ID]bool{}, members: map[fleet.ID][]*fleet.Object{},
-		sources: map[fleet.ID]bool{}, ties: map[fleet.ID]bool{},
+		sources: map[fleet.ID]bool{}, ties: map[fleet.ID]bool{}, isNarrow: batch.IsNarrow,
 	}
 	for id, object := range d.Objects {
 		if id.IsSource() {
@@ -83,7 +84,9 @@ func (t *touched) expandNewClusters() {
 			members = slices.AppendSeq(members, t.draft.Sides(member))
 		}
 		members = slices.DeleteFunc(members, func(member *fleet.Object) bool { return member.Cluster() != id })
-		t.members[id] = members
+		if t.members[id] = members; t.isNarrow {
+			continue
+		}
 		for _, source := range sourcesLeftBehind(t.draft, id) {
 			t.tie(source)
 		}

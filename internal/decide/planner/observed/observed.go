@@ -79,6 +79,9 @@ type Batch struct {
 	Objects, Removed []fleet.ID
 	// Clusters are planned if they have open work, or a record that is out of date.
 	Clusters []fleet.ID
+	// IsNarrow ties in no cluster through a source that the batch does not have, such as one with an alias.
+	// Whoever asks for that must not use a plan that writes such a source.
+	IsNarrow bool
 }
 
 // Unknown names what an observation cannot tell. Against a live cluster it is the zero value.
