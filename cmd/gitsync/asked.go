@@ -62,7 +62,7 @@ func isSyncedRepository(repository *source.Repository, head string, records revo
 		}
 	}
 	var files []string
-	for _, entry := range records.Inventory() {
+	for _, entry := range records.Inventory().All {
 		files = append(files, entry.File)
 	}
 	has, err := repository.HasAnyFile(head, files)

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"maps"
-	"reflect"
 	"slices"
 	"time"
 
@@ -62,7 +61,7 @@ type agenda struct {
 	// These are as the last step left them. A change of one may concern any cluster.
 	git       *fleet.Snapshot
 	operator  map[hypershift.VersionReport]bool
-	inventory map[fleet.ID]state.Entry
+	inventory state.Inventory
 	// gates are those under which the waiting rollouts have got their verdicts.
 	gates pass.Gates
 }
@@ -79,8 +78,7 @@ func (a *agenda) widen(to Reach) { a.reach = max(a.reach, to) }
 
 // leastReach returns how much a step has to cover, whatever its objects turn out to need.
 func (a *agenda) leastReach(git *fleet.Snapshot, dueBy time.Time) Reach {
-	// The store replaces its inventory and never edits it.
-	isInventoryOurs := reflect.ValueOf(a.records.Inventory()).UnsafePointer() == reflect.ValueOf(a.inventory).UnsafePointer()
+	isInventoryOurs := a.records.Inventory() == a.inventory
 	hasLostItsRecord := a.records.Instance().SyncedAt.IsZero()
 	if !isInventoryOurs || hasLostItsRecord || git != a.git && !hasSameFrame(a.git, git) {
 		a.widen(Fleet)
@@ -116,14 +114,14 @@ func (a *agenda) noteOperator(reports []hypershift.VersionReport) {
 func (a *agenda) readNews() {
 	news, inventory := &a.view.News, a.records.Inventory()
 	for id := range news.Committed {
-		_, isManaged := inventory[id]
+		isManaged := inventory.Has(id)
 		if wasRemoved := a.removed[id]; wasRemoved || a.view.Git.Objects[id] == nil {
 			a.removed.Put(id, isManaged && a.view.Git.Objects[id] == nil)
 			a.widen(OpenWork)
 		}
 	}
 	for id := range news.Live {
-		_, isManaged := inventory[id]
+		isManaged := inventory.Has(id)
 		if isManaged && news.Edited[id] {
 			a.sawEdits, a.edited[id] = true, true
 		}
@@ -250,7 +248,7 @@ func (a *agenda) noteLeftovers(step *Attempt, done pass.Result, now time.Time) {
 		}
 	} else {
 		a.unsettled, a.removed, a.openWorkAt = view.Set{}, view.Set{}, time.Time{}
-		for id := range a.inventory {
+		for id := range a.inventory.All {
 			a.removed.Put(id, a.view.Git.Objects[id] == nil)
 		}
 	}

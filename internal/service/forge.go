@@ -28,7 +28,7 @@ func (t *term) hints() observed.Hints {
 	hints := observed.Hints{
 		Records: t.cluster.Records.Clusters(), NodeCounts: map[fleet.ID]int{}, Operator: t.cluster.Operator.Reports(),
 	}
-	for id := range t.cluster.Records.Inventory() {
+	for id := range t.cluster.Records.Inventory().All {
 		if nodes, known := hypershift.RunningNodes(t.cluster.Objects.Content(id)); known && id.IsPool() {
 			hints.NodeCounts[id] = nodes
 		}
@@ -58,7 +58,7 @@ func (t *term) standing() (standing preview.Standing) {
 	for id := range t.cluster.Objects.All() {
 		switch {
 		case !id.IsCluster():
-		case t.cluster.Records.Entry(id).Applied == "":
+		case t.cluster.Records.Inventory().Entry(id).Applied == "":
 			standing.Unmanaged = append(standing.Unmanaged, id)
 		case brakes.On(id) != nil:
 			standing.Paused = append(standing.Paused, id)

@@ -39,7 +39,7 @@ func (c *Cache) withoutQuotedSecrets(object *fleet.Object) *fleet.Object {
 }
 
 func (c *Cache) secretValues(object *fleet.Object) (values []string) {
-	secrecy := c.cluster.Records.Entry(object.ID).Secrecy
+	secrecy := c.cluster.Records.Inventory().Entry(object.ID).Secrecy
 	if !secrecy.Whole && secrecy.Fields == "" {
 		return nil
 	}

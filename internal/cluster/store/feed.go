@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -22,7 +23,10 @@ func (s *Store) Put(record Record) {
 		return
 	}
 	fresh := &stored{Record: record}
-	fresh.err = s.open(fresh, old)
+	if old != nil {
+		fresh.listed = old.listed
+	}
+	fresh.err = s.open(fresh)
 	s.stored[record.Name] = fresh
 	delete(s.notable, record.Name)
 	if fresh.err != nil || len(record.Annotations) > 0 {
@@ -47,7 +51,7 @@ func (s *Store) Drop(name string, version int64) {
 	case name == s.instanceName():
 		s.instance = state.Instance{}
 	default:
-		s.inventory = nil
+		s.replaceEntries(old.listed, map[fleet.ID]state.Entry{})
 	}
 	s.notify(name, hasNewOrder(old.Annotations, nil))
 }
@@ -84,8 +88,8 @@ func (s *Store) notify(name string, ordered bool) {
 	}
 }
 
-// open decodes a record in place of the old one, which may be nil, or says why the record must not be used.
-func (s *Store) open(record, old *stored) error {
+// open decodes a record, or says why the record must not be used.
+func (s *Store) open(record *stored) error {
 	format, err := strconv.Atoi(record.Format)
 	if err == nil && format > s.newestFormat(record.Name) {
 		return fmt.Errorf("the record %s/%s has format %d, and this gitsync knows formats up to %d; "+
@@ -95,7 +99,7 @@ func (s *Store) open(record, old *stored) error {
 		record.Text, err = unpack(record.Text)
 	}
 	if err == nil {
-		err = s.decode(record, old)
+		err = s.decode(record)
 	}
 	if err == nil {
 		return nil
@@ -108,7 +112,7 @@ func (s *Store) open(record, old *stored) error {
 	return err
 }
 
-func (s *Store) decode(record, old *stored) error {
+func (s *Store) decode(record *stored) error {
 	if id, isCluster := s.clusterOf(record.Name); isCluster {
 		decoded := &state.Cluster{Skip: skipIn(record.Annotations)}
 		s.clusters[id] = decoded
@@ -122,36 +126,36 @@ func (s *Store) decode(record, old *stored) error {
 		s.instance = state.Instance{}
 		return json.Unmarshal([]byte(record.Text), &s.instance)
 	}
-	return s.decodeShard(record, old)
+	return s.decodeShard(record)
 }
 
-func (s *Store) decodeShard(record, old *stored) error {
+func (s *Store) decodeShard(record *stored) error {
 	var entries map[string]state.Entry
 	if err := json.Unmarshal([]byte(record.Text), &entries); err != nil {
 		return err
 	} else if entries == nil {
 		return errors.New("it is null")
 	}
-	record.shard = make(map[fleet.ID]state.Entry, len(entries))
+	byID := make(map[fleet.ID]state.Entry, len(entries))
 	for key, entry := range entries {
 		id, err := parseInventoryKey(key)
 		if err != nil {
 			return err
 		}
-		record.shard[id] = entry
+		byID[id] = entry
 	}
+	before := record.listed
+	record.listed = slices.AppendSeq(make([]fleet.ID, 0, len(byID)), maps.Keys(byID))
+	s.replaceEntries(before, byID)
+	return nil
+}
 
-	if s.inventory == nil {
-		return nil
-	}
-	if s.inventoryIsLent {
-		s.inventory, s.inventoryIsLent = maps.Clone(s.inventory), false
-	}
-	if old != nil {
-		for id := range old.shard {
-			delete(s.inventory, id)
+// replaceEntries puts some entries, whose map it takes over, in the place of those that a shard had before.
+func (s *Store) replaceEntries(before []fleet.ID, entries map[fleet.ID]state.Entry) {
+	for _, id := range before {
+		if _, stays := entries[id]; !stays {
+			entries[id] = state.Entry{}
 		}
 	}
-	maps.Copy(s.inventory, record.shard)
-	return nil
+	s.inventory = s.inventory.With(entries)
 }

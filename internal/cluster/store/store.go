@@ -42,14 +42,11 @@ type Store struct {
 	mutex  sync.RWMutex
 	stored map[string]*stored
 	// notable holds the few of those that have an order or an error.
-	notable  map[string]*stored
-	instance state.Instance
-	clusters map[fleet.ID]*state.Cluster
-	// inventory is nil when it has to be built again. Once it is lent, it is replaced and never edited,
-	// so that a pass can keep it.
-	inventory       map[fleet.ID]state.Entry
-	inventoryIsLent bool
-	listeners       []func(cluster fleet.ID, ordered bool)
+	notable   map[string]*stored
+	instance  state.Instance
+	clusters  map[fleet.ID]*state.Cluster
+	inventory state.Inventory
+	listeners []func(cluster fleet.ID, ordered bool)
 }
 
 // stored is a record with what came of decoding it.
@@ -59,8 +56,8 @@ type stored struct {
 	err error
 	// concernsOneCluster is set if err leaves the other clusters free to go on.
 	concernsOneCluster bool
-	// shard holds the entries if this is a part of the inventory.
-	shard map[fleet.ID]state.Entry
+	// listed names the objects, if this is a part of the inventory.
+	listed []fleet.ID
 }
 
 // New returns a store that knows no record yet. Replace gives it those that the backend has.
@@ -120,26 +117,11 @@ func (s *Store) Clusters() map[fleet.ID]*state.Cluster {
 	return maps.Clone(s.clusters)
 }
 
-// Inventory returns the managed objects. The map must not be edited.
-func (s *Store) Inventory() map[fleet.ID]state.Entry {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	if s.inventory == nil {
-		s.inventory = map[fleet.ID]state.Entry{}
-		for _, record := range s.stored {
-			maps.Copy(s.inventory, record.shard)
-		}
-	}
-	s.inventoryIsLent = true
+// Inventory returns the managed objects.
+func (s *Store) Inventory() state.Inventory {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
 	return s.inventory
-}
-
-// Entry returns what the inventory has of one object, or the zero value.
-func (s *Store) Entry(id fleet.ID) state.Entry {
-	if record := s.lookUp(s.shardName(shardOf(id))); record != nil {
-		return record.shard[id]
-	}
-	return state.Entry{}
 }
 
 // lookUp returns the record of that name, or nil.

@@ -36,7 +36,7 @@ func TestRecordsOfFormat1OpenWhole(t *testing.T) {
 	}
 
 	inventory := map[string]state.Entry{}
-	for id, entry := range records.Inventory() {
+	for id, entry := range records.Inventory().All {
 		inventory[inventoryKey(id)] = entry
 	}
 	var read tree.Map

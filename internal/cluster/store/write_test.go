@@ -137,11 +137,14 @@ func TestTheInventoryIsReplacedAndNeverEdited(t *testing.T) {
 	must(t, records.UpdateInventory(t.Context(), map[fleet.ID]state.Entry{prod: entry, secret: entry}))
 	before := records.Inventory()
 	must(t, records.UpdateInventory(t.Context(), map[fleet.ID]state.Entry{secret: {}}))
-	if diff := cmp.Diff(map[fleet.ID]state.Entry{prod: entry}, records.Inventory()); diff != "" {
+	if diff := cmp.Diff(map[fleet.ID]state.Entry{prod: entry}, maps.Collect(records.Inventory().All)); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)
 	}
-	if len(before) != 2 {
-		t.Errorf("the inventory that was handed out is now %v", before)
+	if !before.Has(secret) || before == records.Inventory() {
+		t.Errorf("the inventory that was handed out is now %v", maps.Collect(before.All))
+	}
+	if same := before.With(map[fleet.ID]state.Entry{prod: entry}); same != before {
+		t.Error("an entry that was set to what it is made another inventory")
 	}
 }
 
@@ -193,7 +196,8 @@ func TestAShardOfTheLargestInventoryFitsAConfigMap(t *testing.T) {
 	}
 	must(t, New(backend, "default", "gitsync").UpdateInventory(t.Context(), entries))
 	stored, restarted := backend.records["default.inventory.00"], New(backend, "default", "gitsync")
-	if restarted.Put(stored); len(stored.Text) > 1<<20 || !maps.Equal(restarted.Inventory(), entries) {
-		t.Errorf("the shard has %d bytes, and gives %d of %d entries", len(stored.Text), len(restarted.Inventory()), len(entries))
+	restarted.Put(stored)
+	if read := maps.Collect(restarted.Inventory().All); len(stored.Text) > 1<<20 || !maps.Equal(read, entries) {
+		t.Errorf("the shard has %d bytes, and gives %d of %d entries", len(stored.Text), len(read), len(entries))
 	}
 }

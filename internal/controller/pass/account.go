@@ -156,7 +156,7 @@ func (p *Pass) eventOf(ctx context.Context, write work.Write, hasCost bool) even
 			}
 		}
 	}
-	about, previous := event.About{Object: write.ID, Clusters: write.Clusters}, p.seen.Inventory[write.ID]
+	about, previous := event.About{Object: write.ID, Clusters: write.Clusters}, p.seen.Inventory.Entry(write.ID)
 	previous.Secrecy = write.Entry.Secrecy // It tells nothing of whether Git has changed.
 	if previous == write.Entry && previous.Applied != "" && previous.Declared != state.PartlyApplied {
 		return event.DriftCorrected{About: about, Commit: p.Git.Revision, Fields: fields, Managers: ownership.ManagersOf(before, paths)}

@@ -60,7 +60,7 @@ func (p *Pass) delete(ctx context.Context, deletion work.Delete, current *guard.
 	p.locked(func() {
 		p.result.Writes++
 		// Without its digests, the object is a commit and no drift if Git brings it back.
-		known := p.seen.Inventory[id]
+		known := p.seen.Inventory.Entry(id)
 		p.entries[id] = state.Entry{APIVersion: known.APIVersion, File: known.File, Secrecy: known.Secrecy}
 		if isGone {
 			p.entries[id] = state.Entry{}

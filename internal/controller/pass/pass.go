@@ -160,10 +160,7 @@ func (p *Pass) Observe(ctx context.Context, key state.Key) *observed.Observed {
 	if p.Batch == nil {
 		p.strays = p.straysIn(seen.Objects, seen.Inventory)
 	}
-	if len(p.strays) > 0 {
-		seen.Inventory = maps.Clone(seen.Inventory)
-		maps.Copy(seen.Inventory, p.strays)
-	}
+	seen.Inventory = seen.Inventory.With(p.strays)
 	p.seen, p.index, p.judged = seen, p.View.GuardIndex, maps.Clone(p.View.Paused)
 	return seen
 }
@@ -173,7 +170,7 @@ func (p *Pass) Compared() (inGit, removed []fleet.ID) {
 	if p.Batch != nil {
 		return p.Batch.Objects, p.Batch.Removed
 	}
-	for id := range p.Records.Inventory() {
+	for id := range p.Records.Inventory().All {
 		if p.Git.Objects[id] == nil {
 			removed = append(removed, id)
 		}

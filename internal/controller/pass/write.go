@@ -88,7 +88,7 @@ func (p *Pass) announceCreations(ctx context.Context) error {
 		writes = append(writes, late.Write)
 	}
 	for _, write := range writes {
-		entry, known := p.seen.Inventory[write.ID]
+		entry, known := p.seen.Inventory.Entry(write.ID), p.seen.Inventory.Has(write.ID)
 		if both := entry.Secrecy.And(write.Entry.Secrecy); known && both != entry.Secrecy {
 			entry.Secrecy = both
 			entries[write.ID] = entry

@@ -56,7 +56,7 @@ func TestADroppedCredentialIsLookedForEverywhere(t *testing.T) {
 		"under another registry":     {func(r *records) { r.setLive("new@x old@y") }, "replace it there too"},
 		"in a source with too many":  {func(r *records) { r.addUser("c", path, state.TooMany) }, "trim it"},
 		"too many of another sort":   {func(r *records) { r.addUser("c", hypershift.TrustBundlePath, state.TooMany) }, ""},
-		"a cluster without a record": {func(r *records) { r.inventory[fleet.NewID(a.Kind, "other", "c")] = state.Entry{} }, "no record"},
+		"a cluster without a record": {func(r *records) { r.inventory[fleet.NewID(a.Kind, "other", "c")] = managed }, "no record"},
 		"too many were dropped": {func(r *records) {
 			r.editRotations(func(rotation *state.Rotation) { rotation.Dropped.Credentials = state.TooMany })
 		}, "too many to compare"},

@@ -20,7 +20,7 @@ import (
 type Records interface {
 	Instance() state.Instance
 	Clusters() map[fleet.ID]*state.Cluster
-	Inventory() map[fleet.ID]state.Entry
+	Inventory() state.Inventory
 }
 
 // Observations is what the caller knows beyond the records. The zero value adds nothing.
@@ -186,7 +186,7 @@ func instanceDoubts(instance state.Instance, seen Observations) []Holder {
 // unseenClusters returns the clusters that have no usable record. Each may have any credential, under any name.
 func unseenClusters(records Records, clusters map[fleet.ID]*state.Cluster) (holders []Holder) {
 	unseen := map[fleet.ID]bool{}
-	for id := range records.Inventory() {
+	for id := range records.Inventory().All {
 		if id.IsCluster() && clusters[id] == nil {
 			unseen[id] = true
 		}

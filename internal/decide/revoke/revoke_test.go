@@ -29,11 +29,11 @@ type records struct {
 
 func (r *records) Instance() state.Instance              { return r.own }
 func (r *records) Clusters() map[fleet.ID]*state.Cluster { return r.clusters }
-func (r *records) Inventory() map[fleet.ID]state.Entry   { return r.inventory }
+func (r *records) Inventory() state.Inventory            { return state.Inventory{}.With(r.inventory) }
 
 // rotated returns two clusters that have both finished rotating a shared Secret from "old" to "new".
 func rotated() *records {
-	r := &records{clusters: map[fleet.ID]*state.Cluster{}, inventory: map[fleet.ID]state.Entry{a: {}, b: {}}}
+	r := &records{clusters: map[fleet.ID]*state.Cluster{}, inventory: map[fleet.ID]state.Entry{a: managed, b: managed}}
 	for _, id := range []fleet.ID{a, b} {
 		r.clusters[id] = &state.Cluster{
 			Namespace: id.Namespace, Name: id.Name, Managed: true, KeyID: "key",
@@ -288,3 +288,5 @@ func TestWhichSourcesGetAVerdict(t *testing.T) {
 		}
 	}
 }
+
+var managed = state.Entry{APIVersion: "v1"}

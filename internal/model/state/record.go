@@ -109,28 +109,6 @@ type CRD struct {
 	Generation int64  `json:"generation"`
 }
 
-// PartlyApplied stands in Entry.Declared while only a part of a commit has been written.
-const PartlyApplied = "partial"
-
-// Entry is one managed object in the inventory, which alone decides what may be deleted.
-type Entry struct {
-	APIVersion string `json:"apiVersion"`
-	File       string `json:"file,omitempty"`
-	// Declared is the digest of the object in Git when it was last applied whole, and Applied that of
-	// what was sent for it; they differ under an alias or a withheld field. Both are empty until then.
-	Declared string `json:"declared,omitempty"`
-	Applied  string `json:"applied,omitempty"`
-	// Respellable lists, with spaces between them, the declared fields that the operator may take over by respelling
-	// them. The managed fields then no longer show that they came from Git.
-	Respellable string `json:"respellable,omitempty"`
-	// Secrecy covers all that gitsync may have written to the live object.
-	Secrecy Secrecy `json:"secrecy,omitzero"`
-	// EtcdKeyOf lists, with spaces between them, the clusters that have had the object, or what it makes, as an etcd key.
-	EtcdKeyOf string `json:"etcdKeyOf,omitempty"`
-	// KeptBy is another tool's mark against deleting the object, as Git last had it. It may never have been written.
-	KeptBy string `json:"keptBy,omitempty"`
-}
-
 // Cluster is the record of one hosted cluster.
 type Cluster struct {
 	Namespace string `json:"namespace"`

@@ -14,7 +14,7 @@ type twoClusters struct{ own state.Instance }
 
 func (r twoClusters) Instance() state.Instance { return r.own }
 
-func (twoClusters) Inventory() map[fleet.ID]state.Entry { return nil }
+func (twoClusters) Inventory() state.Inventory { return state.Inventory{} }
 
 func (twoClusters) Clusters() map[fleet.ID]*state.Cluster {
 	clusters := map[fleet.ID]*state.Cluster{}

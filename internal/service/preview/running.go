@@ -31,7 +31,7 @@ type Unwritten struct {
 }
 
 // UnwrittenIn returns the fields that wait. It leaves out any whose live value is not from Git, or was secret there.
-func UnwrittenIn(records map[fleet.ID]*state.Cluster, inventory map[fleet.ID]state.Entry, live func(fleet.ID) tree.Map) (all []Unwritten) {
+func UnwrittenIn(records map[fleet.ID]*state.Cluster, inventory state.Inventory, live func(fleet.ID) tree.Map) (all []Unwritten) {
 	listed := map[state.Edit]int{}
 	for cluster, record := range records {
 		for _, edit := range editsThatWait(cluster, record) {
@@ -46,7 +46,7 @@ func UnwrittenIn(records map[fleet.ID]*state.Cluster, inventory map[fleet.ID]sta
 				continue
 			}
 			if edit.Path != "" {
-				path, secrecy := tree.ParsePath(edit.Path), inventory[id].Secrecy
+				path, secrecy := tree.ParsePath(edit.Path), inventory.Entry(id).Secrecy
 				value := tree.Get(object, path...)
 				if !secrecy.Known || secrecy.Hides(path) || value != nil && !ownership.Of(object).OnlyWeSet(path) {
 					continue

@@ -8,6 +8,7 @@ import (
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner/diff"
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner/observed"
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner/plannertest"
+	"github.com/gitsync-hcp/gitsync/internal/model/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 	"github.com/gitsync-hcp/gitsync/test/fixtures"
 )
@@ -61,7 +62,7 @@ func TestRollouts(t *testing.T) {
 			Observe: func(seen *observed.Observed) {
 				id := plannertest.ID("Secret/old")
 				seen.Objects[id] = fleet.NewObject(tree.Without(seen.Objects[id].Content, "metadata", "managedFields"))
-				delete(seen.Inventory, id)
+				plannertest.SetEntry(seen, id, state.Entry{})
 			},
 			Want: "stage rolls; hint at spec.pullSecret.name"},
 		{Name: "nor one that an ExternalSecret is about to fill", Applied: own,

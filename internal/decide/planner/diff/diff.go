@@ -56,7 +56,7 @@ func everything(d *draft.Draft) *observed.Batch {
 			batch.Objects = append(batch.Objects, id)
 		}
 	}
-	for id := range d.Observed.Inventory {
+	for id := range d.Observed.Inventory.All {
 		if d.Git.Objects[id] == nil {
 			batch.Removed = append(batch.Removed, id)
 		}

@@ -100,7 +100,7 @@ func (d *Draft) MayHandOver(source fleet.ID) bool {
 }
 
 func (d *Draft) mayRetire(id fleet.ID) bool {
-	live, entry := d.Observed.Objects[id], d.Observed.Inventory[id]
+	live, entry := d.Observed.Objects[id], d.Observed.Inventory.Entry(id)
 	hasLeftGit := slices.Contains(d.Removed, id) && !d.Git.Has(id) && len(d.Git.Unreadable) == 0
 	hasConsent := !entry.IsStray() || d.Git.Profile.Prune.Allows(id)
 	return hasLeftGit && hasConsent && live != nil && d.Observed.IsOurs(live.Content) &&

@@ -152,7 +152,7 @@ func (d *Draft) Object(id fleet.ID) *Object {
 		return object
 	}
 	seen := d.Observed
-	object := &Object{ID: id, Git: d.Git.Objects[id], Live: seen.Objects[id], Entry: seen.Inventory[id]}
+	object := &Object{ID: id, Git: d.Git.Objects[id], Live: seen.Objects[id], Entry: seen.Inventory.Entry(id)}
 	if object.Live != nil {
 		object.Before = object.Live.Content
 	}
@@ -293,7 +293,7 @@ func (d *Draft) EtcdKeyOf(object *Object) string {
 // HaveHadKey returns, in order, the live clusters that the inventory knows to have had a Secret as an etcd key.
 func (d *Draft) HaveHadKey(secret fleet.ID) (clusters []fleet.ID) {
 	for _, id := range append([]fleet.ID{secret}, d.MakersOf(secret)...) {
-		for name := range strings.FieldsSeq(d.Observed.Inventory[id].EtcdKeyOf) {
+		for name := range strings.FieldsSeq(d.Observed.Inventory.Entry(id).EtcdKeyOf) {
 			if cluster := fleet.NewID(hypershift.HostedCluster, secret.Namespace, name); d.Observed.Objects[cluster] != nil {
 				clusters = append(clusters, cluster)
 			}

@@ -23,7 +23,7 @@ func (d *Draft) OriginOf(source fleet.ID, recorded state.Wanted) state.Origin {
 	}
 	// The inventory forgets a source that someone else takes over, and never lists one that a controller makes.
 	wasInGit := recorded.Name == source.Name && recorded.WasInGit()
-	if _, isManaged := d.Observed.Inventory[source]; isManaged || wasInGit {
+	if d.Observed.Inventory.Has(source) || wasInGit {
 		return state.GoneFromGit
 	}
 	return state.FromOutside

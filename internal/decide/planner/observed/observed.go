@@ -35,7 +35,7 @@ type Observed struct {
 	// Objects holds every HostedCluster and NodePool, all that they or Git name, and all in the inventory.
 	Objects map[fleet.ID]*fleet.Object
 	// Inventory lists the objects that gitsync manages.
-	Inventory map[fleet.ID]state.Entry
+	Inventory state.Inventory
 	// Batch, if set, is the part of the fleet to plan.
 	Batch *Batch
 	// Settled holds the objects that a plan of the whole fleet need not compare, since that has just been done.

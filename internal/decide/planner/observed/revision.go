@@ -28,15 +28,16 @@ func FromRevision(applied, next *fleet.Snapshot, hints Hints) *Observed {
 		Unknown: Unknown{FieldOwners: true, History: true, OtherObjects: true, Status: true, StartTime: true},
 		Objects: asDelivered(applied.Objects, hints.Records), Revision: applied.Revision, Profile: &applied.Profile,
 		Records: hints.Records, NodeCounts: hints.NodeCounts, Running: hints.Running,
-		Inventory: make(map[fleet.ID]state.Entry, len(applied.Objects)),
-		Batch:     &Batch{Clusters: slices.Collect(maps.Keys(hints.Records))},
+		Batch: &Batch{Clusters: slices.Collect(maps.Keys(hints.Records))},
 	}
+	entries := make(map[fleet.ID]state.Entry, len(applied.Objects))
 	for id, object := range applied.Objects {
-		o.Inventory[id] = state.Entry{APIVersion: tree.String(object.Content, "apiVersion"), File: object.File}
+		entries[id] = state.Entry{APIVersion: tree.String(object.Content, "apiVersion"), File: object.File}
 		if next.Objects[id] == nil {
 			o.Batch.Removed = append(o.Batch.Removed, id)
 		}
 	}
+	o.Inventory = o.Inventory.With(entries)
 	for id, object := range next.Objects {
 		if old := applied.Objects[id]; old == nil || old != object && !tree.Equal(old.Content, object.Content) {
 			o.Batch.Objects = append(o.Batch.Objects, id)

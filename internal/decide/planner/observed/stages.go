@@ -35,7 +35,7 @@ func (o *Observed) Member(git *fleet.Snapshot, members *index.Index, cluster fle
 			member.Live = append(member.Live, live)
 		}
 	}
-	mayBeInGit := len(git.Unreadable) > 0 && o.Inventory[cluster].APIVersion != "" && len(member.Live) > 0
+	mayBeInGit := len(git.Unreadable) > 0 && o.Inventory.Has(cluster) && len(member.Live) > 0
 	isStillOurs := !o.Unknown.Status && o.Objects[cluster] != nil && o.Records[cluster] != nil && o.Records[cluster].Managed
 	if git.Objects[cluster] != nil || slices.Contains(git.Rejected, cluster) || mayBeInGit || isStillOurs {
 		member.Stage, member.IsHandsOff = o.StageOf(git, cluster), slices.Contains(git.Skipped, cluster)
@@ -82,7 +82,7 @@ func (o *Observed) unreadableOfNobody(git *fleet.Snapshot) string {
 	}
 	for _, place := range git.Unreadable {
 		isKnown := false
-		for id, entry := range o.Inventory {
+		for id, entry := range o.Inventory.All {
 			isHidden := (id.IsMember() || id.IsSource()) && git.Objects[id] == nil && git.Hides(place, entry.File)
 			if isHidden && id.IsCluster() && o.Objects[id] == nil {
 				return place

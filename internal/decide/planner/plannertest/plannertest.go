@@ -53,13 +53,18 @@ func ID(object string) fleet.ID {
 	return fleet.NewID(kind, fixtures.Namespace, name)
 }
 
+// SetEntry changes what the inventory has of an object. The zero value removes it.
+func SetEntry(seen *observed.Observed, id fleet.ID, entry state.Entry) {
+	seen.Inventory = seen.Inventory.With(map[fleet.ID]state.Entry{id: entry})
+}
+
 // Unmanaged makes an object one that gitsync has never applied.
 func Unmanaged(object string) func(*observed.Observed) {
 	return func(seen *observed.Observed) {
 		id := ID(object)
 		content := tree.Without(seen.Objects[id].Content, instanceLabel...)
 		seen.Objects[id] = fleet.NewObject(tree.With(content, nil, managedFields...))
-		delete(seen.Inventory, id)
+		SetEntry(seen, id, state.Entry{})
 	}
 }
 
@@ -75,7 +80,7 @@ func (s Scenario) Build() (*fleet.Snapshot, *observed.Observed) {
 	applied := repo.Snapshot()
 	seen := &observed.Observed{
 		Now: fixtures.Now, Rules: hypershift.Newest(), Instance: "test", Key: state.Key("a key for tests"),
-		Objects: map[fleet.ID]*fleet.Object{}, Inventory: map[fleet.ID]state.Entry{},
+		Objects: map[fleet.ID]*fleet.Object{},
 		Records: map[fleet.ID]*state.Cluster{},
 		Schemas: map[string]observed.Schema{hypershift.HostedCluster: {}, hypershift.NodePool: {}},
 	}
@@ -126,10 +131,10 @@ func record(applied *fleet.Snapshot, seen *observed.Observed) {
 	}
 	for id, object := range applied.Objects {
 		digest := seen.Key.Digest(tree.JSON(object.Content))
-		seen.Inventory[id] = state.Entry{
+		SetEntry(seen, id, state.Entry{
 			APIVersion: tree.String(object.Content, "apiVersion"), File: object.File, Declared: digest, Applied: digest,
 			Secrecy: state.SecrecyOf(object),
-		}
+		})
 	}
 }
 

@@ -64,7 +64,7 @@ func TestFind(t *testing.T) {
 		return set(object, "metadata.annotations", "{helm.sh/resource-policy: keep}")
 	}
 	stray := func(seen *observed.Observed) {
-		seen.Inventory[plannertest.ID("ConfigMap/spare")] = state.Entry{APIVersion: "v1"}
+		plannertest.SetEntry(seen, plannertest.ID("ConfigMap/spare"), state.Entry{APIVersion: "v1"})
 	}
 	dropMirrors := edits{remove("ConfigMap/mirrors"), set("NodePool/prod-batch", "spec.config", "[]")}
 	account := fixtures.Add("{apiVersion: v1, kind: ServiceAccount, metadata: {namespace: clusters, name: robot}}")
@@ -137,9 +137,9 @@ func TestFind(t *testing.T) {
 			Want: "stage-web: error; stage: error; DeletionNotAllowed"},
 		{Name: "a mark counts that was in Git, and never written", Applied: edits{spare}, Commit: edits{dropSpare}, Want: "DeletionDeferred",
 			Observe: func(seen *observed.Observed) {
-				entry := seen.Inventory[plannertest.ID("ConfigMap/spare")]
+				entry := seen.Inventory.Entry(plannertest.ID("ConfigMap/spare"))
 				entry.KeptBy = "helm.sh/resource-policy"
-				seen.Inventory[plannertest.ID("ConfigMap/spare")] = entry
+				plannertest.SetEntry(seen, plannertest.ID("ConfigMap/spare"), entry)
 			}},
 		{Name: "consent for what is gone is spent", Commit: edits{allow("NodePool/clusters/gone")}, Want: "SpentConsent"},
 		{Name: "and so is consent that a new object would inherit", Commit: edits{allow("ConfigMap/clusters/spare"), spare}, Want: "SpentConsent"},
@@ -206,15 +206,15 @@ func TestWhatMayBeRenamedWaitsForItsSuccessor(t *testing.T) {
 		{Name: "the pools stay with a cluster whose successor is held", Want: "stage: error; stage-web: error; DeletionDeferred",
 			Commit: edits{copyOf("HostedCluster/stage", "new"), retireStage[0], retireStage[1], retireStage[2]},
 			Observe: func(seen *observed.Observed) {
-				entry := seen.Inventory[plannertest.ID("HostedCluster/stage")]
+				entry := seen.Inventory.Entry(plannertest.ID("HostedCluster/stage"))
 				entry.File = fixtures.File("HostedCluster/new")
-				seen.Inventory[plannertest.ID("HostedCluster/stage")] = entry
+				plannertest.SetEntry(seen, plannertest.ID("HostedCluster/stage"), entry)
 			}},
 		{Name: "a cluster in its file does", Applied: edits{retireStage[2]}, Commit: replaceStage, Want: "deletes stage after new",
 			Observe: func(seen *observed.Observed) {
-				entry := seen.Inventory[plannertest.ID("HostedCluster/stage")]
+				entry := seen.Inventory.Entry(plannertest.ID("HostedCluster/stage"))
 				entry.File = fixtures.File("HostedCluster/new")
-				seen.Inventory[plannertest.ID("HostedCluster/stage")] = entry
+				plannertest.SetEntry(seen, plannertest.ID("HostedCluster/stage"), entry)
 			}},
 		{Name: "a new source that nothing names", Applied: edits{spare},
 			Commit: edits{dropSpare, fixtures.Source("ConfigMap/new", "a", "b")}, Want: "deletes spare after new"},
@@ -298,9 +298,9 @@ func TestAFormerEtcdKeyStaysUntilTheOperatorIsDoneWithIt(t *testing.T) {
 	}
 	keyOf := func(cluster string) func(*observed.Observed) {
 		return func(seen *observed.Observed) {
-			entry := seen.Inventory[plannertest.ID("Secret/former")]
+			entry := seen.Inventory.Entry(plannertest.ID("Secret/former"))
 			entry.EtcdKeyOf = cluster
-			seen.Inventory[plannertest.ID("Secret/former")] = entry
+			plannertest.SetEntry(seen, plannertest.ID("Secret/former"), entry)
 		}
 	}
 	rotated, drop := edits{aesKey("former"), aesKey("active"), encrypts("stage", "active")}, edits{remove("Secret/former")}
