@@ -77,7 +77,9 @@ func (a *account) update() {
 	}
 	for _, name := range slices.Sorted(maps.Keys(a.members)) {
 		for _, field := range a.members[name].given {
-			a.begin(name, field)
+			if field != state.SizeField || hasStages {
+				a.begin(name, field)
+			}
 		}
 	}
 	for i := range a.Trials {
