@@ -4,6 +4,18 @@ import "testing"
 
 // histories are played in every run. Paste here each history that the simulation prints, once its fault is mended.
 var histories = map[string]History{
+	"stages begin while the canary is still shrinking": {
+		{Do: "gates", N: 2},
+		{Do: "scale-to-zero", On: "b-web"},
+		{Do: "pass"},
+		{Do: "fleet-type", N: 2},
+		{Do: "wait", N: 3},
+		{Do: "pass"},
+		{Do: "wait", N: 4},
+		{Do: "stages", N: 7},
+		{Do: "operator", N: 1},
+		{Do: "pass"},
+	},
 	"an SSH key behind its cluster's pause is not given up": {
 		{Do: "pause", On: "a", N: 1},
 		{Do: "ssh-key", On: "a", N: 2},

@@ -77,9 +77,7 @@ func (a *account) update() {
 	}
 	for _, name := range slices.Sorted(maps.Keys(a.members)) {
 		for _, field := range a.members[name].given {
-			if field != state.SizeField || hasStages {
-				a.begin(name, field)
-			}
+			a.begin(name, field)
 		}
 	}
 	for i := range a.Trials {
