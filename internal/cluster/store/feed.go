@@ -24,6 +24,7 @@ func (s *Store) Put(record Record) {
 	}
 	fresh := &stored{Record: record}
 	if old != nil {
+		// A part of the inventory replaces the entries that it listed before, and keeps them if it cannot be read.
 		fresh.listed = old.listed
 	}
 	fresh.err = s.open(fresh)
