@@ -168,6 +168,7 @@ func TestRestarts(t *testing.T) {
 		"OAuth":       {set(prod, "spec.configuration.oauth.tokenConfig.accessTokenMaxAgeSeconds", "60"), map[string]string{"prod": "oauth-openshift"}},
 		"pull secret": {fixtures.PullSecret("pull-secret", "new"), map[string]string{"prod": "ignition-server openshift-apiserver", "stage": "ignition-server openshift-apiserver"}},
 		"channel":     {set(prod, "spec.channel", "stable-4.19"), map[string]string{}},
+		"mirrors":     {set(prod, "spec.imageContentSources", "[{source: a.example.com, mirrors: [b.example.com]}]"), map[string]string{}},
 	} {
 		p := change{after: edits{test.edit}}.plan()
 		got := map[string]string{}

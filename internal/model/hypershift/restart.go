@@ -16,8 +16,8 @@ const (
 )
 
 // fieldRestarts lists the components that an edit of a HostedCluster's field restarts, as read from what each is
-// configured with. An empty list is a field that only adds, rotates or informs. Any other field of the spec is taken
-// to restart something.
+// configured with. An empty list is a field that only adds, rotates, informs or is for the nodes. Any other field of
+// the spec is taken to restart something.
 var fieldRestarts = map[string][]string{
 	"spec.release":                      {EveryComponent},
 	"spec.controlPlaneRelease":          {EveryComponent},
@@ -35,7 +35,7 @@ var fieldRestarts = map[string][]string{
 	"spec.configuration.scheduler":      {"kube-scheduler"},
 
 	"spec.pausedUntil": {}, "spec.channel": {}, "spec.updateService": {}, "spec.platform.aws.resourceTags": {},
-	"spec.pullSecret": {}, "spec.sshKey": {}, "spec.additionalTrustBundle": {},
+	"spec.pullSecret": {}, "spec.sshKey": {}, "spec.additionalTrustBundle": {}, MirrorsPath: {},
 	"spec.infraID": {}, "spec.clusterID": {},
 }
 
