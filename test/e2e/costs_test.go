@@ -53,6 +53,16 @@ func TestRestartsRemovalsAndDeletionsPassTheGatesUnlessExempt(t *testing.T) {
 	}
 }
 
+func TestAnApproverLearnsHowManyNodesAnAutoscaledPoolMayLose(t *testing.T) {
+	w := newWorld(t, "a")
+	w.Replace("clusters/a/web.yaml", "replicas: 3", "autoScaling: {min: 3, max: 9}")
+	w.bringUp(standin.Options{})
+	w.profile("rollouts: {approval: required}")
+	w.Replace("clusters/a/web.yaml", "{min: 3, max: 9}", "{min: 1, max: 2}")
+	w.commitAndSync(0)
+	w.expectText(w.gitsync(0, "status"), "the removal of 1 node (up to 7 if it grows first) from a-web")
+}
+
 func TestAPoolGoesOnlyOnceItsReplacementHasItsNodes(t *testing.T) {
 	w := newWorld(t, "a")
 	w.bringUp(standin.Options{})

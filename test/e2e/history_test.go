@@ -68,6 +68,34 @@ func TestTheHistorySaysWhoChangedWhat(t *testing.T) {
 	})
 }
 
+func TestTheHistoryTellsHowEachWaitEnded(t *testing.T) {
+	w := newWorld(t, "a", "b")
+	w.bringUp(standin.Options{})
+	w.profile("rollouts: {approval: required}\nprune: {allow: [HostedCluster/" + w.name + "/b]}")
+	w.Replace("clusters/a/web.yaml", "m6i.large", "m6i.xlarge")
+	w.Replace("clusters/a/batch.yaml", "replicas: 2", "replicas: 1")
+	w.Remove("clusters/b")
+	w.commitAndSync(0)
+
+	w.Replace("clusters/a/web.yaml", "m6i.xlarge", "m6i.large")
+	w.Replace("clusters/a/batch.yaml", "replicas: 1", "replicas: 0")
+	revert := w.Commit("Take the larger machines back")
+	w.sync(0)
+	if withdrawn := w.entry(history.Withdrawn, "a"); withdrawn.Commit != revert || !slices.Equal(withdrawn.AllPools(), []string{"a-web"}) {
+		t.Errorf("the entry is %+v", withdrawn)
+	}
+	if text := w.gitsync(0, "history"); strings.Count(text, string(history.Withdrawn)) != 1 {
+		t.Errorf("a change that still waits is called withdrawn:\n%s", text)
+	}
+
+	// The pools go in one pass, and the cluster in a later one. The wait in the other cluster must not end the sync.
+	w.gitsync(0, "approve", "b")
+	w.sync(0, "--wait")
+	if deleted := w.entry(history.Deleted, "b", history.DeletedCluster); deleted.Approver == "" {
+		t.Errorf("the deletion is %+v", deleted)
+	}
+}
+
 func TestNewsOutlivesAKillAndARedirect(t *testing.T) {
 	w := newWorld(t, "a", "b")
 	w.bringUp(standin.Options{})

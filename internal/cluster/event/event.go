@@ -138,6 +138,20 @@ func (e RolloutWaiting) String() string {
 	return fmt.Sprintf("Rollout %s of %v: %s", e.Rollout, e.Pools, e.Why)
 }
 
+// RolloutWithdrawn says that a commit has taken back a change that waited. Its fields are those of RolloutWaiting.
+type RolloutWithdrawn struct {
+	About
+	Rollout      string
+	Pools        []string
+	Upgrade      *state.Step
+	What, Commit string
+}
+
+func (RolloutWithdrawn) Reason() string { return "RolloutWithdrawn" }
+func (e RolloutWithdrawn) String() string {
+	return fmt.Sprintf("Change %s waits no more, since commit %.12s takes it back", e.Rollout, e.Commit)
+}
+
 // UpgradeStarted says that a control plane's new release has been written.
 type UpgradeStarted struct {
 	About

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gitsync-hcp/gitsync/internal/cluster/event"
 	"github.com/gitsync-hcp/gitsync/internal/decide/rollout"
+	"github.com/gitsync-hcp/gitsync/internal/model/state"
 	"github.com/gitsync-hcp/gitsync/pkg/fleet"
 )
 
@@ -19,11 +20,19 @@ func entryFor(outcome event.Event) (entry Entry, fields []event.Field) {
 	for _, cluster := range outcome.Concerned() {
 		entry.Clusters = append(entry.Clusters, cluster.Namespace+"/"+cluster.Name)
 	}
-	applied, _ := outcome.(event.Applied)
-	waiting, _ := outcome.(event.RolloutWaiting)
-	pools := waiting.Pools
-	if subject.IsPool() && !applied.First { // A first sync would list the whole fleet.
+	var pools []string
+	if subject.IsPool() {
 		pools = []string{subject.Name}
+	}
+	switch e := outcome.(type) {
+	case event.Applied:
+		if e.First {
+			pools = nil // A first sync would list the whole fleet.
+		}
+	case event.RolloutWaiting:
+		pools = e.Pools
+	case event.RolloutWithdrawn:
+		pools = e.Pools
 	}
 	if len(pools) > 0 && len(entry.Clusters) > 0 {
 		entry.Pools = map[string][]string{entry.Clusters[0]: pools}
@@ -54,8 +63,10 @@ func gistOf(outcome event.Event) (Entry, []event.Field) {
 		return Entry{Kind: Corrected, What: "an edit made outside Git", Managers: e.Managers}, e.Fields
 	case event.RolloutWaiting:
 		if e.First || e.For == string(rollout.Approval) {
-			return Entry{Kind: Queued, What: waitingWhat(e), Rollouts: []string{e.Rollout}, Commit: e.Commit, For: e.For}, e.Fields
+			return Entry{Kind: Queued, What: waitingWhat(e.Upgrade, e.What), Rollouts: []string{e.Rollout}, Commit: e.Commit, For: e.For}, e.Fields
 		}
+	case event.RolloutWithdrawn:
+		return Entry{Kind: Withdrawn, What: waitingWhat(e.Upgrade, e.What), Rollouts: []string{e.Rollout}, Commit: e.Commit}, nil
 	case event.RolloutStarted:
 		return started("a rollout", e.Start)
 	case event.UpgradeStarted:
@@ -108,11 +119,11 @@ func deletedWhat(id fleet.ID) string {
 	return "what Git no longer has"
 }
 
-func waitingWhat(waiting event.RolloutWaiting) string {
-	if waiting.Upgrade != nil {
-		return "the upgrade from " + waiting.Upgrade.String()
+func waitingWhat(upgrade *state.Step, otherCosts string) string {
+	if upgrade != nil {
+		return "the upgrade from " + upgrade.String()
 	}
-	return cmp.Or(waiting.What, "a rollout")
+	return cmp.Or(otherCosts, "a rollout")
 }
 
 func rotationWhat(source fleet.ID, commit string) string {

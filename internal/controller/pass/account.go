@@ -132,20 +132,19 @@ func (p *Pass) attributeWait(ctx context.Context, cluster fleet.ID, waiting *sta
 	}
 }
 
-// approverIn returns who has approved a candidate of the cluster that starts, and edits the object, or "".
-func (p *Pass) approverIn(cluster, object fleet.ID) string {
-	outcome := p.work.Clusters[cluster]
-	for _, id := range cmp.Or(outcome, &work.Outcome{}).Admitted {
-		edits := p.recordedWait(cluster, id).Edits
-		if slices.ContainsFunc(edits, func(edit state.Edit) bool { return edit.Object == object.String() }) {
-			return p.Records.Approver(cluster, id)
+// approverOf returns who has approved the part of a rollout that edits the object, or "".
+func (p *Pass) approverOf(next work.Rollout, object fleet.ID) string {
+	editsIt := func(edit state.Edit) bool { return edit.Object == object.String() }
+	for _, id := range slices.Sorted(maps.Keys(next.Edits)) {
+		if approver := p.Records.Approver(next.Clusters[0], id); approver != "" && slices.ContainsFunc(next.Edits[id], editsIt) {
+			return approver
 		}
 	}
 	return ""
 }
 
-// eventOf returns the event for a write that has yet to be made. hasCost is set for that of a rollout.
-func (p *Pass) eventOf(ctx context.Context, write work.Write, hasCost bool) event.Event {
+// eventOf returns the event for a write that has yet to be made.
+func (p *Pass) eventOf(ctx context.Context, write work.Write, approver string) event.Event {
 	before := contentOf(p.asJudged(write.ID))
 	fields, paths := []event.Field{{Object: write.ID}}, []tree.Path(nil)
 	if before != nil {
@@ -161,16 +160,13 @@ func (p *Pass) eventOf(ctx context.Context, write work.Write, hasCost bool) even
 	if previous == write.Entry && previous.Applied != "" && previous.Declared != state.PartlyApplied {
 		return event.DriftCorrected{About: about, Commit: p.Git.Revision, Fields: fields, Managers: ownership.ManagersOf(before, paths)}
 	}
-	applied := event.Applied{About: about, Commit: p.Git.Revision, Fields: fields, First: previous.Applied == ""}
+	applied := event.Applied{About: about, Commit: p.Git.Revision, Fields: fields, Approver: approver, First: previous.Applied == ""}
 	applied.ChangesNoValue = !applied.First && len(fields) == 0
 	if isAdoption := applied.First && before != nil; !isAdoption {
 		applied.Commit = p.newestAsker(ctx, fields, write.Clusters)
 		applied.Managers = ownership.ManagersOf(before, slices.DeleteFunc(paths, func(path tree.Path) bool {
 			return !ownership.Of(before).SetByHand(path)
 		}))
-	}
-	if hasCost && len(write.Clusters) > 0 {
-		applied.Approver = p.approverIn(write.Clusters[0], write.ID)
 	}
 	return applied
 }
@@ -179,7 +175,7 @@ func (p *Pass) eventOfDeletion(ctx context.Context, deletion work.Delete) event.
 	deleted := event.Deleted{About: event.About{Object: deletion.ID, Clusters: deletion.Clusters}}
 	deleted.Commit = p.newestAsker(ctx, []event.Field{{Object: deletion.ID}}, deletion.Clusters)
 	if deletion.Admitted && len(deletion.Clusters) > 0 {
-		deleted.Approver = p.approverIn(deletion.Clusters[0], deletion.ID)
+		deleted.Approver = p.Records.Approver(deletion.Clusters[0], deletion.AdmittedAs)
 	}
 	return deleted
 }
@@ -217,7 +213,8 @@ func (p *Pass) startsOf(next work.Rollout) (events []event.Event) {
 	return events
 }
 
-// newsOf returns an event for each wait, problem and suspension that the cluster's old record did not have.
+// newsOf returns an event for each wait, problem and suspension that the cluster's old record did not have,
+// and for each wait that a commit has taken back.
 func (p *Pass) newsOf(ctx context.Context, id fleet.ID, problems fleet.Problems) (news []event.Event) {
 	about, outcome, old := event.About{Object: id}, p.work.Clusters[id], cmp.Or(p.seen.Records[id], &state.Cluster{})
 	for _, waiting := range outcome.Waiting {
@@ -226,6 +223,14 @@ func (p *Pass) newsOf(ctx context.Context, id fleet.ID, problems fleet.Problems)
 				About: about, Rollout: waiting.ID, Pools: waiting.Pools, Upgrade: waiting.Upgrade,
 				What: waiting.OtherCosts(), Commit: waiting.Commit, Fields: fieldsOf(waiting.Edits),
 				For: waiting.For, Why: waiting.Message, First: !old.Awaits(waiting.ID),
+			})
+		}
+	}
+	for _, waiting := range outcome.Needless {
+		// One that still has its own commit was not taken back: somebody has made the change.
+		if commit := p.newestAsker(ctx, fieldsOf(waiting.Edits), []fleet.ID{id}); commit != "" && commit != waiting.Commit {
+			news = append(news, event.RolloutWithdrawn{
+				About: about, Rollout: waiting.ID, Pools: waiting.Pools, Upgrade: waiting.Upgrade, What: waiting.OtherCosts(), Commit: commit,
 			})
 		}
 	}
@@ -266,7 +271,7 @@ func (p *Pass) suspensionOf(ctx context.Context, id fleet.ID, hasEnded bool) eve
 func (p *Pass) foreseeWork(ctx context.Context) map[fleet.ID]event.Event {
 	ofWrites, all := make(map[fleet.ID]event.Event, len(p.work.Writes)), []event.Event(nil)
 	for _, write := range p.work.Writes {
-		ofWrites[write.ID] = p.eventOf(ctx, write, false)
+		ofWrites[write.ID] = p.eventOf(ctx, write, "")
 		all = append(all, ofWrites[write.ID])
 	}
 	for id, outcome := range p.work.Clusters {

@@ -76,7 +76,7 @@ func (p *Pass) startRollout(ctx context.Context, next work.Rollout) {
 	permit, starts := permitFor(next, next.Writes), p.startsOf(next)
 	var ofWrites []event.Event
 	for _, write := range next.Writes {
-		ofWrites = append(ofWrites, p.eventOf(ctx, write, true))
+		ofWrites = append(ofWrites, p.eventOf(ctx, write, p.approverOf(next, write.ID)))
 	}
 	p.foresee(ctx, slices.Concat(ofWrites, starts)...)
 	for i, write := range next.Writes {

@@ -124,7 +124,7 @@ func (p *Pass) applyWrites(ctx context.Context, events map[fleet.ID]event.Event)
 func (p *Pass) applyLateWrites(ctx context.Context) {
 	Each(p.Workers, p.work.LateWrites, func(late work.LateWrite) {
 		if !slices.ContainsFunc(late.After, func(id string) bool { return p.progress[id] != written }) {
-			outcome := p.eventOf(ctx, late.Write, false)
+			outcome := p.eventOf(ctx, late.Write, "")
 			p.foresee(ctx, outcome)
 			p.write(ctx, late.Write, guard.Permit{}, outcome)
 		}

@@ -19,11 +19,13 @@ func removalsOf(d *draft.Draft, unit split.Unit, written draft.Side) (removals [
 		isPausedOn := func(side draft.Side) bool {
 			return hypershift.Pool{NodePool: side(id), Cluster: side(cluster.ID)}.IsPaused(now)
 		}
+		_, was := hypershift.Size(object.Before)
+		_, size := hypershift.Size(object.Target)
 		removal := rollout.Removal{
-			ID: id, Cluster: cluster.ID, Nodes: hypershift.NodesRemoved(object.Before, object.Target),
+			ID: id, Cluster: cluster.ID, Nodes: hypershift.NodesRemoved(object.Before, object.Target), AtMost: was - size,
 			Paused: isPausedOn(written) || isPausedOn(d.Target),
 		}
-		if _, size := hypershift.Size(object.Target); size == 0 {
+		if size == 0 {
 			removal.Successors = successorsOf(d, id)
 		}
 		removals = append(removals, removal)
@@ -47,8 +49,9 @@ func deletionsOf(d *draft.Draft, pruned prune.Result) (rollouts []Rollout) {
 			continue
 		}
 		for _, pool := range leaving {
+			_, size := hypershift.Size(d.Before(pool))
 			add(pool, rollout.Candidate{Removals: []rollout.Removal{{
-				ID: pool, Cluster: cluster.ID, Nodes: hypershift.NodesRemoved(d.Before(pool), nil), Deletes: true,
+				ID: pool, Cluster: cluster.ID, Nodes: hypershift.NodesRemoved(d.Before(pool), nil), AtMost: size, Deletes: true,
 				Successors: successorsOf(d, pool),
 			}}}, pool)
 		}

@@ -107,8 +107,9 @@ func (p Plane) IsUpgraded() bool { return p.From != p.To }
 // Removal is a pool that a candidate shrinks or deletes.
 type Removal struct {
 	ID, Cluster fleet.ID
-	Nodes       int
-	Deletes     bool
+	// Nodes counts those that would go now, and AtMost those of an autoscaled pool that first grows to its maximum.
+	Nodes, AtMost int
+	Deletes       bool
 	// Paused is set if the pool would keep its nodes until a pause ends.
 	Paused bool
 	// Successors name the pools that have yet to get the nodes which may be meant to replace these.

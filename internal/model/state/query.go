@@ -161,6 +161,9 @@ func (w Waiting) OtherCosts() string {
 		if removal.Nodes == 1 {
 			nodes = "1 node"
 		}
+		if removal.AtMost > 0 {
+			nodes += fmt.Sprintf(" (up to %d if it grows first)", removal.AtMost)
+		}
 		if removal.Deletes {
 			costs = append(costs, "the deletion of "+removal.Pool+" with "+nodes)
 		} else {

@@ -256,9 +256,11 @@ type Edit struct {
 
 // Removal is a pool that shrinks, or is deleted.
 type Removal struct {
-	Pool    string `json:"pool"`
-	Nodes   int    `json:"nodes"`
-	Deletes bool   `json:"deletes,omitempty"`
+	Pool  string `json:"pool"`
+	Nodes int    `json:"nodes"`
+	// AtMost is set for an autoscaled pool, which loses that many if it first grows to its maximum.
+	AtMost  int  `json:"atMost,omitempty"`
+	Deletes bool `json:"deletes,omitempty"`
 	// Successors name the pools that have to get their nodes first.
 	Successors []string `json:"successors,omitempty"`
 }

@@ -216,7 +216,7 @@ func describe(id fleet.ID, record *state.Cluster) Cluster {
 	for _, waiting := range record.Waiting {
 		var removals []Removal
 		for _, removal := range waiting.Removals {
-			removals = append(removals, Removal{Pool: removal.Pool, Nodes: removal.Nodes, Deletes: removal.Deletes})
+			removals = append(removals, Removal{Pool: removal.Pool, Nodes: removal.Nodes, AtMost: removal.AtMost, Deletes: removal.Deletes})
 		}
 		cluster.Waiting = append(cluster.Waiting, WaitingRollout{
 			ID: waiting.ID, Pools: waiting.Pools, Nodes: waiting.Nodes, Reasons: waiting.Reasons,

@@ -213,7 +213,7 @@ type WaitingRollout struct {
 func (w WaitingRollout) OtherCosts() string {
 	record := state.Waiting{Restarts: w.Restarts, Deletes: w.Deletes}
 	for _, removal := range w.Removals {
-		record.Removals = append(record.Removals, state.Removal{Pool: removal.Pool, Nodes: removal.Nodes, Deletes: removal.Deletes})
+		record.Removals = append(record.Removals, state.Removal{Pool: removal.Pool, Nodes: removal.Nodes, AtMost: removal.AtMost, Deletes: removal.Deletes})
 	}
 	return record.OtherCosts()
 }
@@ -231,9 +231,11 @@ func (w WaitingRollout) CostsNothingHere() bool {
 
 // Removal is a pool that shrinks, or is deleted.
 type Removal struct {
-	Pool    string `json:"pool"`
-	Nodes   int    `json:"nodes"`
-	Deletes bool   `json:"deletes,omitempty"`
+	Pool  string `json:"pool"`
+	Nodes int    `json:"nodes"`
+	// AtMost is set for an autoscaled pool, which loses that many if it first grows to its maximum.
+	AtMost  int  `json:"atMost,omitempty"`
+	Deletes bool `json:"deletes,omitempty"`
 }
 
 // Alias says that a reference keeps its live name while Git uses another.

@@ -29,6 +29,8 @@ type Outcome struct {
 	Withheld []state.Withheld
 	Waiting  []state.Waiting
 	Problems fleet.Problems
+	// Needless lists what waited for a commit's sake, and would change nothing now.
+	Needless []state.Waiting
 	// Admitted lists the IDs of what starts, and needs its approval to last until it has.
 	Admitted []string
 	// Behind says, by pool, why a running rollout is not towards what Git now says.
@@ -60,7 +62,7 @@ func outcomeFor(
 	outcome := &Outcome{
 		Managed: object.Git != nil || object.Managed(), Suspended: hold == draft.HeldBySuspension, Held: hold != "",
 		Declared: cluster.Record.Declared, Aliases: cluster.Aliases, Withheld: withheldAfterPass(decision, cluster),
-		Waiting: waiting, Problems: standingProblems(problems, cluster.ID, hold),
+		Waiting: waiting, Needless: needlessIn(d, cluster), Problems: standingProblems(problems, cluster.ID, hold),
 		Wanted: wantedBy(decision, cluster), Stage: d.StageToRecord(cluster.ID),
 		Pools: map[string]state.Pool{}, Inputs: map[string]string{}, Unplanned: map[string]*state.Rollout{},
 	}

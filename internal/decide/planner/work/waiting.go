@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner"
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner/draft"
 	"github.com/gitsync-hcp/gitsync/internal/decide/planner/split"
@@ -55,6 +56,24 @@ func waitingByCluster(decision *planner.Decision) map[fleet.ID][]state.Waiting {
 	return byCluster
 }
 
+// needlessIn returns the waits of a cluster's record whose fields are all as Git wants them.
+func needlessIn(d *draft.Draft, cluster *draft.Cluster) (needless []state.Waiting) {
+	mayDiffer := func(edit state.Edit) bool {
+		id, _ := fleet.ParseID(edit.Object)
+		object, path := d.Objects[id], tree.ParsePath(edit.Path)
+		if object == nil || object.Git == nil || object.Before == nil || object.OutOfScope {
+			return true
+		}
+		return edit.Path != "" && !tree.Equal(tree.Get(object.Before, path...), tree.Get(object.Plain, path...))
+	}
+	for _, waiting := range cluster.Record.Waiting {
+		if !waiting.Drift && len(waiting.Edits) > 0 && !slices.ContainsFunc(waiting.Edits, mayDiffer) {
+			needless = append(needless, waiting)
+		}
+	}
+	return needless
+}
+
 // maxEdits bounds a record. Beyond it, one edit of no object stands for the rest.
 const maxEdits = 100
 
@@ -101,9 +120,11 @@ func addCosts(entries map[fleet.ID]*state.Waiting, next planner.Rollout) {
 	}
 	for _, removal := range next.Removals {
 		entry := entries[removal.Cluster]
-		entry.Removals = append(entry.Removals, state.Removal{
-			Pool: removal.ID.Name, Nodes: removal.Nodes, Deletes: removal.Deletes, Successors: removal.Successors,
-		})
+		recorded := state.Removal{Pool: removal.ID.Name, Nodes: removal.Nodes, Deletes: removal.Deletes, Successors: removal.Successors}
+		if removal.Nodes > 0 && removal.AtMost > removal.Nodes {
+			recorded.AtMost = removal.AtMost
+		}
+		entry.Removals = append(entry.Removals, recorded)
 	}
 	if entry := entries[next.Deletes]; entry != nil {
 		entry.Deletes = true

@@ -44,7 +44,7 @@ type Work struct {
 	Unsettled []fleet.ID
 	// DeletionWaits is set if a deletion has to wait for something else to happen first.
 	DeletionWaits bool
-	// AwaitsCluster is set if a rollout waits for a soak, or for an upgrade that has begun.
+	// AwaitsCluster is set if something waits for a soak, or for an upgrade or a deletion that has begun.
 	AwaitsCluster bool
 	// Verdicts has an entry for each thing that a rollout waits for, and for Now if one starts.
 	Verdicts map[rollout.When]bool
@@ -90,8 +90,9 @@ type Delete struct {
 	// It is not made if a write for one of Clusters fails, or one of Successors does not come to exist.
 	Clusters, Successors []fleet.ID
 	Handovers            []Handover
-	// Admitted is set for a HostedCluster or NodePool that has passed the gates.
-	Admitted bool
+	// Admitted is set for a HostedCluster or NodePool that has passed the gates, and AdmittedAs is the ID that it had there.
+	Admitted   bool
+	AdmittedAs string
 }
 
 // Unpause is a paused HostedCluster or NodePool that is being deleted, which its pause would make hang.
@@ -230,11 +231,13 @@ func (w *Work) addDeletions(decision *planner.Decision) {
 	for _, deletion := range decision.Prune.Deletions {
 		id := deletion.ID
 		w.DeletionWaits = w.DeletionWaits || deletion.Hold == draft.HeldByUse
+		w.AwaitsCluster = w.AwaitsCluster || id.IsMember() && deletion.Hold == draft.HeldByUse
 		if handovers, byWrite := retirementOf(decision, id); deletion.Hold == "" && !byWrite {
-			w.Deletes = append(w.Deletes, Delete{
-				ID: id, Clusters: draft.IDs(d.ClustersUsing(id)), Successors: deletion.Successors, Handovers: handovers,
-				Admitted: decision.DeletionOf(id) != nil && decision.DeletionOf(id).Starts(),
-			})
+			next := Delete{ID: id, Clusters: draft.IDs(d.ClustersUsing(id)), Successors: deletion.Successors, Handovers: handovers}
+			if candidate := decision.DeletionOf(id); candidate != nil && candidate.Starts() {
+				next.Admitted, next.AdmittedAs = true, candidate.ID
+			}
+			w.Deletes = append(w.Deletes, next)
 		}
 		cluster := d.ClusterOf(id)
 		if cluster == nil || !decision.Prune.Goes(id) || decision.Checks.HeldClusters[cluster.ID] != "" {
