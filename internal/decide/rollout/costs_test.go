@@ -131,7 +131,10 @@ func TestARestartIsFollowedUntilTheControlPlaneIsWell(t *testing.T) {
 		"and stays unknown":              {time.Hour, []any{calm}, stuck},
 		"it breaks an identity provider": {ailmentGrace, []any{available, conditionSince(time.Minute, hypershift.IdentityProviders, "False", "")}, stuck},
 		"one was broken before":          {ailmentGrace, []any{available, conditionSince(time.Hour, hypershift.IdentityProviders, "False", "")}, finished},
-		"no operator has ever run it":    {0, nil, finished},
+		"which hides nothing else": {ailmentGrace, []any{
+			available, conditionSince(time.Hour, hypershift.IdentityProviders, "False", ""), conditionSince(0, "ClusterVersionFailing", "True", ""),
+		}, stuck},
+		"no operator has ever run it": {0, nil, finished},
 	} {
 		cluster, at := hostedCluster("4.19.9", "Completed", row.conditions...), noon.Add(-row.began)
 		plane := hypershift.ControlPlaneOf(cluster)

@@ -86,9 +86,10 @@ func restartUnsettled(record state.Upgrade, cluster tree.Map, now time.Time) str
 
 // ailmentOf leaves out an identity provider that was out of order before.
 func ailmentOf(record state.Upgrade, hosted hypershift.Hosted) (hypershift.Condition, bool) {
-	ailment, isUnwell := hosted.Ailment(hosted.Cluster)
-	isOld := ailment.Type == hypershift.IdentityProviders && ailment.Since.Before(record.StartedAt) && !record.TakesOver
-	return ailment, isUnwell && !isOld
+	if hypershift.ConditionOf(hosted.Cluster, hypershift.IdentityProviders).Since.Before(record.StartedAt) && !record.TakesOver {
+		return hosted.Ailment(hosted.Cluster, hypershift.IdentityProviders)
+	}
+	return hosted.Ailment(hosted.Cluster)
 }
 
 func whileUpgrading(record state.Upgrade, seen UpgradeObservation, now time.Time) (*state.Upgrade, bool) {

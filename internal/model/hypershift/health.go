@@ -29,26 +29,27 @@ var (
 )
 
 // Ailment returns the condition that shows the cluster, or the given pool of it, to be unwell, if there is one.
-func (h Hosted) Ailment(member tree.Map) (Condition, bool) {
+// It looks past the conditions that are excused.
+func (h Hosted) Ailment(member tree.Map, excused ...string) (Condition, bool) {
 	if tree.String(member, "kind") == HostedCluster {
 		if h.HasNoNodes {
-			return firstOf(member, slices.Concat(controlPlaneSymptoms, refusalSymptoms))
+			return firstOf(member, slices.Concat(controlPlaneSymptoms, refusalSymptoms), excused...)
 		}
-		return firstOf(member, clusterSymptoms)
+		return firstOf(member, clusterSymptoms, excused...)
 	}
 	if stall, isStalled := FailedValidation(member); isStalled || !needsNodes(member) {
 		return stall, isStalled // The operator calls an empty pool not ready.
 	}
-	return firstOf(member, poolSymptoms)
+	return firstOf(member, poolSymptoms, excused...)
 }
 
-func firstOf(member tree.Map, symptoms []symptom) (Condition, bool) {
+func firstOf(member tree.Map, symptoms []symptom, excused ...string) (Condition, bool) {
 	for _, symptom := range symptoms {
 		condition := ConditionOf(member, symptom.condition)
 		isOnlyScaling := !slices.ContainsFunc(strings.Split(condition.Reason, ","), func(reason string) bool {
 			return !slices.Contains(comingOrGoing, reason)
 		})
-		if condition.Status == symptom.status && !isOnlyScaling {
+		if condition.Status == symptom.status && !isOnlyScaling && !slices.Contains(excused, symptom.condition) {
 			return condition, true
 		}
 	}

@@ -26,29 +26,31 @@ var Healths = []Health{Degraded, UnknownHealth, Progressing, Healthy}
 const installationTime = time.Hour
 
 // HealthOf returns the worst health among a live HostedCluster and its pools, with its cause.
-func HealthOf(cluster tree.Map, pools []tree.Map, now time.Time) (worst Health, cause string) {
+// isRestarting is set while an edit restarts the control plane's components, which no status tells.
+func HealthOf(cluster tree.Map, pools []tree.Map, isRestarting bool, now time.Time) (worst Health, cause string) {
 	if cluster == nil {
 		return UnknownHealth, "the HostedCluster does not exist"
 	}
 	hosted := HostedOf(cluster, pools...)
-	worst, cause = hosted.healthOf(cluster, now)
+	worst, cause = hosted.healthOf(cluster, isRestarting, now)
 	for _, pool := range pools {
-		if health, why := hosted.healthOf(pool, now); slices.Index(Healths, health) < slices.Index(Healths, worst) {
+		if health, why := hosted.healthOf(pool, false, now); slices.Index(Healths, health) < slices.Index(Healths, worst) {
 			worst, cause = health, "pool "+nameOf(pool)+": "+why
 		}
 	}
 	return worst, cause
 }
 
-func (h Hosted) healthOf(member tree.Map, now time.Time) (Health, string) {
+func (h Hosted) healthOf(member tree.Map, isRestarting bool, now time.Time) (Health, string) {
 	if IsBeingDeleted(member) {
 		return Progressing, "it is being deleted"
 	}
-	motion, excuses := h.motionOf(member, now)
+	motion, excuses := h.motionOf(member, isRestarting, now)
+	if ailment, isUnwell := h.Ailment(member, excuses...); isUnwell {
+		return Degraded, ailment.String()
+	}
 	ailment, isUnwell := h.Ailment(member)
 	switch doubt := WhyHealthIsUnknown(member); {
-	case isUnwell && !slices.Contains(excuses, ailment.Type):
-		return Degraded, ailment.String()
 	case isUnwell:
 		return Progressing, motion + "; " + ailment.String()
 	case doubt != "":
@@ -60,7 +62,7 @@ func (h Hosted) healthOf(member tree.Map, now time.Time) (Health, string) {
 }
 
 // motionOf says what a HostedCluster or pool is in the middle of, and which symptoms that brings with it.
-func (h Hosted) motionOf(member tree.Map, now time.Time) (motion string, symptoms []string) {
+func (h Hosted) motionOf(member tree.Map, isRestarting bool, now time.Time) (motion string, symptoms []string) {
 	created, _ := time.Parse(time.RFC3339, tree.String(member, "metadata", "creationTimestamp"))
 	isNew := now.Sub(created) < installationTime
 	if tree.String(member, "kind") == HostedCluster {
@@ -69,6 +71,8 @@ func (h Hosted) motionOf(member tree.Map, now time.Time) (motion string, symptom
 			return "it is being installed", []string{"Available", "Degraded", "ClusterVersionSucceeding", "ClusterVersionFailing"}
 		case h.IsBetweenReleases():
 			return "it is upgrading", []string{"Degraded"}
+		case isRestarting:
+			return "it is restarting", []string{"Degraded"}
 		}
 		return "", nil
 	}
@@ -77,8 +81,10 @@ func (h Hosted) motionOf(member tree.Map, now time.Time) (motion string, symptom
 	case !needsNodes(member):
 	case NeverCameUp(member) && isNew:
 		return "it is getting its first nodes", []string{"Ready", "AllNodesHealthy"}
+	case IsUpdating(member) && IsPaused(member, now):
+		return "the update of its nodes is paused", []string{"Ready"}
 	case IsUpdating(member):
-		return "its nodes are being updated", []string{"Ready"}
+		return "its nodes are being updated", []string{"Ready", "AllNodesHealthy"} // Each node is down for a while.
 	case nodes < least:
 		return fmt.Sprintf("it has %d of %d nodes", nodes, least), nil
 	}

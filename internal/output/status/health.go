@@ -88,7 +88,7 @@ func readMembers(cluster Cluster, last reading, seen Observations) reading {
 			}
 		}
 	}
-	next.health, next.cause = hypershift.HealthOf(hosted, pools, seen.Now)
+	next.health, next.cause = hypershift.HealthOf(hosted, pools, cluster.Restart != nil, seen.Now)
 	if i := slices.Index(next.members, nil); i > 0 && next.health == hypershift.Healthy {
 		next.health, next.cause = hypershift.UnknownHealth, "pool "+cluster.Pools[i-1]+" does not exist"
 	}
