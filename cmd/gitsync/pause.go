@@ -96,12 +96,16 @@ func (a *app) withTargets(
 	if all == (len(arguments) > 0) {
 		return errors.New("name some clusters, or give --all, but not both")
 	}
-	cluster, err := a.connect(ctx)
+	config, err := a.restConfig()
+	if err != nil {
+		return err
+	}
+	cluster, err := live.ConnectForBrake(ctx, config, a.instance, a.namespace)
 	if err != nil {
 		return err
 	}
 	defer cluster.Close()
-	if cluster.Records.Instance().SyncedAt.IsZero() && !all {
+	if !hasEverSynced(cluster) && !all {
 		return fmt.Errorf("the instance %s has never synced here; check --instance, --namespace and --context", a.instance)
 	}
 	if all {
@@ -116,6 +120,11 @@ func (a *app) withTargets(
 		targets = append(targets, id)
 	}
 	return work(cluster, targets)
+}
+
+// hasEverSynced takes a damaged record for a sign of a sync, since the one that would tell may be that very one.
+func hasEverSynced(cluster *live.Cluster) bool {
+	return !cluster.Records.Instance().SyncedAt.IsZero() || cluster.Records.Err() != nil
 }
 
 func clusterNamed(argument string, known []fleet.ID) (fleet.ID, error) {
@@ -146,7 +155,7 @@ func orderBrake(ctx context.Context, past *history.Log, kind history.Kind, targe
 func (a *app) pause(ctx context.Context, cluster *live.Cluster, targets []fleet.ID, brake *state.Brake, timeout time.Duration) error {
 	past := a.history(cluster)
 	defer writeHistory(ctx, past)
-	hasSynced := !cluster.Records.Instance().SyncedAt.IsZero()
+	hasSynced := hasEverSynced(cluster)
 	brake.By, brake.HoldsCreations = past.Caller(ctx), !hasSynced
 	if earlier := cluster.Records.Brakes().Fleet; earlier != nil {
 		brake.HoldsCreations = brake.HoldsCreations || earlier.HoldsCreations

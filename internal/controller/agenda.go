@@ -125,7 +125,7 @@ func (a *agenda) readNews() {
 		if isManaged && news.Edited[id] {
 			a.sawEdits, a.edited[id] = true, true
 		}
-		mayFreeSomething := len(a.removed) > 0 && id.IsMember() && news.Rewired[id]
+		mayFreeSomething := len(a.removed)+len(a.unsettled) > 0 && id.IsMember() && news.Rewired[id]
 		if mayFreeSomething || a.removed[id] || a.unsettled[id] && !id.IsMember() {
 			a.widen(OpenWork)
 		}

@@ -74,6 +74,16 @@ func TestPauseWorksWithTheRightsThatTheDocsName(t *testing.T) {
 	w.expect(pools, "a-web", pausedUntil, brakeEnd)
 }
 
+func TestPauseWorksThoughARecordIsDamaged(t *testing.T) {
+	w := newWorld(t, "a")
+	w.bringUp(standin.Options{})
+	w.startHeldRollout()
+	w.mustKubectl("-n gitsync patch configmap " + w.name + `.instance -p {"data":{"record":"{"}}`)
+	w.expectText(w.gitsync(1, "status"), "is damaged")
+	w.expectText(w.gitsync(0, "pause", "a", "--reason", "incident"), "stopped NodePool/"+w.name+"/a-web")
+	w.expect(pools, "a-web", pausedUntil, brakeEnd)
+}
+
 func TestPauseFailsWhereTheOperatorPausesNothing(t *testing.T) {
 	w := newWorld(t, "a")
 	w.bringUp(standin.Options{})

@@ -77,6 +77,36 @@ func TestAPoolGoesOnlyOnceItsReplacementHasItsNodes(t *testing.T) {
 	w.syncUntil("a", "to lose the pool that is replaced", func(status.Cluster) bool { return !w.exists(pools, "a-web") })
 }
 
+func TestAPoolIsNotEmptiedWhileAnotherStillGrowsForAnEarlierCommit(t *testing.T) {
+	w := newWorld(t, "a")
+	w.bringUp(standin.Options{})
+	w.stopOperator()
+	w.Replace("clusters/a/batch.yaml", "replicas: 2", "replicas: 5")
+	w.commitAndSync(0)
+	w.Replace("clusters/a/web.yaml", "replicas: 3", "replicas: 0")
+	if gate := w.commitAndSync(0).pool("a-web").Removal; gate.When != plan.Replacement {
+		t.Fatalf("the removal is %+v", gate)
+	}
+	w.startOperator(standin.Options{})
+	w.syncUntil("a", "to empty the pool", func(status.Cluster) bool { return w.field(pools, "a-web", "spec.replicas") == "0" })
+}
+
+func TestMirrorsWaitForTheEndOfTheirClustersPauseAndThenPassTheGates(t *testing.T) {
+	w := newWorld(t, "a")
+	w.Replace("clusters/a/web.yaml", "upgradeType: Replace", "upgradeType: InPlace")
+	w.Remove("clusters/a/batch.yaml")
+	w.bringUp(standin.Options{})
+	w.addToSpec("clusters/a/cluster.yaml", `pausedUntil: "true"`)
+	w.commitAndSync(0)
+	w.addToSpec("clusters/a/cluster.yaml", "imageContentSources: [{source: apps.example.com, mirrors: [mirror.example.com]}]")
+	w.commitAndSync(0).expectPool("a-web", plan.Reboot, plan.Paused)
+
+	w.profile("rollouts: {freezes: [{from: 2020-01-01, until: 2199-01-01}]}")
+	w.Replace("clusters/a/cluster.yaml", `pausedUntil: "true"`, "")
+	w.commitAndSync(0).expectPool("a-web", plan.Reboot, plan.Freeze)
+	w.expect(clusters, "a", "spec.imageContentSources", "")
+}
+
 func TestAMissingValueIsNoWish(t *testing.T) {
 	w := newWorld(t, "a")
 	w.Write("chart/Chart.yaml", "apiVersion: v2\nname: pool\nversion: 1.0.0\n")

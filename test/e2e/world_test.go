@@ -49,7 +49,8 @@ type world struct {
 	// environment is all that gitsync gets: there is no PATH, and so no git.
 	environment []string
 	// secret holds texts that must appear in no output.
-	secret []string
+	secret       []string
+	stopOperator func()
 	// patience is how long a command or a wait may take, where that is longer than usual.
 	patience time.Duration
 }
@@ -146,9 +147,8 @@ func (w *world) addToSpec(file, lines string) {
 func (w *world) startOperator(options standin.Options) {
 	options.Namespace, options.Seed = w.name, cmp.Or(*seed, rand.Uint64())
 	w.Logf("the stand-in has -seed %d", options.Seed)
-	var stop func()
-	w.operator, stop = standin.Start(w.Config, options)
-	w.Cleanup(stop)
+	w.operator, w.stopOperator = standin.Start(w.Config, options)
+	w.Cleanup(w.stopOperator)
 }
 
 // bringUp commits, syncs and waits until the stand-in has built every pool.

@@ -4,6 +4,53 @@ import "testing"
 
 // histories are played in every run. Paste here each history that the simulation prints, once its fault is mended.
 var histories = map[string]History{
+	"a source that no cluster names any more gets its own content back": {
+		{Do: "gates", N: 5},
+		{Do: "hand-delete-cluster", On: "b"},
+		{Do: "pull-rename", N: 4},
+		{Do: "pass", With: "hand-delete-cluster", At: 4, On: "c"},
+		{Do: "delete-pool", On: "a-web", N: 2},
+		{Do: "lose-record", On: "a"},
+	},
+	"to commit a hand edit that never reached a node is no revert": {
+		{Do: "operator-release", N: 2},
+		{Do: "pass", With: "hand-instance-type", At: 1, On: "b-web", N: 1},
+		{Do: "approval", N: 1},
+		{Do: "pass-with-drift"},
+		{Do: "approve", On: "a", N: 1},
+		{Do: "let-run"},
+		{Do: "fleet-type", N: 1},
+		{Do: "pass"},
+	},
+	"the end of an earlier rollout is not that of an SSH key which has yet to arrive": {
+		{Do: "gates", N: 4},
+		{Do: "fleet-type", N: 1},
+		{Do: "pass-with-drift"},
+		{Do: "ssh-key", On: "a", N: 1},
+		{Do: "risky-upgrade", N: 4},
+		{Do: "pass"},
+		{Do: "hand-instance-type", On: "a-web", N: 2},
+		{Do: "limit", N: 2},
+		{Do: "let-run"},
+	},
+	"a repair that also removes nodes stays admitted during a halt": {
+		{Do: "upgrade", On: "a", N: 1},
+		{Do: "aes-rename", N: 2},
+		{Do: "upgrade", On: "b"},
+		{Do: "risky-upgrade", On: "c", N: 4},
+		{Do: "scale-to-zero", On: "b-web"},
+		{Do: "brake", On: "b", N: 1},
+		{Do: "pass-with-drift", With: "hand-delete-config", At: 2, N: 1},
+	},
+	"a canary leaves Git before it has another image of its version": {
+		{Do: "gates", N: 3},
+		{Do: "stages", N: 3},
+		{Do: "risky-upgrade", N: 3},
+		{Do: "let-run", N: 1},
+		{Do: "approve", On: "a"},
+		{Do: "delete-cluster", On: "c"},
+		{Do: "pass-with-drift"},
+	},
 	"stages begin while the canary is still shrinking": {
 		{Do: "gates", N: 2},
 		{Do: "scale-to-zero", On: "b-web"},

@@ -70,7 +70,9 @@ type Cluster struct {
 	lifetime context.Context
 	stop     context.CancelCauseFunc
 	silence  time.Duration
-	clock    serverClock
+	// toleratesDamage is set if it opens although a record is damaged.
+	toleratesDamage bool
+	clock           serverClock
 
 	feedsMutex     sync.Mutex
 	essentialFeeds []*feed
@@ -78,11 +80,20 @@ type Cluster struct {
 
 // Connect reaches the cluster and loads the instance's records from the given namespace. It writes nothing.
 func Connect(ctx context.Context, config *rest.Config, instance, namespace string) (*Cluster, error) {
+	return connect(ctx, config, instance, namespace, false)
+}
+
+// ConnectForBrake is Connect, but no damaged record fails it: the brake is needed most when something is amiss.
+func ConnectForBrake(ctx context.Context, config *rest.Config, instance, namespace string) (*Cluster, error) {
+	return connect(ctx, config, instance, namespace, true)
+}
+
+func connect(ctx context.Context, config *rest.Config, instance, namespace string, toleratesDamage bool) (*Cluster, error) {
 	if len(validation.IsDNS1123Label(instance)) > 0 || len(validation.IsDNS1123Label(namespace)) > 0 {
 		return nil, fmt.Errorf("the instance %q or the namespace %q is no valid name; "+
 			"use lower-case letters, digits and dashes", instance, namespace)
 	}
-	c := &Cluster{Instance: instance, unfenced: config, silence: defaultSilence}
+	c := &Cluster{Instance: instance, unfenced: config, silence: defaultSilence, toleratesDamage: toleratesDamage}
 	return c.open(ctx, namespace)
 }
 

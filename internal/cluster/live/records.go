@@ -2,6 +2,7 @@ package live
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"time"
 
@@ -47,7 +48,10 @@ func (c *Cluster) openRecords(ctx context.Context, namespace string) (*store.Sto
 	if err != nil {
 		return nil, err
 	}
-	return records, records.Err()
+	if err := records.Err(); err != nil && !(c.toleratesDamage && errors.Is(err, store.ErrDamaged)) {
+		return nil, err
+	}
+	return records, nil
 }
 
 // recordBackend is the store.Backend that keeps each record in a ConfigMap, and the digest key in a Secret.

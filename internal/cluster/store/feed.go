@@ -89,6 +89,9 @@ func (s *Store) notify(name string, ordered bool) {
 	}
 }
 
+// ErrDamaged is in the error about a record that cannot be decoded. The orders on it can still be read and given.
+var ErrDamaged = errors.New("damaged")
+
 // open decodes a record, or says why the record must not be used.
 func (s *Store) open(record *stored) error {
 	format, err := strconv.Atoi(record.Format)
@@ -105,8 +108,8 @@ func (s *Store) open(record *stored) error {
 	if err == nil {
 		return nil
 	}
-	err = fmt.Errorf("the record %s/%s is damaged; restore it, or delete it to have its objects adopted again",
-		s.Namespace, record.Name)
+	err = fmt.Errorf("the record %s/%s is %w; restore it, or delete it to have its objects adopted again",
+		s.Namespace, record.Name, ErrDamaged)
 	if id, isCluster := s.clusterOf(record.Name); isCluster {
 		record.concernsOneCluster, s.clusters[id] = true, state.Damaged(id, err)
 	}

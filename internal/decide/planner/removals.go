@@ -60,7 +60,7 @@ func deletionsOf(d *draft.Draft, pruned prune.Result) (rollouts []Rollout) {
 }
 
 // successorsOf returns the pools that have to get their nodes before the given one loses all of its own. No manifest
-// says which replaces which, so they are those of its cluster that are short of nodes, and new or changed as it goes.
+// says which replaces which, so they are those of its cluster that are short of nodes.
 func successorsOf(d *draft.Draft, leaving fleet.ID) (successors []string) {
 	if nodes, _ := hypershift.RunningNodes(d.Before(leaving)); nodes == 0 {
 		return nil
@@ -79,17 +79,10 @@ func successorsOf(d *draft.Draft, leaving fleet.ID) (successors []string) {
 		}
 		nodes, _ := hypershift.RunningNodes(object.Before)
 		isAwaited := slices.Contains(awaited, pool.ID.Name)
-		isUnrecorded := cluster.Record.Pools[pool.ID.Name] == nil && !d.Observed.Unknown.History
-		// One that the operator has yet to see can only be a replacement if it is the younger.
-		isJustMade := !hypershift.HasOperator(object.Before) && createdAt(object.Before) > createdAt(d.Before(leaving))
-		isShort := nodes < wanted && (isAwaited || isUnrecorded || object.Committed() || hypershift.NeverCameUp(object.Before) || isJustMade)
 		isUnwell := isAwaited && wanted > 0 && hypershift.ConditionOf(object.Before, "AllNodesHealthy").Status == "False"
-		if object.Git != nil && hypershift.HasMachines(object.Target) && (isShort || isUnwell) {
+		if object.Git != nil && hypershift.HasMachines(object.Target) && (nodes < wanted || isUnwell) {
 			successors = append(successors, pool.ID.Name)
 		}
 	}
 	return successors
 }
-
-// createdAt returns a time that sorts as text.
-func createdAt(object tree.Map) string { return tree.String(object, "metadata", "creationTimestamp") }

@@ -153,6 +153,8 @@ type Pool struct {
 	From, Target string
 	// PausedUntil is set if it has a pause that can end without a commit. For one set by hand it is hypershift.Forever.
 	PausedUntil time.Time
+	// ClusterKeepsItBack is set if its change would reach it only once its cluster's pause ends, which no gate sees.
+	ClusterKeepsItBack bool
 	// AwaitsControlPlane is set if its new release is one that its control plane has yet to finish installing.
 	AwaitsControlPlane bool
 	// AwaitsPayload is set if its new machines could boot with an earlier pull secret or earlier CAs.

@@ -34,7 +34,7 @@ var gates = []gate{
 	{ControlPlane, []Kind{Change}, controlPlaneUpgrading, []waiver{resumes, reverts}},
 	{Replacement, []Kind{Change}, successorLacksNodes, []waiver{overridden}},
 	{Halted, []Kind{Change}, anotherIsStuck, []waiver{
-		movesNothing, exempt, resumes, reverts, repairs, precedesRepair, mayMendUpgrade,
+		movesNothing, exempt, resumesWhatMoves, reverts, repairs, precedesRepair, mayMendUpgrade,
 	}},
 	{Halted, []Kind{Change}, releaseIsRefused, []waiver{resumes, reverts}},
 	{Freeze, []Kind{Change}, frozen, untimed},
@@ -112,6 +112,8 @@ func pauseMayLapse(candidate Candidate, _ Fleet) string {
 		case !pool.PausedUntil.IsZero():
 			end := pool.PausedUntil.UTC().Format(time.RFC3339)
 			return fmt.Sprintf("waits for the pause of %s to end at %s", pool.ID, end)
+		case pool.ClusterKeepsItBack:
+			return fmt.Sprintf("waits for spec.pausedUntil of %s to end or be removed, which keeps an SSH key and mirrors from its pools", pool.Cluster)
 		}
 	}
 	return ""

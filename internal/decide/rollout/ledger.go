@@ -85,6 +85,9 @@ func (s *summary) noteHealth(member Member, hosted hypershift.Hosted) {
 			s.isBusy = true
 			continue
 		}
+		if object.ID.IsPool() && hypershift.IsShrinking(object.Content) {
+			s.doubt = cmp.Or(s.doubt, object.ID.String()+" has yet to lose the nodes that it is to lose")
+		}
 		if condition, isUnwell := hosted.Ailment(object.Content); isUnwell {
 			s.ailment = cmp.Or(s.ailment, fmt.Sprintf("%s is unhealthy: %.500s", object.ID, condition))
 			s.ailingSince = earlier(s.ailingSince, condition.Since)

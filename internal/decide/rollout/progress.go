@@ -45,8 +45,8 @@ func whileRolling(record state.Rollout, seen Observation, now time.Time) (*state
 		record.SeenReplacing = record.SeenReplacing || machines.Replacing
 	}
 	awaited := whatIsAwaited(seen)
-	// Where it follows such a change, the hashes may have moved for the later one alone.
-	mayLackCore := record.FollowsCoreChange || record.CoreChanges > 0 && hashesUnmoved(record, seen.Pool)
+	// Where one rollout has taken over from another, the hashes may have moved for the other change alone.
+	mayLackCore := record.FollowsCoreChange || record.CoreChanges > 0 && (record.Before != "" || hashesUnmoved(record, seen.Pool))
 	if why := hypershift.CopyObstacle(seen.Cluster, now); awaited == "" && why != "" && mayLackCore {
 		if hypershift.IsPaused(seen.Cluster, now) {
 			record.ProgressedAt = now.Truncate(time.Minute) // A pool that updates in place goes on in that pause.

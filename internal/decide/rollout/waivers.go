@@ -60,7 +60,8 @@ func revertsByCommit(candidate Candidate, all Fleet) bool {
 
 // Reverts reports whether the pool goes back to where its running rollout came from.
 func (p Pool) Reverts() bool {
-	return p.isUnderWay() && !p.Running.Unplanned && !p.Running.LooksOver && p.Target == p.Running.From
+	return p.isUnderWay() && !p.Running.Unplanned && !p.Running.LooksOver && !p.Running.FromIsUntried &&
+		p.Target == p.Running.From
 }
 
 // IsBeingWritten reports whether an earlier pass has admitted the pool to the same target, and has not got through.
@@ -74,6 +75,11 @@ const admissionLasts = 10 * time.Minute
 // resumes: an earlier pass admitted exactly this and was stopped.
 // Half-written changes must be finished, or the pause runs out and the pools roll twice.
 func resumes(candidate Candidate, all Fleet) bool {
+	return resumesWhatMoves(candidate, all) && !candidate.takesAway()
+}
+
+// resumesWhatMoves: it resumes, apart from any removal, of whose admission no record tells.
+func resumesWhatMoves(candidate Candidate, all Fleet) bool {
 	stillValid := false
 	for _, pool := range candidate.Pools {
 		running := pool.Running
@@ -92,7 +98,7 @@ func resumes(candidate Candidate, all Fleet) bool {
 		}
 		stillValid = stillValid || all.Now.Sub(running.StartedAt) < admissionLasts
 	}
-	return stillValid && !candidate.takesAway()
+	return stillValid
 }
 
 // resumesAndUndoesNothing: it resumes, and nobody has edited its objects by hand meanwhile.

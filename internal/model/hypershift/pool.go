@@ -58,6 +58,13 @@ func NodesRemoved(before, after tree.Map) int {
 	return max(0, was-is)
 }
 
+// IsShrinking reports whether a pool has more nodes than its spec allows.
+func IsShrinking(pool tree.Map) bool {
+	_, most := Size(pool)
+	nodes, _ := RunningNodes(pool)
+	return HasMachines(pool) && nodes > most
+}
+
 // Size returns how many nodes the pool's spec asks for. With neither replicas nor autoScaling that is none.
 func Size(pool tree.Map) (least, most int) {
 	if scaling := tree.Object(pool, "spec", "autoScaling"); scaling != nil {

@@ -78,6 +78,8 @@ func (h Hosted) motionOf(member tree.Map, isRestarting bool, now time.Time) (mot
 	}
 	least, _ := Size(member)
 	switch nodes, _ := RunningNodes(member); {
+	case IsShrinking(member) && !IsUpdating(member):
+		return fmt.Sprintf("it is shrinking, and has %d nodes", nodes), nil
 	case !needsNodes(member):
 	case NeverCameUp(member) && isNew:
 		return "it is getting its first nodes", []string{"Ready", "AllNodesHealthy"}

@@ -325,6 +325,8 @@ type Rollout struct {
 	MayBeUnwritten bool `json:"mayBeUnwritten,omitempty"`
 	// LooksOver is set while the pool is at rest, and only the operator's word on that is awaited.
 	LooksOver bool `json:"looksOver,omitempty"`
+	// FromIsUntried is set if From is a hand edit that the nodes may never have had. To go there is no revert.
+	FromIsUntried bool `json:"fromIsUntried,omitempty"`
 	// Unplanned is set for a rollout that gitsync found under way, and has no record of starting.
 	Unplanned bool `json:"unplanned,omitempty"`
 	// ConfigHash and TemplateHash are the operator's hashes from before. One that is expected to change

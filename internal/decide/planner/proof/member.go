@@ -34,7 +34,9 @@ type member struct {
 
 // value is that of one field. It may hold secrets unless isPublic is set.
 type value struct {
-	text                string
+	text string
+	// synonym is another public spelling that a record may have for it.
+	synonym             string
 	isPublic, isUnknown bool
 }
 
@@ -58,7 +60,7 @@ func (m *member) spell(v value) string {
 // is reports whether a record's spelling is that of a value.
 func (m *member) is(spelled string, v value) bool {
 	if !strings.HasPrefix(spelled, state.Opaque) {
-		return spelled == v.text
+		return spelled == v.text || v.synonym != "" && spelled == v.synonym
 	}
 	v.isPublic = false
 	return spelled == m.spell(v)
@@ -73,6 +75,14 @@ func controlPlaneIn(d *draft.Draft, cluster *draft.Cluster, halves split.Result)
 	object := d.Object(cluster.ID)
 	m := newMember(d, object)
 	m.has, m.wants = controlPlaneValues(object.Before), controlPlaneValues(object.Target)
+	for field, has := range m.has {
+		// Only the image tells two builds of one version apart.
+		wants := m.wants[field]
+		if has.text == wants.text && has.synonym != wants.synonym && has.synonym != "" && wants.synonym != "" {
+			has.text, has.synonym, wants.text, wants.synonym = has.synonym, has.text, wants.synonym, wants.text
+			m.has[field], m.wants[field] = has, wants
+		}
+	}
 	for _, edit := range halves.Rolling[cluster.ID] {
 		if field := edit.Path.String(); edit.Cost != split.NoCost && !object.Drifted && m.has[field] != m.wants[field] {
 			m.given = append(m.given, field)
@@ -94,11 +104,15 @@ func controlPlaneValues(cluster tree.Map) map[string]value {
 	}
 	plane := hypershift.ControlPlaneOf(cluster)
 	for field, image := range map[string]string{"spec.release": plane.Release, "spec.controlPlaneRelease": plane.Override} {
+		values[field] = public(image)
 		// Clusters may pull one release from different mirrors.
 		if release := hypershift.ParseRelease(image); release.Version != nil {
-			image = release.Version.String()
+			version := public(release.Version.String())
+			if values[field].isPublic {
+				version.synonym = image
+			}
+			values[field] = version
 		}
-		values[field] = public(image)
 	}
 	return values
 }

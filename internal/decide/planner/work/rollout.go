@@ -173,6 +173,8 @@ func followRecord(d *draft.Draft, admitted *planner.Rollout, pool *draft.Pool, t
 	// A change that takes back one which never completed leaves the operator's hashes where they are.
 	mayUndo := pool.Lagging || hypershift.IsUpdating(pool.Current.NodePool) || admitted.Cause != rollout.Commit
 	follow.Certain = hypershift.AnyCertain(differences) && !mayUndo
+	undoesHandEdit := admitted.Cause == rollout.Drift || admitted.OverwritesHandEdit
+	follow.FromIsUntried = undoesHandEdit && hypershift.StatusLags(pool.Current.NodePool)
 
 	if earlier != nil {
 		follow.Before, follow.Gated = follow.From, follow.Gated || earlier.Gated
@@ -200,7 +202,7 @@ func followRecord(d *draft.Draft, admitted *planner.Rollout, pool *draft.Pool, t
 // withExpectationsSince completes the record of a rollout that takes over from an unfinished one.
 // The operator's hashes still stand for the earlier one's From.
 func withExpectationsSince(earlier, follow state.Rollout) state.Rollout {
-	follow.From = earlier.From
+	follow.From, follow.FromIsUntried = earlier.From, earlier.FromIsUntried
 	if follow.Target == earlier.Target {
 		follow.ExpectConfig, follow.ExpectTemplate = earlier.ExpectConfig, earlier.ExpectTemplate
 		follow.ExpectEither, follow.Certain = earlier.ExpectEither, earlier.Certain
