@@ -54,21 +54,6 @@ func (w *world) syncUntilWaitingFor(name, reason string) {
 	w.syncUntil(name, "to wait since "+reason, func(cluster status.Cluster) bool { return strings.Contains(tree.JSON(cluster.Waiting), reason) })
 }
 
-func TestACanaryThatIsStillShrinkingHoldsTheNextStage(t *testing.T) {
-	w := newWorld(t, "a", "b")
-	w.profile(canaryFirst("0s"))
-	w.label("a", "canary")
-	w.bringUp(standin.Options{})
-	w.stopOperator()
-	w.Replace("clusters/a/web.yaml", "replicas: 3", "replicas: 0")
-	w.commitAndSync(0)
-	w.Replace("clusters/b/web.yaml", "replicas: 3", "replicas: 0")
-	w.commitAndSync(0)
-	w.expect(pools, "b-web", "spec.replicas", "3")
-	w.startOperator(standin.Options{})
-	w.syncUntil("b", "to follow", func(status.Cluster) bool { return w.field(pools, "b-web", "spec.replicas") == "0" })
-}
-
 func TestACanaryThatIsNoProofHoldsTheNextStageUntilItIsSkipped(t *testing.T) {
 	t.Parallel()
 	for name, row := range map[string]struct {

@@ -4,6 +4,15 @@ import "testing"
 
 // histories are played in every run. Paste here each history that the simulation prints, once its fault is mended.
 var histories = map[string]History{
+	"a new pool's machines boot while it is paused": {
+		{Do: "rename-pool", On: "c-web"},
+		{Do: "pass"},
+		{Do: "operator", N: 3},
+		{Do: "pause", On: "c-web", N: 2},
+		{Do: "pass"},
+		{Do: "brake"},
+		{Do: "fleet-type", N: 2},
+	},
 	"a source that no cluster names any more gets its own content back": {
 		{Do: "gates", N: 5},
 		{Do: "hand-delete-cluster", On: "b"},

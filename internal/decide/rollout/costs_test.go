@@ -202,7 +202,10 @@ func TestAStageNeedsWordOfItsClustersHealth(t *testing.T) {
 		handsOff bool
 		awaited  string
 	}{
-		"it is well":                {live: []tree.Map{well, pool(tree.Map{"conditions": []any{conditionSince(0, "Ready", "True", "")}})}},
+		"it is well": {live: []tree.Map{well, pool(tree.Map{"conditions": []any{conditionSince(0, "Ready", "True", "")}})}},
+		"its pool is still shrinking": {
+			live: []tree.Map{well, pool(tree.Map{"replicas": int64(3), "conditions": []any{conditionSince(0, "Ready", "True", "")}})}, awaited: "more nodes",
+		},
 		"it is gone":                {awaited: "does not exist"},
 		"it is going":               {live: []tree.Map{tree.With(well, deleted, "metadata", "deletionTimestamp")}, awaited: "being deleted"},
 		"its pool is going":         {live: []tree.Map{well, tree.With(pool(nil), deleted, "metadata", "deletionTimestamp")}, awaited: "to finish"},

@@ -86,7 +86,7 @@ func (s *summary) noteHealth(member Member, hosted hypershift.Hosted) {
 			continue
 		}
 		if object.ID.IsPool() && hypershift.IsShrinking(object.Content) {
-			s.doubt = cmp.Or(s.doubt, object.ID.String()+" has yet to lose the nodes that it is to lose")
+			s.doubt = cmp.Or(s.doubt, object.ID.String()+" still has more nodes than its spec asks for")
 		}
 		if condition, isUnwell := hosted.Ailment(object.Content); isUnwell {
 			s.ailment = cmp.Or(s.ailment, fmt.Sprintf("%s is unhealthy: %.500s", object.ID, condition))

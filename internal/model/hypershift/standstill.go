@@ -115,8 +115,10 @@ func (p Pool) MayLag(now time.Time) bool {
 // PresentSize returns how many nodes the pool has: the running count if that is known, or else the range in its spec.
 func (p Pool) PresentSize(running int, known bool, now time.Time) (least, most int) {
 	least, most = Size(p.NodePool)
-	// The status of a stalled pool stands still, while machines that it had already go on to boot.
-	mayHaveBooted := running == 0 && ConditionOf(p.NodePool, "AllMachinesReady").Type != "" && p.IsStalled()
+	// The count of a stalled or paused pool stands still, while machines that it had already go on to boot.
+	machines := ConditionOf(p.NodePool, "AllMachinesReady")
+	isPausedWithMachines := IsPaused(p.NodePool, now) && machines.Reason != "NotFound"
+	mayHaveBooted := running == 0 && machines.Type != "" && (p.IsStalled() || isPausedWithMachines)
 	switch {
 	case running == 0 && NeverCameUp(p.NodePool) && !mayHaveBooted:
 		return 0, 0 // There is nothing to drain.
