@@ -79,10 +79,17 @@ func successorsOf(d *draft.Draft, leaving fleet.ID) (successors []string) {
 		}
 		nodes, _ := hypershift.RunningNodes(object.Before)
 		isAwaited := slices.Contains(awaited, pool.ID.Name)
+		isUnrecorded := cluster.Record.Pools[pool.ID.Name] == nil && !d.Observed.Unknown.History
+		// One that the operator has yet to see can only be a replacement if it is new or changed.
+		isNew := isAwaited || isUnrecorded || object.Committed() || createdAt(object.Before) > createdAt(d.Before(leaving))
+		isShort := nodes < wanted && (hypershift.HasOperator(object.Before) || isNew)
 		isUnwell := isAwaited && wanted > 0 && hypershift.ConditionOf(object.Before, "AllNodesHealthy").Status == "False"
-		if object.Git != nil && hypershift.HasMachines(object.Target) && (nodes < wanted || isUnwell) {
+		if object.Git != nil && hypershift.HasMachines(object.Target) && (isShort || isUnwell) {
 			successors = append(successors, pool.ID.Name)
 		}
 	}
 	return successors
 }
+
+// createdAt returns a time that sorts as text.
+func createdAt(object tree.Map) string { return tree.String(object, "metadata", "creationTimestamp") }
