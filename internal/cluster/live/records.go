@@ -48,10 +48,10 @@ func (c *Cluster) openRecords(ctx context.Context, namespace string) (*store.Sto
 	if err != nil {
 		return nil, err
 	}
-	if err := records.Err(); err != nil && !(c.toleratesDamage && errors.Is(err, store.ErrDamaged)) {
-		return nil, err
+	if err = records.Err(); c.toleratesDamage && errors.Is(err, store.ErrDamaged) {
+		return records, nil
 	}
-	return records, nil
+	return records, err
 }
 
 // recordBackend is the store.Backend that keeps each record in a ConfigMap, and the digest key in a Secret.
