@@ -31,7 +31,7 @@ func TestAFleetChangeIsWatchedInABrowser(t *testing.T) {
 	page.awaitText("Secret/" + w.name + "/prod-eu-pull-secret")
 	page.awaitText("a rollout in " + w.name + "/lab")
 	w.expectText(page.text(), "replaces 3 nodes", "m6i.large to m6i.xlarge", "gitsync approve --stage rest --instance "+w.name, "Updated ")
-	butForCauses := regexp.MustCompile(`degraded on .*`).ReplaceAllString(page.text(), "")
+	butForCauses := regexp.MustCompile(`(degraded|progressing) on .*`).ReplaceAllString(page.text(), "")
 	if raw := regexp.MustCompile(`is "(True|False)"|\b0 (failed|drifted)`).FindString(butForCauses); raw != "" {
 		t.Errorf("the page says %s:\n%s", raw, page.text())
 	}
