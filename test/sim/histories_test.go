@@ -4,6 +4,13 @@ import "testing"
 
 // histories are played in every run. Paste here each history that the simulation prints, once its fault is mended.
 var histories = map[string]History{
+	"gitsync's own pause gives a new pool no nodes": {
+		{Do: "rename-pool", On: "c-web", N: 2},
+		{Do: "pass-with-drift"},
+		{Do: "operator", N: 5},
+		{Do: "pull-rename", On: "c", N: 5},
+		{Do: "pass"},
+	},
 	"a new pool's machines boot while it is paused": {
 		{Do: "rename-pool", On: "c-web"},
 		{Do: "pass"},

@@ -90,7 +90,7 @@ func (g Guard) CheckWrite(write Write) error {
 	before, after, inTheEnd = g.made(write, before), g.made(write, after), g.made(write, inTheEnd)
 	for _, id := range write.Pools {
 		was, is := modelOf(id, before), modelOf(id, after)
-		if was.NodePool == nil || was.Cluster == nil || !was.HasNodes(g.Now) {
+		if was.NodePool == nil || was.Cluster == nil || !g.hasNodes(was) {
 			continue
 		}
 		if rollout.IsBraked(was.NodePool) && hypershift.IsPaused(is.NodePool, g.Now) {
@@ -181,6 +181,12 @@ func checkRemoval(write Write) error {
 		return &Refusal{"it would remove nodes, which no gate has admitted"}
 	}
 	return nil
+}
+
+// hasNodes looks past gitsync's own pause, or a new pool would gain nodes by being paused for a write.
+func (g Guard) hasNodes(pool hypershift.Pool) bool {
+	pool.NodePool = rollout.WithoutOwnPause(pool.NodePool)
+	return pool.HasNodes(g.Now)
 }
 
 // leavesNodesAlone reports whether the pool's nodes stay as they are in the given state, until someone acts again.
