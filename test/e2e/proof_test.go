@@ -54,6 +54,25 @@ func (w *world) syncUntilWaitingFor(name, reason string) {
 	w.syncUntil(name, "to wait since "+reason, func(cluster status.Cluster) bool { return strings.Contains(tree.JSON(cluster.Waiting), reason) })
 }
 
+func TestAnotherImageOfAVersionNeedsProofThoughNoRecordMayNameIt(t *testing.T) {
+	w := newWorld(t, "a", "b")
+	w.profile(canaryFirst("0s"))
+	w.label("a", "canary")
+	w.bringUp(standin.Options{})
+	const usual = "quay.io/openshift-release-dev/ocp-release:4.20.2-multi"
+	rebuilt := "mirror.example.com/" + strings.Repeat("deep/", 20) + "ocp-release:4.20.2-multi@sha256:" + strings.Repeat("a", 64)
+	w.Replace("clusters/a/cluster.yaml", usual, rebuilt)
+	w.commitAndSync(0)
+	w.syncUntilAtRest("a")
+	w.Replace("clusters/a/cluster.yaml", rebuilt, usual)
+	w.commitAndSync(0)
+	w.syncUntilAtRest("a")
+	w.Replace("clusters/b/cluster.yaml", usual, rebuilt)
+	w.commitAndSync(0)
+	w.expect(clusters, "b", "spec.release.image", usual)
+	w.expectText(tree.JSON(w.status("b").Waiting), "took it back")
+}
+
 func TestACanaryThatIsNoProofHoldsTheNextStageUntilItIsSkipped(t *testing.T) {
 	t.Parallel()
 	for name, row := range map[string]struct {

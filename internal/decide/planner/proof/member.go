@@ -35,7 +35,7 @@ type member struct {
 // value is that of one field. It may hold secrets unless isPublic is set.
 type value struct {
 	text string
-	// synonym is another public spelling that a record may have for it.
+	// synonym is another text that a record may have for it: a release goes by its version or by its image.
 	synonym             string
 	isPublic, isUnknown bool
 }
@@ -44,6 +44,13 @@ func public(text string) value {
 	const longest = 200
 	isPlain := len(text) <= longest && !strings.ContainsAny(text, "\x00"+state.Opaque) && hypershift.WithoutPasswords(text) == text
 	return value{text: text, isPublic: isPlain}
+}
+
+// bySynonym returns the same value, going by its other text.
+func (v value) bySynonym() value {
+	other := public(v.synonym)
+	other.synonym = v.text
+	return other
 }
 
 // spell returns a value as a record may have it.
@@ -59,8 +66,11 @@ func (m *member) spell(v value) string {
 
 // is reports whether a record's spelling is that of a value.
 func (m *member) is(spelled string, v value) bool {
+	if v.synonym != "" && m.is(spelled, value{text: v.synonym}) {
+		return true
+	}
 	if !strings.HasPrefix(spelled, state.Opaque) {
-		return spelled == v.text || v.synonym != "" && spelled == v.synonym
+		return spelled == v.text
 	}
 	v.isPublic = false
 	return spelled == m.spell(v)
@@ -77,10 +87,8 @@ func controlPlaneIn(d *draft.Draft, cluster *draft.Cluster, halves split.Result)
 	m.has, m.wants = controlPlaneValues(object.Before), controlPlaneValues(object.Target)
 	for field, has := range m.has {
 		// Only the image tells two builds of one version apart.
-		wants := m.wants[field]
-		if has.text == wants.text && has.synonym != wants.synonym && has.synonym != "" && wants.synonym != "" {
-			has.text, has.synonym, wants.text, wants.synonym = has.synonym, has.text, wants.synonym, wants.text
-			m.has[field], m.wants[field] = has, wants
+		if wants := m.wants[field]; has.text == wants.text && has.synonym != wants.synonym {
+			m.has[field], m.wants[field] = has.bySynonym(), wants.bySynonym()
 		}
 	}
 	for _, edit := range halves.Rolling[cluster.ID] {
@@ -108,9 +116,7 @@ func controlPlaneValues(cluster tree.Map) map[string]value {
 		// Clusters may pull one release from different mirrors.
 		if release := hypershift.ParseRelease(image); release.Version != nil {
 			version := public(release.Version.String())
-			if values[field].isPublic {
-				version.synonym = image
-			}
+			version.synonym = image
 			values[field] = version
 		}
 	}
