@@ -75,13 +75,23 @@ func TestPauseWorksWithTheRightsThatTheDocsName(t *testing.T) {
 }
 
 func TestPauseWorksThoughARecordIsDamaged(t *testing.T) {
-	w := newWorld(t, "a")
-	w.bringUp(standin.Options{})
-	w.startHeldRollout()
-	w.mustKubectl("-n gitsync patch configmap " + w.name + `.instance -p {"data":{"record":"{"}}`)
-	w.expectText(w.gitsync(1, "status"), "is damaged")
-	w.expectText(w.gitsync(0, "pause", "a", "--reason", "incident"), "stopped NodePool/"+w.name+"/a-web")
-	w.expect(pools, "a-web", pausedUntil, brakeEnd)
+	t.Parallel()
+	for name, damage := range map[string]func(*world){
+		"the instance's": func(w *world) {
+			w.mustKubectl("-n gitsync patch configmap " + w.name + `.instance -p {"data":{"record":"{"}}`)
+		},
+		"the inventory": func(w *world) { w.editInventory(func(string) string { return "{" }) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, "a")
+			w.bringUp(standin.Options{})
+			w.startHeldRollout()
+			damage(w)
+			w.expectText(w.gitsync(1, "status"), "is damaged")
+			w.expectText(w.gitsync(0, "pause", "a", "--reason", "incident"), "stopped NodePool/"+w.name+"/a-web")
+			w.expect(pools, "a-web", pausedUntil, brakeEnd)
+		})
+	}
 }
 
 func TestPauseFailsWhereTheOperatorPausesNothing(t *testing.T) {

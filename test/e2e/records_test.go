@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/gitsync-hcp/gitsync/internal/base/tree"
 	"github.com/gitsync-hcp/gitsync/internal/output/status"
 	"github.com/gitsync-hcp/gitsync/test/testenv"
 )
@@ -37,17 +38,27 @@ func TestARevertLandsThoughTheRecordOfItsCommitWasLost(t *testing.T) {
 	w.expectIdle()
 }
 
+// editInventory replaces each record of the inventory, or deletes it if there is no edit.
+func (w *world) editInventory(edit func(record string) string) {
+	records, err := w.admin.Resource(configMaps).Namespace("gitsync").List(w.Context(), metav1.ListOptions{})
+	w.must(err)
+	for _, record := range records.Items {
+		switch shard, found := strings.CutPrefix(record.GetName(), w.name+".inventory."); {
+		case !found:
+		case edit == nil:
+			w.lose(configMaps, "inventory."+shard)
+		default:
+			patch := tree.Map{"data": tree.Map{"record": edit(tree.String(record.Object, "data", "record"))}}
+			w.edit(configMaps, "gitsync/"+record.GetName(), tree.JSON(patch))
+		}
+	}
+}
+
 func TestAPoolThatTheInventoryHasLostIsStillDeleted(t *testing.T) {
 	w := newWorld(t, "a")
 	w.Write("clusters/a/spare.yaml", w.manifest("ConfigMap", "spare"))
 	w.commitAndSync(0)
-	records, err := w.admin.Resource(configMaps).Namespace("gitsync").List(w.Context(), metav1.ListOptions{})
-	w.must(err)
-	for _, record := range records.Items {
-		if shard, found := strings.CutPrefix(record.GetName(), w.name+".inventory."); found {
-			w.lose(configMaps, "inventory."+shard)
-		}
-	}
+	w.editInventory(nil)
 	w.Remove("clusters/a/batch.yaml")
 	w.Remove("clusters/a/spare.yaml")
 	w.profile("prune: {allow: [NodePool/" + w.name + "/a-batch]}")

@@ -87,22 +87,6 @@ func (g *garden) scanCluster() {
 	}
 }
 
-// editInventory replaces each record of the inventory, or deletes it if there is no edit.
-func (g *garden) editInventory(edit func(record string) string) {
-	records, err := g.admin.Resource(configMaps).Namespace("gitsync").List(g.Context(), metav1.ListOptions{})
-	g.must(err)
-	for _, record := range records.Items {
-		switch shard, found := strings.CutPrefix(record.GetName(), g.name+".inventory."); {
-		case !found:
-		case edit == nil:
-			g.lose(configMaps, "inventory."+shard)
-		default:
-			patch := tree.Map{"data": tree.Map{"record": edit(tree.String(record.Object, "data", "record"))}}
-			g.edit(configMaps, "gitsync/"+record.GetName(), tree.JSON(patch))
-		}
-	}
-}
-
 func TestNoCommandShowsAPlantedSecret(t *testing.T) {
 	g := newGarden(t)
 	g.plantNamed("", "zxnotplantedanywhere")
