@@ -110,9 +110,8 @@ type Deleted struct {
 func (Deleted) Reason() string { return "Deleted" }
 func (Deleted) String() string { return "Deleted, since Git no longer has it" }
 
-// RolloutWaiting says that a cluster's rollout has begun to wait, or waits for something else now.
-type RolloutWaiting struct {
-	About
+// Queued names a change that the gates have held.
+type Queued struct {
 	Rollout string
 	Pools   []string
 	// Upgrade is set if it upgrades the control plane.
@@ -120,6 +119,12 @@ type RolloutWaiting struct {
 	// What words its restart, removals or deletion, if it has any.
 	What   string
 	Commit string
+}
+
+// RolloutWaiting says that a cluster's rollout has begun to wait, or waits for something else now.
+type RolloutWaiting struct {
+	About
+	Queued
 	Fields []Field
 	// For is what it waits for, and Why says so in a sentence.
 	For, Why string
@@ -138,13 +143,10 @@ func (e RolloutWaiting) String() string {
 	return fmt.Sprintf("Rollout %s of %v: %s", e.Rollout, e.Pools, e.Why)
 }
 
-// RolloutWithdrawn says that a commit has taken back a change that waited. Its fields are those of RolloutWaiting.
+// RolloutWithdrawn says that a commit has taken back a change that waited. Commit is that commit.
 type RolloutWithdrawn struct {
 	About
-	Rollout      string
-	Pools        []string
-	Upgrade      *state.Step
-	What, Commit string
+	Queued
 }
 
 func (RolloutWithdrawn) Reason() string { return "RolloutWithdrawn" }

@@ -213,6 +213,10 @@ func (p *Pass) startsOf(next work.Rollout) (events []event.Event) {
 	return events
 }
 
+func queued(waiting state.Waiting, commit string) event.Queued {
+	return event.Queued{Rollout: waiting.ID, Pools: waiting.Pools, Upgrade: waiting.Upgrade, What: waiting.OtherCosts(), Commit: commit}
+}
+
 // newsOf returns an event for each wait, problem and suspension that the cluster's old record did not have,
 // and for each wait that a commit has taken back.
 func (p *Pass) newsOf(ctx context.Context, id fleet.ID, problems fleet.Problems) (news []event.Event) {
@@ -220,8 +224,7 @@ func (p *Pass) newsOf(ctx context.Context, id fleet.ID, problems fleet.Problems)
 	for _, waiting := range outcome.Waiting {
 		if p.recordedWait(id, waiting.ID).For != waiting.For {
 			news = append(news, event.RolloutWaiting{
-				About: about, Rollout: waiting.ID, Pools: waiting.Pools, Upgrade: waiting.Upgrade,
-				What: waiting.OtherCosts(), Commit: waiting.Commit, Fields: fieldsOf(waiting.Edits),
+				About: about, Queued: queued(waiting, waiting.Commit), Fields: fieldsOf(waiting.Edits),
 				For: waiting.For, Why: waiting.Message, First: !old.Awaits(waiting.ID),
 			})
 		}
@@ -229,9 +232,7 @@ func (p *Pass) newsOf(ctx context.Context, id fleet.ID, problems fleet.Problems)
 	for _, waiting := range outcome.Needless {
 		// One that still has its own commit was not taken back: somebody has made the change.
 		if commit := p.newestAsker(ctx, fieldsOf(waiting.Edits), []fleet.ID{id}); commit != "" && commit != waiting.Commit {
-			news = append(news, event.RolloutWithdrawn{
-				About: about, Rollout: waiting.ID, Pools: waiting.Pools, Upgrade: waiting.Upgrade, What: waiting.OtherCosts(), Commit: commit,
-			})
+			news = append(news, event.RolloutWithdrawn{About: about, Queued: queued(waiting, commit)})
 		}
 	}
 	for _, problem := range problems {

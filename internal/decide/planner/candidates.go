@@ -173,8 +173,9 @@ func candidateFor(d *draft.Draft, checks check.Result, unit split.Unit, halves s
 			entry.HasSlot = rollout.TakesPoolSlot(entry.Running, d.ClusterOf(pool.ID).Record.Skip)
 			candidate.RollsStranger = candidate.RollsStranger || isStranger(d, pool)
 		}
-		isLate := hypershift.CountLate(pool.Differences(target)) > 0
-		entry.ClusterKeepsItBack = isLate && hypershift.IsPaused(target.Cluster, d.Observed.Now) && !entry.Reverts()
+		if hypershift.IsPaused(target.Cluster, d.Observed.Now) && !entry.Reverts() {
+			entry.ClusterKeepsItBack = hypershift.CountLate(pool.Differences(target)) > 0
+		}
 		candidate.Pools = append(candidate.Pools, entry)
 	}
 	markFollowers(unit, candidate.Pools)

@@ -15,22 +15,29 @@ import (
 // removalsOf returns the pools that a unit shrinks. written is the side on which it has landed.
 func removalsOf(d *draft.Draft, unit split.Unit, written draft.Side) (removals []rollout.Removal) {
 	for _, id := range unit.Paying(split.Removal) {
-		object, cluster, now := d.Object(id), d.ClusterOf(id), d.Observed.Now
+		removal := removalOf(d, id, d.Object(id).Target)
 		isPausedOn := func(side draft.Side) bool {
-			return hypershift.Pool{NodePool: side(id), Cluster: side(cluster.ID)}.IsPaused(now)
+			return hypershift.Pool{NodePool: side(id), Cluster: side(removal.Cluster)}.IsPaused(d.Observed.Now)
 		}
-		_, was := hypershift.Size(object.Before)
-		_, size := hypershift.Size(object.Target)
-		removal := rollout.Removal{
-			ID: id, Cluster: cluster.ID, Nodes: hypershift.NodesRemoved(object.Before, object.Target), AtMost: was - size,
-			Paused: isPausedOn(written) || isPausedOn(d.Target),
-		}
-		if size == 0 {
-			removal.Successors = successorsOf(d, id)
-		}
+		removal.Paused = isPausedOn(written) || isPausedOn(d.Target)
 		removals = append(removals, removal)
 	}
 	return removals
+}
+
+// removalOf says what a pool loses by an edit. With nil for after, it is deleted.
+func removalOf(d *draft.Draft, pool fleet.ID, after tree.Map) rollout.Removal {
+	before := d.Before(pool)
+	removal := rollout.Removal{ID: pool, Cluster: d.ClusterOf(pool).ID, Nodes: hypershift.NodesRemoved(before, after), Deletes: after == nil}
+	_, was := hypershift.Size(before)
+	_, size := hypershift.Size(after)
+	if removal.Nodes > 0 && was-size > removal.Nodes {
+		removal.AtMost = was - size
+	}
+	if size == 0 {
+		removal.Successors = successorsOf(d, pool)
+	}
+	return removal
 }
 
 // deletionsOf returns a candidate for each cluster that is to be deleted, and for each pool that goes by itself.
@@ -49,11 +56,7 @@ func deletionsOf(d *draft.Draft, pruned prune.Result) (rollouts []Rollout) {
 			continue
 		}
 		for _, pool := range leaving {
-			_, size := hypershift.Size(d.Before(pool))
-			add(pool, rollout.Candidate{Removals: []rollout.Removal{{
-				ID: pool, Cluster: cluster.ID, Nodes: hypershift.NodesRemoved(d.Before(pool), nil), AtMost: size, Deletes: true,
-				Successors: successorsOf(d, pool),
-			}}}, pool)
+			add(pool, rollout.Candidate{Removals: []rollout.Removal{removalOf(d, pool, nil)}}, pool)
 		}
 	}
 	return rollouts

@@ -107,7 +107,7 @@ func (p Plane) IsUpgraded() bool { return p.From != p.To }
 // Removal is a pool that a candidate shrinks or deletes.
 type Removal struct {
 	ID, Cluster fleet.ID
-	// Nodes counts those that would go now, and AtMost those of an autoscaled pool that first grows to its maximum.
+	// Nodes counts those that would go now, and AtMost is set for an autoscaled pool that loses more if it first grows.
 	Nodes, AtMost int
 	Deletes       bool
 	// Paused is set if the pool would keep its nodes until a pause ends.

@@ -46,13 +46,13 @@ func (h Hosted) healthOf(member tree.Map, isRestarting bool, now time.Time) (Hea
 		return Progressing, "it is being deleted"
 	}
 	motion, excuses := h.motionOf(member, isRestarting, now)
-	if ailment, isUnwell := h.Ailment(member, excuses...); isUnwell {
-		return Degraded, ailment.String()
-	}
-	ailment, isUnwell := h.Ailment(member)
-	switch doubt := WhyHealthIsUnknown(member); {
-	case isUnwell:
+	if ailment, isUnwell := h.Ailment(member); isUnwell {
+		if unexcused, isDegraded := h.Ailment(member, excuses...); isDegraded {
+			return Degraded, unexcused.String()
+		}
 		return Progressing, motion + "; " + ailment.String()
+	}
+	switch doubt := WhyHealthIsUnknown(member); {
 	case doubt != "":
 		return UnknownHealth, doubt
 	case motion != "":

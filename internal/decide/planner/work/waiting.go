@@ -120,11 +120,9 @@ func addCosts(entries map[fleet.ID]*state.Waiting, next planner.Rollout) {
 	}
 	for _, removal := range next.Removals {
 		entry := entries[removal.Cluster]
-		recorded := state.Removal{Pool: removal.ID.Name, Nodes: removal.Nodes, Deletes: removal.Deletes, Successors: removal.Successors}
-		if removal.Nodes > 0 && removal.AtMost > removal.Nodes {
-			recorded.AtMost = removal.AtMost
-		}
-		entry.Removals = append(entry.Removals, recorded)
+		entry.Removals = append(entry.Removals, state.Removal{
+			Pool: removal.ID.Name, Nodes: removal.Nodes, AtMost: removal.AtMost, Deletes: removal.Deletes, Successors: removal.Successors,
+		})
 	}
 	if entry := entries[next.Deletes]; entry != nil {
 		entry.Deletes = true
