@@ -71,6 +71,9 @@ func TestAnotherImageOfAVersionNeedsProofThoughNoRecordMayNameIt(t *testing.T) {
 	w.commitAndSync(0)
 	w.expect(clusters, "b", "spec.release.image", usual)
 	w.expectText(tree.JSON(w.status("b").Waiting), "took it back")
+	w.gitsync(0, "skip", "a", "--reason", "the mirror was at fault")
+	w.syncUntilAtRest("b")
+	w.expect(clusters, "b", "spec.release.image", rebuilt)
 }
 
 func TestACanaryThatIsNoProofHoldsTheNextStageUntilItIsSkipped(t *testing.T) {
